@@ -250,3 +250,8 @@ def test_saving_again_keeps_a_link_and_the_permissions(path):
         ag.save(X, path.parent)
     with pytest.raises(FileNotFoundError, match="no folder"):
         ag.save(X, path.parent / "missing" / "file")
+
+
+def test_a_file_with_no_arrays_opens(tmp_path):
+    ag.save({"epoch": 3}, tmp_path / "plain")
+    assert ag.load(tmp_path / "plain") == {"epoch": 3}
