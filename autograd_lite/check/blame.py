@@ -74,7 +74,7 @@ def _recheck(
     kinks = []
     for node, g, positions in _uses(trial):
         for position in positions:
-            key = (name_of(node), place_of(node)), position
+            key = node.op, place_of(node), position
             if key in culprits or (target := target_of(node, position, g)) is None:
                 continue
             entries = trail.get((node, position))
@@ -90,7 +90,7 @@ def _recheck(
                 culprits[key] = Culprit(node, fault, example, set())
     for node in trial.recording.order if culprits else ():
         for position, parent in enumerate(node.parents):
-            culprit = culprits.get(((name_of(node), place_of(node)), position))
+            culprit = culprits.get((node.op, place_of(node), position))
             if culprit and parent and parent not in culprit.upstream:
                 culprit.upstream.update(history(parent))
     return list(culprits.values()), kinks
@@ -124,7 +124,7 @@ def recheck_second_order(first: Trial) -> list[Culprit]:
     """The operations whose rules are right, but have wrong derivatives themselves."""
     culprits: dict[Any, Culprit] = {}
     for node, g, positions in _uses(first):
-        key = name_of(node), place_of(node)
+        key = node.op, place_of(node)
         if key not in culprits and _second_order_is_wrong(node, g, positions):
             fault = (
                 "the second derivative is wrong. Its rule must itself be differentiable, "

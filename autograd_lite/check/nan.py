@@ -12,7 +12,7 @@ from ..core.arrays import all_finite
 from ..core.careful import gradients, used_elements
 from ..core.functional import ARGUMENT
 from ..core.graph import Array, Node, observer, setting
-from ..core.table import OPERATIONS
+from ..core.table import built_in_name
 from ..core.tensor import values_of
 from ..ops.indexing import fill_blanks
 from ..source import variable_names
@@ -73,7 +73,7 @@ def _bad_sources(node: Node, elements: Array) -> list[Array]:
     for position, x in enumerate(node.inputs):
         mask = _bad(x)
         # A user's operation need not have a rule for a constant.
-        built_in = OPERATIONS.get(op.name) is op and (op.joint or position < len(op.rules))
+        built_in = built_in_name(op) and (op.joint or position < len(op.rules))
         if mask.any() and np.ndim(x) and (node.parents[position] or built_in):
             mask &= _feeds(node, position, elements)
         masks.append(mask)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..core.graph import Array, Node
+from ..core.table import built_in_name
 from ..core.trees import leaves
 from .channels import uneven
 from .isolation import name_of
@@ -21,7 +22,12 @@ LARGE = 10_000  # elements
 def twins(before: Recording, after: Recording) -> Iterator[tuple[Node, Node]]:
     """The nodes of two calls in pairs, oldest first, for as long as the calls go the same way."""
     pairs = zip(reversed(before.order), reversed(after.order), strict=False)
-    return itertools.takewhile(lambda pair: name_of(pair[0]) == name_of(pair[1]), pairs)
+    return itertools.takewhile(lambda pair: _kind(pair[0]) == _kind(pair[1]), pairs)
+
+
+def _kind(node: Node) -> tuple[str, str]:
+    # Not the operation itself: a primitive that the function defines is a new one at each call.
+    return name_of(node), built_in_name(node.op)
 
 
 def trail_of(trial: Trial, worst: dict[int, Finding]) -> dict[tuple[Node, int], Array]:

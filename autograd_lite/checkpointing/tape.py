@@ -19,7 +19,7 @@ from ..core.graph import (
     serials,
 )
 from ..core.primitive import Outputs
-from ..core.table import OPERATIONS
+from ..core.table import OPERATIONS, built_in_name
 from ..ops.indexing import Blank
 
 PACK_FROM_SIZE = 256  # a smaller mask is not worth packing into bits
@@ -81,7 +81,7 @@ class Tape:
             self.steps.append(known_steps[kind])
         self.wiring = array("i", wiring)
         self.trusted = all(
-            settings["_tape"].trusted if "_tape" in settings else OPERATIONS.get(op.name) is op
+            settings["_tape"].trusted if "_tape" in settings else built_in_name(op)
             for op, settings, *_ in known_steps.values()
         )
         return inputs, parents, constants

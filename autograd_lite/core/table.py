@@ -15,6 +15,12 @@ OPERATIONS: dict[str, Operation] = {}
 EXAMPLES: dict[Any, Sequence[Function]] = {}
 
 
+def built_in_name(op: Operation | None) -> str:
+    """The name to recognise one of our operations by. A user's primitive may be called `add` or
+    `softmax` too, and do anything, so for it this is empty."""
+    return op.name if op is not None and OPERATIONS.get(op.name) is op else ""
+
+
 def implements(*functions: Any, examples: Sequence[Function]) -> Callable[[F], F]:
     """Register what runs when one of NumPy's `functions` meets a tensor."""
 

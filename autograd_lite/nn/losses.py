@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.graph import Array
 from ..core.record import operation
-from ..core.table import with_examples
+from ..core.table import built_in_name, with_examples
 from ..core.tensor import Tensor, values_of
 from .activations import _log_softmax, _sigmoid, _softmax, centred
 from .memo import NO_MEMO, Memo
@@ -23,7 +23,7 @@ def _require_same_shape(loss: str, prediction: Array, target: Array) -> None:
 
 def _require_logits(loss: str, logits: Array, squash: Any) -> None:
     node = logits._node if isinstance(logits, Tensor) else None
-    while node and node.op and node.op.name in _REARRANGING and node.parents:
+    while node and built_in_name(node.op) in _REARRANGING and node.parents:
         node = node.parents[0]
     if node is not None and node.op is squash.operation:
         name = node.op and node.op.name

@@ -14,10 +14,10 @@ from ..core.graph import Array, Node
 from .folding import Box, Layout
 from .formulas import equation, mention
 from .markup import ALARM, FAINT, GRADIENT, HIGHLIGHT, INK, LOOKS, card, cell, table, text
-from .naming import site
+from .naming import CONSTANT, site
 from .notation import digits
 from .panels import bar_chart, faults, is_small, norm, panel
-from .reading import CONSTANT, Reading
+from .reading import Reading
 
 MAX_LINES = 4
 LONGEST_LINE = 64

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.graph import Array, Node
+from ..core.table import built_in_name
 from . import expressions as ex
 from .entrywise import NoFormula
 from .expressions import Expression
@@ -79,7 +80,7 @@ class Chain:
             found, how_many = self._paths(*use, index)
             candidates += [(size, number, at) for size, at in found]
             count += how_many
-            result.is_log_loss |= use[0].op is not None and use[0].op.name == "cross_entropy"
+            result.is_log_loss |= built_in_name(use[0].op) == "cross_entropy"
 
         others = sum(bool(shares[use]) for use in uses if use not in looked_into)
         if count > MAX_TERMS or others:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import Node
+from ..core.table import built_in_name
 from ..core.tensor import Tensor
 from . import expressions as ex
 from .chain import Chain, Link
@@ -246,4 +247,4 @@ class StepWriter:
 
 
 def _is_layer(node: Node) -> bool:
-    return node.op is not None and node.op.name in ("matmul", "linear")
+    return built_in_name(node.op) in ("matmul", "linear")

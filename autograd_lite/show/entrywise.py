@@ -11,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from ..core.functional import ARGUMENT
 from ..core.graph import Array, Node
 from ..core.sweep import apply_rules, dense, fit
+from ..core.table import built_in_name
 from . import expressions as ex
 from .expressions import Expression
 from .reading import Index, entries, one_hot
@@ -29,7 +31,7 @@ _ARITHMETIC: dict[str, Callable[..., Expression]] = {
     "reciprocal": ex.reciprocal,
     "power": ex.power,
     "square": lambda a: ex.power(a, ex.number(2)),
-    **dict.fromkeys(("positive", "astype", "copy", "argument"), lambda a: a),
+    **dict.fromkeys(("positive", "astype", "copy"), lambda a: a),
 }
 
 
@@ -41,7 +43,7 @@ def is_linear(node: Node) -> bool:
     """Whether `node` only moves, adds up or multiplies out its inputs' entries."""
     op: Any = node.op
     if op.elementwise:
-        return op.name == "where"
+        return built_in_name(op) == "where"
     return op.selects or op.product
 
 
@@ -90,16 +92,17 @@ class EntryReader:
                 factors = (self._operand(node, position, at) for position, at in sources)
                 terms.append(ex.product(ex.number(weight), *factors))
             return ex.total(*terms)
+        if op is ARGUMENT:
+            return self._operand(node, 0, index)
+        arithmetic = _ARITHMETIC.get(built_in_name(op))
         has_settings = any(not key.startswith("_") for key in node.settings)
-        if not op.elementwise or (has_settings and op.name not in _ARITHMETIC):
+        if not op.elementwise or (has_settings and not arithmetic):
             return self.opaque(node, index)
         parts = [
             self._operand(node, position, broadcast_source(x, index))
             for position, x in enumerate(node.inputs)
         ]
-        if op.name in _ARITHMETIC:
-            return _ARITHMETIC[op.name](*parts)
-        return ex.call(op.name, parts, node.out[index])
+        return arithmetic(*parts) if arithmetic else ex.call(op.name, parts, node.out[index])
 
     def _operand(self, node: Node, position: int, index: Index) -> Expression:
         parent = node.parents[position]

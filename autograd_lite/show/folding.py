@@ -12,10 +12,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..core.graph import Node, by_serial
+from ..core.table import built_in_name
 from ..nn import Module, Sequential
 from .formulas import definition
-from .naming import site
-from .reading import CONSTANT, Reading
+from .naming import CONSTANT, site
+from .reading import Reading
 
 MAX_BOXES = 100
 MAX_ARROWS = 250
@@ -171,7 +172,7 @@ def _with_loops(steps: list[Node], modules: list[Box], repeats: int) -> list[Box
     starts = {box.nodes[-1]: len(box.nodes) - 1 for box in modules}
     places = defaultdict(list)
     for place, node in enumerate(steps):
-        if node not in inner and node.op and node.op.name != "output":
+        if node not in inner and node.op and built_in_name(node.op) != "output":
             places[_kind_of_step(node)].append(place)
     kinds_at = Counter(kind[:2] for kind in places)
     within_call = INNER_LOOP_FROM if repeats == LOOP_FROM else repeats

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import Node
+from ..core.table import built_in_name
 from .notation import coefficient, printable
 from .reading import Reading
 from .rules import TracedRule
@@ -38,24 +39,23 @@ def _within(operand: Written, binding: int) -> str:
 
 def _written(node: Node, operand: Callable[[int], Written]) -> Written:
     """`node`'s operation applied to `operand(0)`, `operand(1)` and so on."""
-    name, settings = printable(node.op.name if node.op else ""), node.settings
+    name, settings = built_in_name(node.op), node.settings
     parts = [operand(position) for position in range(min(len(node.inputs), MAX_OPERANDS))]
-    if "_outputs" not in settings:  # a user's primitive may share a built-in's name
-        if name in _OPERATORS:
-            sign, binding = _OPERATORS[name]
-            left = _within(parts[0], binding + (name == "power"))
-            return left + sign + _within(parts[1], binding + 1), binding
-        if name == "negative":
-            return "−" + _within(parts[0], SIGN + 1), SIGN
-        if name == "square":
-            return _within(parts[0], ATOM) + "**2", POWER
-        if name == "linear":
-            x, weight = _within(parts[0], PRODUCT), _within(parts[1], ATOM)
-            return f"{x} @ {weight} + {_within(parts[2], PRODUCT)}", SUM
-        if name == "getitem":
-            return f"{_within(parts[0], ATOM)}[{_index(settings['index'])}]", ATOM
-        if name == "transpose" and settings["axes"] == tuple(range(node.out.ndim))[::-1]:
-            return _within(parts[0], ATOM) + ".T", ATOM
+    if name in _OPERATORS:
+        sign, binding = _OPERATORS[name]
+        left = _within(parts[0], binding + (name == "power"))
+        return left + sign + _within(parts[1], binding + 1), binding
+    if name == "negative":
+        return "−" + _within(parts[0], SIGN + 1), SIGN
+    if name == "square":
+        return _within(parts[0], ATOM) + "**2", POWER
+    if name == "linear":
+        x, weight = _within(parts[0], PRODUCT), _within(parts[1], ATOM)
+        return f"{x} @ {weight} + {_within(parts[2], PRODUCT)}", SUM
+    if name == "getitem":
+        return f"{_within(parts[0], ATOM)}[{_index(settings['index'])}]", ATOM
+    if name == "transpose" and settings["axes"] == tuple(range(node.out.ndim))[::-1]:
+        return _within(parts[0], ATOM) + ".T", ATOM
     arguments = [text for text, _ in parts]
     if len(node.inputs) > MAX_OPERANDS:
         arguments[2:] = ["…", operand(len(node.inputs) - 1)[0]]
@@ -67,7 +67,7 @@ def _written(node: Node, operand: Callable[[int], Written]) -> Written:
         )
         if not (is_idle or key.startswith("_")):
             arguments.append(f"{key}={f'[{_index(value)}]' if key == 'index' else _setting(value)}")
-    return f"{name}({printable(', '.join(arguments))})", ATOM
+    return printable(f"{node.op and node.op.name}({', '.join(arguments)})"), ATOM
 
 
 def _is_flat(node: Node) -> bool:
@@ -101,7 +101,7 @@ def _spelled_out(reading: Reading, node: Node, depth: int = 0) -> Written:
     """`node` in terms of named tensors alone. Raises _TooLong."""
     if reading.names.is_named(node):
         return reading.names[node], ATOM
-    if depth > 6 or len(node.inputs) > MAX_OPERANDS or (node.op and node.op.name == "output"):
+    if depth > 6 or len(node.inputs) > MAX_OPERANDS or built_in_name(node.op) == "output":
         raise _TooLong
 
     def operand(position: int) -> Written:
@@ -159,11 +159,11 @@ def gradient_name(reading: Reading, node: Node) -> str:
 def _outer_factors(step: Node) -> list[Any]:
     """`a` and `b`, if `step` is `a[:, None] * b[None, :]`."""
     sides: list[Any] = list(step.parents)
-    if not (step.op and step.op.name == "multiply" and all(sides) and step.out.ndim == 2):
+    if not (built_in_name(step.op) == "multiply" and all(sides) and step.out.ndim == 2):
         return []
     rows, columns = step.out.shape
     for side, shape in zip(sides, [(rows, 1), (1, columns)], strict=True):
-        if side.op.name != "getitem" or side.out.shape != shape:
+        if built_in_name(side.op) != "getitem" or side.out.shape != shape:
             return []
         if not np.array_equal(side.inputs[0], side.out.ravel()):
             return []
@@ -194,7 +194,7 @@ def rule_formula(reading: Reading, node: Node, position: int, g: str = "g") -> s
                 raise _TooLong
             return ("0", ATOM) if np.ndim(x) else _number(x)
 
-        if step.op and step.op.name == "broadcast_to":  # NumPy would do that unasked
+        if built_in_name(step.op) == "broadcast_to":  # NumPy would do that unasked
             return operand(0)
         if vectors := _outer_factors(step):
             return f"outer({', '.join(write(x, depth + 1)[0] for x in vectors)})", ATOM

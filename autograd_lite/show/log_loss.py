@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import Node, source_node
-from ..core.table import OPERATIONS
-from .reading import CONSTANT, Index, Reading, largest_entry
+from ..core.table import OPERATIONS, built_in_name
+from .naming import CONSTANT
+from .reading import Index, Reading, largest_entry
 
 
 def as_cross_entropy(
@@ -49,8 +50,7 @@ def as_cross_entropy(
 
 
 def _name(node: Node | None) -> str:
-    is_built_in = node and node.op and OPERATIONS.get(node.op.name) is node.op
-    return node.op.name if is_built_in else ""  # type: ignore[union-attr]
+    return built_in_name(node.op) if node else ""
 
 
 def _only_user(reading: Reading, node: Node) -> Any:

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from .. import source
-from ..core.graph import Array, Node
+from ..core.graph import Array, Node, Operation
 from ..core.tensor import Tensor, values_of
 from ..nn import Sequential
 from .notation import printable, subscript
 
+CONSTANT = Operation("constant", lambda: None)
 MAX_NAMED_CONSTANTS = 64  # looking one up compares it with the caller's arrays
 Uses = Mapping[Node, Sequence[tuple[Node, int]]]
 
@@ -170,7 +171,7 @@ def _equal_variable(x: Array, candidates: list[tuple[str, Array]], user: Node) -
 def _default_name(node: Node, uses: Uses) -> str:
     if node.op is None:
         return "parameter" if node.code is None else "earlier"
-    if node.op.name != "constant" or node.parents:
+    if node.op is not CONSTANT:
         return node.op.name
     user, position = uses[node][0]
     forward = user.op and user.op.forward

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import Array, Node, history, observer, recording, setting
+from ..core.table import built_in_name
 from ..core.tensor import Tensor
 from ..nn import Module
 from .markup import (
@@ -72,7 +73,8 @@ def _follow(node: Any, order: list[Node], paths: dict[Any, str]) -> list[Layer]:
         others = [(p, x) for p, x in zip(step.parents, step.inputs, strict=True) if p is not node]
         if len(users) > 1 or any(parent and parent not in paths for parent, _ in others):
             return []  # a branch, such as a skip connection
-        is_layer = step.op.name in ("linear", "matmul") and step.parents[0] is node
+        name = built_in_name(step.op)
+        is_layer = name in ("linear", "matmul") and step.parents[0] is node
         if is_layer and others and others[0][0] and others[0][1].ndim == 2:
             layers.append(Layer(others[0][1], paths[others[0][0]], *[x for _, x in others[1:]]))
         elif not layers:
@@ -80,7 +82,7 @@ def _follow(node: Any, order: list[Node], paths: dict[Any, str]) -> list[Layer]:
                 return []
         elif step.out.shape != node.out.shape:
             break
-        elif step.op.name == "add" and others and others[0][0] and not layers[-1].activations:
+        elif name == "add" and others and others[0][0] and not layers[-1].activations:
             layers[-1].bias = np.broadcast_to(others[0][1], step.out.shape)[0]
         elif not (layers[-1].name and layers[-1].activations) or _leads_to_layer(step, order):
             layers[-1].activations.append(step.op.name)
@@ -93,7 +95,7 @@ def _follow(node: Any, order: list[Node], paths: dict[Any, str]) -> list[Layer]:
 
 
 def _leads_to_layer(step: Node, order: list[Node]) -> bool:
-    later = (x.op.name for x in order if x.op and x.serial > step.serial)
+    later = (built_in_name(x.op) for x in order if x.serial > step.serial)
     return not {"linear", "matmul"}.isdisjoint(later)
 
 

@@ -23,10 +23,9 @@ from ..core.graph import (
 from ..core.sweep import apply_rules, dense, fit
 from ..core.tensor import Tensor
 from ..ops.indexing import fill_blanks
-from .naming import Names
+from .naming import CONSTANT, Names
 
 MAX_OPERATIONS = 500_000
-CONSTANT = Operation("constant", lambda: None)
 Index = tuple[int, ...]
 
 

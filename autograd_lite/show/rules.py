@@ -14,12 +14,14 @@ import numpy as np
 from ..core.careful import used_elements
 from ..core.graph import Array, Node, history, recording, setting, source_node
 from ..core.sweep import apply_rules, dense, fit, sweep
+from ..core.table import built_in_name
 from ..core.tensor import Tensor, wrap
 from ..ops.indexing import fill_blanks
 from . import expressions as ex
 from .entrywise import EntryReader, NoFormula, is_linear
 from .expressions import Expression
-from .reading import CONSTANT, Index, Reading, one_hot
+from .naming import CONSTANT
+from .reading import Index, Reading, one_hot
 
 LONGEST_VALUE = 22  # characters; an unnamed value with a longer formula is called by its operation
 _USUAL_NAMES = {"softmax": "y", "sigmoid": "y"}
@@ -122,7 +124,7 @@ class _SlopeReader(EntryReader):
         if not node.parents or node.serial < self.rule.g.serial:  # a tensor in the rule's closure
             raise NoFormula
         source = self.rule.meaning.get(node.parents[0])
-        if node.op and node.op.name == "sum" and source and _is_constant(source):
+        if built_in_name(node.op) == "sum" and source and _is_constant(source):
             return ex.number(node.out[index])  # so that a one-hot row's total is a plain 1
         return None
 
@@ -142,7 +144,7 @@ class _SlopeReader(EntryReader):
         operands = [self.rule.meaning.get(parent) for parent in node.parents]
         if None in operands or getattr(node.settings.get("_outputs"), "parts", None):
             raise NoFormula
-        name = _USUAL_NAMES.get(op.name, op.name)
+        name = _USUAL_NAMES.get(built_in_name(op), op.name)
         value = self.reading.derived(op, operands, node.out, name)
         value.settings = node.settings
         return plain_symbol(self.reading, value, index)
@@ -153,7 +155,7 @@ def _is_constant(node: Node) -> bool:
 
 
 def _adds(node: Node) -> bool:
-    return node.op is not None and node.op.name in ("add", "subtract")
+    return built_in_name(node.op) in ("add", "subtract")
 
 
 class _ValueReader(EntryReader):
@@ -181,7 +183,7 @@ class _ValueReader(EntryReader):
 def plain_symbol(reading: Reading, node: Node, index: Index) -> Expression:
     """`name[index]`. An entry of several results laid end to end goes by its own result's name."""
     for user, _ in reading.uses.get(node, ()) if "_outputs" in node.settings else ():
-        if user.op and user.op.name == "output":
+        if built_in_name(user.op) == "output":
             offset = index[0] - user.settings["start"]
             if 0 <= offset < user.out.size:
                 node, index = user, tuple(map(int, np.unravel_index(offset, user.out.shape)))

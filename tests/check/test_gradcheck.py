@@ -410,3 +410,19 @@ def test_a_failure_under_pytest_shows_no_frames_of_ours(tmp_path):
     output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     assert "GradientError: A gradient is lost" in output
     assert "gradcheck.py" not in output
+
+
+def test_two_primitives_of_one_name_on_one_line_are_blamed_apart():
+    first, second = squash_times(2), squash_times(3)
+    message = str(failure(lambda a, b: np.sum(first(a) + second(b)), A, B))
+    assert "2.00× the numerical derivative. Affects a." in message
+    assert "3.00× the numerical derivative. Affects b." in message
+
+
+def test_a_primitive_that_is_defined_anew_in_a_loop_is_blamed_once():
+    def f(x):
+        for _ in range(5):
+            x = squash_times(2)(x)
+        return np.sum(x)
+
+    assert str(failure(f, A)).count("`squash`") == 1

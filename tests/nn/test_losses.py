@@ -86,3 +86,16 @@ def test_float32_stays_float32(loss, target):
 def test_mistakes_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(ag.Tensor(Z, requires_grad=True))
+
+
+@pytest.mark.parametrize("name", ["copy", "reshape", "getitem", "softmax"])
+def test_a_primitive_with_a_built_in_name_may_make_logits(name):
+    def log(p):
+        return np.log(p)
+
+    log.__name__ = name
+    z = ag.Tensor(np.arange(15.0).reshape(5, 3) / 7, requires_grad=True)
+    logits = ag.primitive(lambda g, out, p: g / p)(log)(nn.softmax(z))
+    assert nn.cross_entropy(logits, LABELS).item() == pytest.approx(
+        nn.cross_entropy(z, LABELS).item()
+    )

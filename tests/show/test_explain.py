@@ -313,3 +313,26 @@ def test_name_stays_text_in_latex(awkward_name):
 def test_bad_input(toy, call, error, words):
     with pytest.raises(error, match=words):
         call(toy)
+
+
+def shown_with_a_primitive_called(name):
+    def function(a):
+        return np.sin(a)
+
+    function.__name__ = name
+    mine = ag.primitive(lambda g, out, a: g * np.cos(a))(function)
+    w = tracked([[0.3, 0.5], [0.7, 1.1]], "w")
+    loss = np.sum(np.log(mine(w @ w)) * mine(w))
+    return str(ag.explain(loss, w, (0, 1))), ag.draw(loss, lines=True).source
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["add", "argument", "constant", "copy", "cross_entropy", "getitem", "linear", "matmul",
+     "negative", "output", "softmax", "square", "transpose", "where"],
+)  # fmt: skip
+def test_a_primitive_with_a_built_in_name_is_shown_like_any_other(name):
+    other = "q" * len(name)
+    ours, theirs = (shown_with_a_primitive_called(x) for x in (name, other))
+    for text, wanted in zip(ours, theirs, strict=True):
+        assert re.sub("[₀-₉]", "", text) == re.sub("[₀-₉]", "", wanted).replace(other, name)
