@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .. import load, save
+from ..datasets.labels import require_same_rows
 from .base import NetworkModel
 
 METHODS = ("predict", "predict_proba", "decision_function", "transform")
@@ -21,6 +22,7 @@ class Case:
     """A model with its data. Each check gets copies, so that none can disturb another."""
 
     def __init__(self, model: Any, X: Any, y: Any = None) -> None:
+        require_same_rows(X=X, y=y)
         self.model, self._X, self._y = model, _plain(X), _plain(y)
         self.is_numeric = isinstance(self._X, np.ndarray) and self._X.dtype.kind in "fiub"
         self.methods = [name for name in METHODS if hasattr(model, name)]

@@ -160,7 +160,7 @@ class KMeans(Transformer):
             )
         else:
             return
-        warnings.warn(message, sklearn_class("ConvergenceWarning", UserWarning), stacklevel=3)
+        warnings.warn(message, sklearn_class("ConvergenceWarning", UserWarning), stacklevel=4)
 
 
 def _column_sums(X: Any) -> Any:

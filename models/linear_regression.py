@@ -57,7 +57,7 @@ class LinearRegression(Regressor):
                 warnings.warn(
                     f"There are more coefficients than rows ({self.problem_.rows}), so many fit "
                     "equally well; these are the smallest. Set l2 > 0 for a fit that generalises.",
-                    stacklevel=2,
+                    stacklevel=3,
                 )
         return self
 
@@ -122,7 +122,7 @@ class LinearRegression(Regressor):
                 f"X has collinear columns: {dropped}. Each adds nothing to the columns before it"
                 f"{' and the intercept' * bool(self.fit_intercept)}, so its coefficient is 0.\n"
                 "Drop them, or set l2 > 0.",
-                stacklevel=3,
+                stacklevel=4,
             )
 
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..datasets.labels import column_names, is_reordered
 from .base import Transformer, as_numbers, row_blocks
 from .base.blocks import Blocks, checked_X, is_dask, lazy_numbers, map_rows
 from .solvers.least_squares import column_lengths
@@ -56,13 +57,18 @@ class PCA(Transformer):
     def inverse_transform(self, Z: Any) -> Any:
         """The rows, in the units of X, that have these coordinates: x̂ = z Uᵀ + mean."""
         self.require_fitted()
+        given, names = column_names(Z) or [], self.get_feature_names_out().tolist()
         Z = lazy_numbers(Z, "Z") if is_dask(Z) else as_numbers(Z, "Z")
         if Z.shape[1:] != (self.n_components_,):
             raise ValueError(
                 f"Z has shape {Z.shape}, but needs (rows, {self.n_components_}), a column for "
                 "each component, as transform returns."
             )
-        return map_rows(partial(_reconstruct, self.mean_, self.components_ * self.scale_), Z)
+        components = self.components_ * self.scale_
+        for labels in (names, list(range(len(names)))):  # the second are pandas' own, for an array
+            if is_reordered(given, labels):
+                components = components[[labels.index(label) for label in given]]
+        return map_rows(partial(_reconstruct, self.mean_, components), Z)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """The names of `transform`'s columns: PC1, PC2 and so on."""

@@ -117,7 +117,7 @@ class RecursiveClassifier(NetworkClassifier):
             warnings.warn(
                 f"{len(new)} leaves, such as {new[0]!r}, were not in the first batch, so nothing "
                 "is learned about them. Start with a batch that holds every leaf.",
-                stacklevel=4,
+                stacklevel=5,
             )
         return PaddedRows([as_levels(tree, rows) for tree in X])
 

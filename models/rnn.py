@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .. import nn
+from ..datasets.labels import require_quantities
 from .base import NetworkClassifier, PaddedRows, as_examples, as_numbers, choose, require_count
 
 CELLS = {"lstm": nn.LSTM, "rnn": nn.RNN}
@@ -55,6 +56,8 @@ class RNNClassifier(NetworkClassifier):
         sequences = []
         for at, steps in enumerate(as_examples(X, "sequences")):
             try:
+                if learn:
+                    require_quantities(steps)
                 table = np.reshape(steps, (-1, 1)) if np.ndim(steps) == 1 else steps
                 if np.ndim(table) != 2 or not len(table):
                     raise ValueError(f"It must be (steps, features), not {np.shape(steps)}.")

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .base import as_numbers, choose, require_number
+from ..datasets.labels import require_same_rows
+from .base import Regressor, as_numbers, choose, require_number
 
 L2_VALUES = (0.0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0, 100.0)
 MEASURES = {"mse": "mean squared error", "rate": "error rate", "cross_entropy": "cross-entropy"}
@@ -120,13 +121,14 @@ def judge(
     error = _measure(model, error)
     if acceptable is not None:
         require_number("acceptable", acceptable)
-    seen, unseen = _error(model, training, error), _error(model, test, error)
-    baseline, rows, new_rows = _baseline(training[1], error), len(training[1]), len(test[1])
+    errors, new_errors = _row_errors(model, training, error), _row_errors(model, test, error)
+    seen, unseen = float(np.mean(errors)), float(np.mean(new_errors))
+    baseline, rows, new_rows = _baseline(training[1], error), len(errors), len(new_errors)
     if error == "rate":
         pooled = (seen * rows + unseen * new_rows) / (rows + new_rows)
         spread = math.sqrt(pooled * (1 - pooled))
     else:
-        spread = float(np.std(_row_errors(model, training, error)))
+        spread = float(np.std(errors))
     chance = 2 * spread * math.sqrt(1 / rows + 1 / new_rows)
     label = "good fit"
     if baseline and min(seen, unseen) > (HIGH * baseline if acceptable is None else acceptable):
@@ -140,6 +142,7 @@ def _require_pairs(**pairs: Any) -> None:
     for name, pair in pairs.items():
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise ValueError(f"{name} must be a pair (X, y), as ag.datasets.split(X, y) returns.")
+        require_same_rows(X=pair[0], y=pair[1])
 
 
 def _measure(model: Any, error: str | None) -> str:
@@ -163,7 +166,10 @@ def _error(model: Any, pair: tuple[Any, Any], error: str) -> float:
 def _row_errors(model: Any, pair: tuple[Any, Any], error: str) -> Any:
     X, y = pair
     predicted = np.asarray(model.predict_proba(X) if error == "cross_entropy" else model.predict(X))
+    last = model.steps[-1][1] if hasattr(model, "named_steps") else model  # of a pipeline
+    order = last._target_order(y, learn=False) if isinstance(last, Regressor) else None
     y = as_numbers(y, "y") if error == "mse" else np.asarray(y)
+    y = y if order is None else y[:, order]
     wanted = (len(predicted), predicted[0].size if error == "mse" else 1)
     if y.shape[:1] != wanted[:1] or y.size != math.prod(wanted):
         raise ValueError(f"y has shape {y.shape}, but needs {wanted[0]} rows of {wanted[1]}.")

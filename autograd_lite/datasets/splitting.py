@@ -1,8 +1,11 @@
 """Setting examples aside."""
 
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
+
+from .labels import require_same_rows
 
 
 def split(
@@ -21,10 +24,13 @@ def split(
             f"test={test} and validation={validation} must be shares of the rows that leave some "
             "for training, as in split(X, y, test=0.2, validation=0.2)."
         )
-    lengths = [len(column) for column in X.values()] if isinstance(X, dict) else [len(X)]
-    rows = len(y)
-    if set(lengths) != {rows}:
-        raise ValueError(f"X and y need a row each per example, but have {lengths} and {rows}.")
+    require_same_rows(X=X, y=y)
+    in_X, in_y = _lengths(X), _lengths(y)
+    if len(in_X | in_y) != 1:
+        raise ValueError(
+            f"X and y need a row each per example, but have {sorted(in_X)} and {sorted(in_y)}."
+        )
+    (rows,) = in_X | in_y
     sizes = [max(1, round(share * rows)) for share in (validation, test) if share]
     if sum(sizes) >= rows:
         raise ValueError(
@@ -33,6 +39,10 @@ def split(
     order = np.random.default_rng(random_state).permutation(rows)
     groups = np.split(order, np.cumsum([rows - sum(sizes), *sizes[:-1]]))
     return tuple((_take(X, group), _take(y, group)) for group in groups)
+
+
+def _lengths(data: Sized) -> set[int]:
+    return set(map(len, data.values())) if isinstance(data, dict) else {len(data)}
 
 
 def _take(data: Any, rows: Any) -> Any:

@@ -94,7 +94,7 @@ def _shuffled(rows: int, rng: Any) -> Iterator[Any]:
 
 def _as_rows(data: Any, names: str) -> Any:
     if isinstance(data, Tensor):
-        return data.detach().data
+        return np.asarray(data.detach().data)
     if isinstance(data, np.ma.MaskedArray):
         raise TypeError(f"{names} would lose their mask. Drop or fill the masked rows first.")
     if isinstance(data, list | tuple | range):

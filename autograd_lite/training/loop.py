@@ -12,6 +12,7 @@ import numpy as np
 from ..core.arrays import all_finite
 from ..core.graph import Function
 from ..core.tensor import values_of
+from ..datasets.labels import Labels
 from ..nn import Module
 from ..optim import Adam, Optimizer
 from .dask_rows import is_dask
@@ -87,6 +88,7 @@ class Trainer(Steps):
     ) -> None:
         _require_functions(module=module, loss=loss, penalty=penalty)
         super().__init__(module, loss, _optimizer_for(module, optimizer), penalty, report)
+        self._labels = Labels()
 
     def run(
         self,
@@ -104,8 +106,10 @@ class Trainer(Steps):
         """Train on from the present parameters. The arguments are those of `train`."""
         size: Any = (None if y is None else BATCH_SIZE) if batch_size == "auto" else batch_size
         _require_counts(epochs=epochs, batch_size=size, patience=patience)
-        source = Stream(X, epochs) if y is None else _examples(X, y, "X and y")
-        held_out, rng = _held_out(validation, patience, epochs), np.random.default_rng(random_state)
+        self._labels.check(X if y is not None else None, y, "the training data")
+        source = Stream(X, epochs, self._labels) if y is None else _examples(X, y, "X and y")
+        held_out = _held_out(validation, patience, epochs, self._labels)
+        rng = np.random.default_rng(random_state)
         history, start, best = History(), self._snapshot(), None
         self.optimizer.zero_grad()  # what an earlier backward() left would be added to
         self.first_loss = None
@@ -236,17 +240,18 @@ def _optimizer_for(module: Any, optimizer: Any) -> Optimizer:
     return optimizer
 
 
-def _held_out(validation: Any, patience: int | None, epochs: int) -> Source | None:
+def _held_out(validation: Any, patience: int | None, epochs: int, labels: Labels) -> Source | None:
     if validation is None and patience is None:
         return None
     if callable(validation) or isinstance(validation, Iterator):
-        return Stream(validation, epochs, "the validation stream")
+        return Stream(validation, epochs, labels, "the validation stream")
     if not isinstance(validation, tuple | list) or len(validation) != 2:
         raise ValueError(
             "validation must be a pair (X, y) of examples kept out of training"
             + (", which patience needs" if patience else "")
             + ". Make one with:\n    (X, y), validation = ag.datasets.split(X, y, 0.1)"
         )
+    labels.check(validation[0], validation[1], "the validation set")
     return _examples(validation[0], validation[1], "The validation set's X and y")
 
 

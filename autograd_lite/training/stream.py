@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ..datasets.labels import Labels
 from .examples import Examples
 
 
@@ -12,7 +13,7 @@ class Stream:
     Only the `latest` batch is held, to judge by if the loss goes wrong.
     """
 
-    def __init__(self, source: Any, passes: int, name: str = "the stream") -> None:
+    def __init__(self, source: Any, passes: int, labels: Labels, name: str = "the stream") -> None:
         is_table = hasattr(source, "shape") or isinstance(source, dict | str)
         if is_table or not (isinstance(source, Iterable) or callable(source)):
             raise TypeError(
@@ -24,7 +25,7 @@ class Stream:
                 f"{passes} epochs need as many passes over {name}, but an iterator gives only "
                 "one.\nPass the function that makes it, uncalled: batches, not batches()."
             )
-        self.source, self.name = source, name
+        self.source, self.labels, self.name = source, labels, name
         self.latest: Examples | None = None
         self.position = 0  # of the latest batch
 
@@ -39,6 +40,7 @@ class Stream:
                 )
             if all(hasattr(part, "shape") and part.shape[:1] == (0,) for part in batch):
                 continue  # as a filter may leave
+            self.labels.check(batch[0], batch[1], where)
             self.latest, found = Examples(batch[0], batch[1], f"In {where}, X and y"), True
             yield self.latest
         if not found:

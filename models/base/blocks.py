@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from ...datasets.labels import column_names, require_quantities
 from ...training import in_row_blocks, is_dask, merged
-from .inputs import as_numbers, column_names
+from .inputs import as_numbers
 
 __all__ = [
     "Blocks",
@@ -45,7 +46,9 @@ def checked_X(model: Any, X: Any, learn: bool = False) -> Any:
     """`model.check_X(X, learn)`, except that a Dask X stays lazy."""
     if not is_dask(X):
         return model.check_X(X, learn)
-    if not learn:
+    if learn:
+        require_quantities(X)
+    else:
         model.require_fitted()
     names, X = column_names(X), lazy_numbers(X)
     model._require_examples(X)
@@ -61,7 +64,9 @@ def checked_y(model: Any, y: Any, X: Any, learn: bool = False) -> Any:
     """A regressor's `check_y`, except that beside a checked Dask X it is lazy, in X's blocks."""
     if not is_dask(X):
         return model.check_y(y, len(X), learn)
+    order = model._target_order(y, learn)
     y = lazy_numbers(y, "y", like=X)
+    y = y if order is None else in_row_blocks(y[:, order])
     model.check_y(np.zeros((1, *y.shape[1:])), 1, learn)
     return y[:, None] if y.ndim == 1 else y
 

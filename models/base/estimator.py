@@ -1,16 +1,24 @@
 """Estimator: settings, the fitted state, and checks of X."""
 
 import dataclasses
+import functools
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 
+from ...datasets.labels import (
+    column_names,
+    is_reordered,
+    is_series,
+    require_quantities,
+    require_same_rows,
+)
 from ...saving import Savable
 from . import sklearn_adapter
-from .inputs import as_numbers, column_name, column_names, column_order
+from .inputs import as_numbers, column_name, column_order
 
 
 @dataclass_transform(eq_default=False)
@@ -27,6 +35,9 @@ class Estimator(Savable):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        for name in ("fit", "partial_fit", "score"):
+            if inspect.isfunction(method := vars(cls).get(name)):
+                setattr(cls, name, _with_same_rows(method))
         declared = inspect.get_annotations(cls)
         settings = {name: kind for name, kind in declared.items() if not _is_fitted_name(name)}
         for name, inherited in getattr(cls, "__dataclass_fields__", {}).items():
@@ -109,8 +120,15 @@ class Estimator(Savable):
         `fit` passes `learn=True`, which records `input_shape_`, `n_features_in_` and, for a
         DataFrame, `feature_names_in_`. Other calls need a fitted model and X to match.
         """
-        if not learn:
+        if learn:
+            require_quantities(X)
+        else:
             self.require_fitted()
+        if is_series(X) and 1 not in self.input_axes:
+            raise ValueError(
+                "X is a Series, which could be a row or a column. Reshape your data: "
+                "X.to_frame().T is one example, and X.to_frame() one column."
+            )
         names, fitted = column_names(X), getattr(self, "feature_names_in_", None)
         if names is not None and fitted is None and set(names) == set(range(len(names))):
             fitted = None if learn else np.arange(len(names))  # pandas' labels for an array
@@ -133,6 +151,25 @@ class Estimator(Savable):
     def column_name(self, position: int) -> str:
         """How a message refers to a column of X: "column 'hp'", or "column 3"."""
         return column_name(getattr(self, "feature_names_in_", None), position)
+
+    def _target_order(self, y: object, learn: bool) -> list[int] | None:
+        """Where each fitted column of y is in this y. None if they go by position.
+
+        `learn` records `target_names_`, if y has several columns with names.
+        """
+        names = [  # a file can hold no label such as a Timestamp
+            name if isinstance(name, str | int | float | tuple) else str(name)
+            for name in column_names(y) or []
+        ]
+        if learn:
+            require_quantities(y, "y")
+            if len(names) > 1:
+                self.target_names_ = np.fromiter(names, object)
+            return None
+        fitted = list(getattr(self, "target_names_", range(len(names))))
+        if is_reordered(names, fitted) or set(names) & set(getattr(self, "target_names_", ())):
+            return column_order(names, fitted, "y")
+        return None
 
     def _require_examples(self, X: Any) -> None:
         if X.ndim and not len(X):
@@ -163,6 +200,20 @@ class Estimator(Savable):
 
     def __sklearn_tags__(self) -> Any:
         return sklearn_adapter.tags(self)
+
+
+def _with_same_rows(method: Callable[..., object]) -> Callable[..., object]:
+    """`method`, which first compares the indexes of its arguments.
+
+    `check_X` and `check_y` each see one table, so this is where a user's own `fit` gets the check.
+    """
+
+    @functools.wraps(method)
+    def checked(model: Estimator, /, *args: object, **named: object) -> object:
+        require_same_rows(**dict(zip("Xy", args, strict=False)) | named)
+        return method(model, *args, **named)
+
+    return checked
 
 
 def _is_fitted_name(name: str) -> bool:

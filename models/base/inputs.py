@@ -4,12 +4,13 @@ Some messages hold a phrase that scikit-learn's checks look for, such as "Reshap
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ... import Tensor
+from ...datasets.labels import column_names, require_same_rows
 from ...training import is_mapped
 
 BLOCK_VALUES = 2**17
@@ -36,13 +37,6 @@ class LazyRows:
         return self.function(self.data[rows])
 
 
-def column_names(X: Any) -> list[Any] | None:
-    """The labels of a DataFrame's or a dict's columns. None for anything else."""
-    if isinstance(X, Mapping) and not hasattr(X, "toarray"):  # one kind of sparse matrix is a dict
-        return list(X)
-    return list(X.columns) if hasattr(X, "columns") else None
-
-
 def column_name(names: Sequence[Any] | None, position: int) -> str:
     """How a message refers to a column."""
     return f"column {position if names is None else repr(names[position])}"
@@ -55,6 +49,8 @@ def as_numbers(data: Any, name: str = "X") -> Any:
     float64, except in a memory-mapped array, which is left as it is.
     """
     names = column_names(data)
+    if names is not None and isinstance(data, list | tuple):
+        data = [_in_order(row, names, f"{name}[{at}]") for at, row in enumerate(data)]
     array = _as_array(data, name)
     if array.dtype.kind == "c":
         raise ValueError(
@@ -67,6 +63,19 @@ def as_numbers(data: Any, name: str = "X") -> Any:
     if is_mapped(array):
         return array
     return array.astype(np.result_type(array.dtype, np.float32), copy=False)
+
+
+def _in_order(row: object, names: list[Hashable], name: str) -> object:
+    """A row that is a Series, with its entries in the order of `names`."""
+    labels = column_names([row])
+    if labels is None or labels == names:
+        return row
+    if set(labels) != set(names) or len(set(labels)) < len(labels):
+        raise ValueError(
+            f"{name} is labelled {labels}, and an earlier row {names}.\n"
+            "Give all rows the same labels or, to go by position, pass a numpy.array of them."
+        )
+    return np.asarray(row)[column_order(labels, names)]
 
 
 def _as_array(data: Any, name: str) -> Any:
@@ -82,7 +91,9 @@ def _as_array(data: Any, name: str) -> Any:
             "    for X, y in batches:\n        model.partial_fit(X, y)"
         )
     if isinstance(data, Tensor):
-        return data.detach().data
+        return np.asarray(data.detach().data)
+    if isinstance(data, Mapping):
+        require_same_rows(**{name: data})
     if hasattr(data, "mask") and isinstance(data, np.ndarray):
         return np.ma.filled(data.astype(np.float64), np.nan)
     try:
@@ -116,10 +127,7 @@ def _from_objects(array: Any, name: str, names: Sequence[Any] | None) -> Any:
     numbers = np.empty(array.shape)
     for index, value in zip(np.ndindex(array.shape), values, strict=True):
         if isinstance(value, str | bytes):
-            raise ValueError(
-                f"There is text, {value!r}, in {_place(name, names, index)}, where a number is "
-                "needed.\nDrop the column, or encode it, as with pandas.get_dummies."
-            )
+            raise _text_error(array[:, *index[1:]] if index else values, name, names, index)
         try:
             if isinstance(value, np.datetime64 | np.timedelta64 | np.complexfloating):
                 raise TypeError("it has no single value as a real number")
@@ -130,6 +138,35 @@ def _from_objects(array: Any, name: str, names: Sequence[Any] | None) -> Any:
                 "Convert the column to numbers, or drop it."
             ) from None
     return numbers
+
+
+def _text_error(
+    column: Sequence[object], name: str, names: Sequence[Hashable] | None, index: Sequence[int]
+) -> ValueError:
+    """One "?" in a file turns its whole column into text, so look for the entry to blame."""
+    texts = {row: value for row, value in enumerate(column) if isinstance(value, str | bytes)}
+    words = {row: value for row, value in texts.items() if not _spells_a_number(value)}
+    row, value = next(iter((words or texts).items()))
+    if not words:
+        fix = "If the column holds amounts, convert it with astype(float). If it holds codes"
+    elif len(words) < sum(not is_missing(entry) for entry in column):
+        fix = (
+            f"If it marks a missing value, read the file with na_values=[{value!r}], and drop or "
+            "fill those rows. If the column holds names"
+        )
+    else:
+        fix = "To keep the column"
+    return ValueError(
+        f"There is text, {value!r}, in {_place(name, names, index and [row, *index[1:]])}, where a "
+        f"number is needed.\n{fix}, encode it, as with pandas.get_dummies."
+    )
+
+
+def _spells_a_number(text: str | bytes) -> bool:
+    try:
+        return math.isfinite(float(text))
+    except ValueError:
+        return False
 
 
 def is_missing(value: Any) -> bool:
@@ -153,7 +190,7 @@ def _require_finite(array: Any, name: str, names: Sequence[Any] | None) -> None:
         start += len(block)
 
 
-def column_order(given: list[Any], fitted: list[Any]) -> list[int] | None:
+def column_order(given: list[Any], fitted: list[Any], name: str = "X") -> list[int] | None:
     """Where each fitted column is among those `given`. None if they are in order already."""
     if given == fitted:
         return None
@@ -165,7 +202,7 @@ def column_order(given: list[Any], fitted: list[Any]) -> list[int] | None:
     unseen = [label for label in given if label not in known]
     faults = [f"it lacks {missing}"] * bool(missing) + [f"it adds {unseen}"] * bool(unseen)
     raise ValueError(
-        "X must have the columns that the model was fitted on, but "
+        f"{name} must have the columns that the model was fitted on, but "
         f"{' and '.join(faults) or 'repeated names hide which is which'}.\n"
-        "Pass X[model.feature_names_in_]."
+        f"Pass {name}[model.{'feature_names_in_' if name == 'X' else 'target_names_'}]."
     )

@@ -51,7 +51,10 @@ class Classifier(Estimator):
 
 
 class Regressor(Estimator):
-    """A model that predicts numbers. Fitted: `target_shape_`, the shape of one row of y."""
+    """A model that predicts numbers.
+
+    Fitted: `target_shape_`, the shape of one row of y, and `target_names_` if y has named columns.
+    """
 
     kind = "regressor"
 
@@ -61,7 +64,7 @@ class Regressor(Estimator):
 
     def check_y(self, y: Any, rows: int, learn: bool = False) -> Any:
         """y as finite numbers, always of (rows, outputs). `learn=True` sets `target_shape_`."""
-        y = as_numbers(y, "y")
+        order, y = self._target_order(y, learn), as_numbers(y, "y")
         if y.ndim not in (1, 2) or 0 in y.shape[1:]:
             raise ValueError(f"y must have shape (rows,) or (rows, outputs), not {y.shape}.")
         require_rows(y, rows)
@@ -71,7 +74,7 @@ class Regressor(Estimator):
             raise ValueError(
                 f"y has shape {y.shape}, but the model predicts {(rows, *self.target_shape_)}."
             )
-        return y.reshape(rows, -1)
+        return y.reshape(rows, -1) if order is None else y[:, order]
 
     def score(self, X: Any, y: Any) -> float:
         """R², averaged over the outputs: 1 is a perfect fit, and 0 is as good as y's mean."""
@@ -143,7 +146,7 @@ def _as_labels(y: Any) -> Any:
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected. Pass np.ravel(y).",
             sklearn_class("DataConversionWarning", UserWarning),
-            stacklevel=4,
+            stacklevel=5,
         )
         labels = labels[:, 0]
     if labels.ndim != 1:

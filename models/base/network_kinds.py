@@ -8,7 +8,7 @@ import numpy as np
 
 from ... import nn
 from ...training import Trainer
-from .blocks import checked_y, is_dask
+from .blocks import checked_y, in_row_blocks, is_dask
 from .kinds import Classifier, Regressor, class_indices, distinct_labels, require_rows
 from .large import is_large, lazily, over_blocks, row_by_row
 from .network_model import NetworkModel
@@ -24,6 +24,7 @@ class NetworkClassifier(NetworkModel, Classifier):
 
     def targets(self, X: Any, y: Any, learn: bool, update: bool) -> Any:
         learn = learn and not hasattr(self, "classes_")
+        y = in_row_blocks(y, like=X) if is_dask(X) else y
         if not is_large(y):
             return self.check_y(y, len(X), learn)
         require_rows(y, len(X))

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ... import Tensor, nn, no_grad, optim
+from ...datasets.labels import column_names, require_same_rows
 from ...training import History, Trainer, is_mapped
 from ..regularization import l2_penalty
 from .blocks import checked_X, in_row_blocks, is_dask, lazy_numbers
@@ -100,7 +101,9 @@ class NetworkModel(Estimator):
         """
         if y is None:
             return X
-        y = lazy_numbers(y, "y") if is_dask(y) else as_numbers(y, "y")
+        order = self._target_order(y, learn)
+        y = lazy_numbers(y, "y", like=X) if is_dask(X) else as_numbers(y, "y")
+        y = y if order is None else y[:, order]
         return lazily(functools.partial(np.asarray, dtype=self.dtype_), y)
 
     def count_outputs(self, targets: Any) -> int:
@@ -212,6 +215,7 @@ class NetworkModel(Estimator):
                 "validation must be a pair (X, y). To hold rows out, set early_stopping=True."
             )
         X, y = validation
+        require_same_rows(X=X, y=y)
         inputs = self._fed(X, checked_X(self, X), update=False)
         return inputs, self.targets(inputs, _beside(inputs, y), learn=False, update=False)
 
@@ -272,7 +276,8 @@ def _count_batches(X: Any, size: int) -> int:
 
 
 def _beside(X: Any, y: Any) -> Any:
-    """y in the blocks of a Dask X, and in memory beside any other."""
+    """y in the blocks of a Dask X, and in memory beside any other. A table keeps its labels."""
     if y is not None and is_dask(X):
-        return in_row_blocks(y, like=X)
+        is_labelled = column_names(y) is not None or hasattr(getattr(y, "dtype", 0), "categories")
+        return y if is_labelled else in_row_blocks(y, like=X)
     return y.compute() if is_dask(y) else y

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ... import no_grad
+from ...datasets.labels import column_names, is_reordered
 from .inputs import as_numbers
 from .kinds import Transformer
 from .large import row_by_row
@@ -32,7 +33,10 @@ class NetworkTransformer(NetworkModel, Transformer):
     def inverse_transform(self, Z: Any) -> Any:
         """The rows that the codes Z stand for, in the units of X."""
         self.require_fitted()
+        given = column_names(Z) or []
         Z = as_numbers(Z, "Z")
+        if is_reordered(given, range(len(given))):  # pandas' own labels for an array
+            Z = Z[:, np.argsort(np.array(given))]
         with no_grad():
             shape = self.encode(np.zeros((1, *self.input_shape_), self.dtype_)).shape[1:]
             if Z.shape[1:] != shape:

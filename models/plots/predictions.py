@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ...datasets.labels import column_names, require_same_rows
 from ..base import as_numbers
-from ..base.inputs import column_names
 from .canvas import axes_or_new, colours, column_labels, plain
 
 
@@ -18,6 +18,7 @@ def fitted_line(
     """
     if band not in ("confidence", "prediction", None):
         raise ValueError(f"band must be 'confidence', 'prediction' or None, not {band!r}.")
+    require_same_rows(X=X, y=y)
     x, values = _columns(model, X, 1, "fitted_line"), as_numbers(y, "y")
     if values.shape not in ((len(x),), (len(x), 1)):
         raise ValueError(f"y needs one number for each of {len(x)} rows, not shape {values.shape}.")
@@ -44,6 +45,7 @@ def decision_regions(model: Any, X: Any, y: Any = None, ax: Any = None, points: 
     X has two columns. Its rows take the colour of y, or of their prediction. `model` is a
     classifier or `KMeans`, and is asked about a grid of `points` x `points`.
     """
+    require_same_rows(X=X, y=y)
     data = _columns(model, X, 2, "decision_regions")
     labels = np.ravel(model.predict(X) if y is None else y)
     if len(labels) != len(data):

@@ -71,7 +71,7 @@ def descend(
         message = _not_converged(bowl, distance, len(history.train))
         if epochs is None:
             raise ConvergenceError(message)
-        warnings.warn(message, sklearn_class("ConvergenceWarning", UserWarning), stacklevel=3)
+        warnings.warn(message, sklearn_class("ConvergenceWarning", UserWarning), stacklevel=4)
     history.train = [loss * bowl.y_scale * bowl.y_scale for loss in history.train]
     coef[bowl.used] = w.data / x_scale * bowl.y_scale
     return problem.solution(coef, bowl.kept, rank), history

@@ -1,0 +1,141 @@
+"""What pandas' labels say about a table, and refusals where reading it by position would defy them.
+
+Nothing here loads pandas or Dask unless the caller has.
+"""
+
+import sys
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Names: TypeAlias = list[Hashable]
+
+
+class Index(Protocol):
+    """The row labels of a DataFrame or a Series."""
+
+    nlevels: int
+
+    def __len__(self) -> int: ...
+    def equals(self, other: "Index") -> bool: ...
+    def isin(self, other: "Index") -> NDArray[np.bool_]: ...
+
+
+def column_names(X: object) -> Names | None:
+    """The labels of the columns of a DataFrame, a dict, or a list of rows that are Series."""
+    if isinstance(X, Mapping) and not hasattr(X, "toarray"):  # one kind of sparse matrix is a dict
+        return list(X)
+    if isinstance(X, list | tuple) and any(hasattr(kind, "iloc") for kind in set(map(type, X))):
+        return next((list(row.index) for row in X if is_series(row)), None)
+    return list(X.columns) if hasattr(X, "columns") else None
+
+
+def is_series(data: object) -> bool:
+    """Whether `data` is a pandas Series."""
+    return isinstance(data, getattr(sys.modules.get("pandas"), "Series", ()))
+
+
+def is_reordered(given: Sequence[Hashable] | None, wanted: Sequence[Hashable] | None) -> bool:
+    """Whether the same names come in another order."""
+    return bool(given and wanted and list(given) != list(wanted) and set(given) == set(wanted))
+
+
+def require_same_rows(**tables: object) -> None:
+    """Raise if two tables, or two columns of a dict, have the same row labels in another order.
+
+    To align them would be a guess: after `reset_index` on just one, the positions are right and
+    the labels wrong. Indexes with different labels say nothing, so they go by position.
+    """
+    seen: list[tuple[str, Index]] = []
+    for name, index in _indexes(tables):
+        for earlier_name, earlier in seen:
+            if hasattr(index, "to_delayed") or hasattr(earlier, "to_delayed"):
+                (labels, order), (others, other_order) = map(_fingerprint, (index, earlier))
+                is_shuffled = labels == others and order != other_order
+            elif index.equals(earlier):
+                break
+            else:
+                is_alike = (len(index), index.nlevels) == (len(earlier), earlier.nlevels)
+                is_shuffled = is_alike and bool(
+                    index.isin(earlier).all() and earlier.isin(index).all()
+                )
+            if is_shuffled:
+                raise ValueError(
+                    f"{earlier_name} and {name} have the same index in another order, so their "
+                    f"rows would be paired wrongly.\nTo pair them by label, pass {name}.loc["
+                    f"{earlier_name}.index], or take both from one sorted table. To pair them by "
+                    f"position, pass {name}.values."
+                )
+        else:
+            seen.append((name, index))
+
+
+def _indexes(tables: Mapping[str, object]) -> Iterator[tuple[str, Index]]:
+    for name, table in tables.items():
+        if isinstance(table, Mapping) and not hasattr(table, "toarray"):
+            yield from _indexes({f"{name}[{key!r}]": column for key, column in table.items()})
+        elif (index := getattr(table, "index", None)) is not None and hasattr(index, "to_series"):
+            yield name, index
+
+
+def _fingerprint(index: Index) -> tuple[int, int]:
+    """Two hashes, of which only the second depends on order. A Dask index stays on its workers."""
+    if hasattr(index, "to_delayed"):
+        dask = sys.modules["dask"]
+        parts = dask.compute(*map(dask.delayed(_hash_part), index.to_delayed()))
+    else:
+        parts = [_hash_part(index)]
+    start, labels, order = 0, 0, 0
+    for rows, plain, weighted in parts:
+        start, labels, order = start + rows, labels + plain, order + weighted + start * plain
+    return labels % 2**64, order % 2**64
+
+
+def _hash_part(index: Index) -> tuple[int, int, int]:
+    hashes = sys.modules["pandas"].util.hash_pandas_object(index).to_numpy()
+    return len(hashes), int(hashes.sum()), int(hashes @ np.arange(len(hashes), dtype=np.uint64))
+
+
+def require_quantities(table: object, name: str = "X") -> None:
+    """Raise if a column holds categories that are numbers, which would be read as amounts."""
+    columns: Iterable[tuple[Hashable, object]] = [(None, getattr(table, "dtype", None))]
+    if isinstance(table, Mapping) and not hasattr(table, "toarray"):
+        columns = ((key, getattr(column, "dtype", None)) for key, column in table.items())
+    elif hasattr(table, "columns") and hasattr(table, "dtypes"):
+        columns = zip(table.columns, table.dtypes, strict=True)
+    for key, dtype in columns:
+        categories = getattr(dtype, "categories", None)
+        # 0 and 1 are a dummy column already, and text gets an error of its own.
+        if categories is None or all(isinstance(c, str) or c in (0, 1) for c in categories):
+            continue
+        where, column = (name, name) if key is None else (f"Column {key!r}", f"{name}[{key!r}]")
+        encode = "use a classifier" if name == "y" else f"pass pandas.get_dummies({name})"
+        raise ValueError(
+            f"{where} holds categories, and their numbers would be taken for amounts.\n"
+            f"If they are only names, {encode}. If the numbers are meant, write:\n"
+            f"    {column} = {column}.astype(float)"
+        )
+
+
+class Labels:
+    """Checks each X and y that one module is trained on. It knows columns only by position."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, Names] = {}
+
+    def check(self, X: object, y: object, where: str) -> None:
+        """Raise for rows out of step, categories in X, or earlier columns in another order."""
+        require_same_rows(X=X, y=y)
+        require_quantities(X)
+        for name, table in (("X", X), ("y", y)):
+            for part in table if isinstance(table, list | tuple) else [table]:
+                if not hasattr(part, "columns") and not is_series(part):
+                    break
+                names = column_names([part] if is_series(part) and part is not table else part)
+                if names and is_reordered(names, first := self._first.setdefault(name, names)):
+                    raise ValueError(
+                        f"In {where}, {name} has its columns in another order than at first.\n"
+                        f"Select them in that order: {name if part is table else 'each'}[{first}]"
+                    )
