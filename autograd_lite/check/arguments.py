@@ -12,6 +12,7 @@ from ..core.graph import Function
 from ..core.tensor import Tensor
 from ..core.trees import leaves, rebuild
 from ..nn import Module
+from ..nn.state import Snapshot, modules_used_by
 from ..source import branches, paths, variable_names
 from .subject import Subject, Variable, variable_for
 
@@ -67,10 +68,8 @@ def subject_of(f: Function, args: Sequence[Any], wrt: Any) -> tuple[Subject, lis
         return f(*rebuild(args, fresh))
 
     around = leaves([f, args, wrt])
-    bystanders = [t for m in around if isinstance(m, Module) for t in m.named_tensors().values()]
-    bystanders += [x for x in around if isinstance(x, Tensor)]
-    others = [tensor for tensor in bystanders if tensor not in variables]
-    return Subject(call, list(variables.values()), others), layout
+    start = Snapshot(*modules_used_by(*around), *(x for x in around if isinstance(x, Tensor)))
+    return Subject(call, list(variables.values()), start), layout
 
 
 def _tracked(leaf: Any, name: str) -> Any:

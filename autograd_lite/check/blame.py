@@ -11,6 +11,7 @@ import numpy as np
 from ..core.graph import Array, Node, history
 from ..core.record import recorded
 from ..core.sweep import apply_rules, dense, fit
+from ..nn.state import Snapshot
 from .channels import uneven
 from .differences import Verdict, examine, glance
 from .isolation import input_name, name_of, place_of
@@ -149,7 +150,7 @@ def _second_order_is_wrong(node: Node, g: Array, positions: list[int]) -> bool:
             return any(wrong(survey(trial.target(k), singly_up_to=1)) for k in numbers)
 
     # A rule that holds only for some inputs, such as symmetric ones, cannot be judged alone.
-    subject = Subject(call, [*variables.values(), weights])
+    subject = Subject(call, [*variables.values(), weights], Snapshot())
     return is_wrong(subject.gradient()) and not is_wrong(subject)
 
 

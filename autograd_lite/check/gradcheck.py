@@ -25,7 +25,7 @@ def gradcheck(
     The float arrays, numbers and tensors in `args` vary, also inside lists, tuples and dicts;
     or, if `wrt` is given, those tensors or that Module's parameters. Backward is compared with
     finite differences, or with `expected`, a list of closed-form gradients. `order=2` checks
-    second derivatives too. All of it runs in float64, and leaves values and `.grad` as they were.
+    second derivatives too. All of it runs in float64, and leaves tensors and modules as they were.
 
         ag.gradcheck(lambda W: np.sum(np.tanh(X @ W)), W0)
         ag.gradcheck(lambda: ag.nn.mse(net(X), y), wrt=net)
@@ -66,9 +66,7 @@ def _check(
         return CannotCheck(_RANDOM)
     error = error or _vacuous(trial, report)
     if order == 2 and not error:
-        second = subject.gradient()
-        with second.borrowed():
-            error = numerical.compare(Trial(second), report, first=trial)
+        error = numerical.compare(Trial(subject.gradient()), report, first=trial)
     return error
 
 

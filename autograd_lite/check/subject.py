@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -27,10 +28,18 @@ from ..core.graph import (
 from ..core.sweep import apply_rules
 from ..core.tensor import Tensor, values_of, wrap
 from ..core.trees import leaves
+from ..nn.state import Snapshot
 from ..ops.indexing import fill_blanks
 from .channels import uneven
 
-_STATE = ("_value", "_node", "_link", "_grad", "_spent")
+# The check borrows a tensor whole, with its gradient and its ties to `.data` and to views.
+_SLOTS = [
+    slot
+    for kind in Tensor.__mro__[:-1]
+    for slot in vars(kind)["__slots__"]
+    if slot not in ("__weakref__", "_name")
+]
+_BLANK = dict.fromkeys(_SLOTS)
 
 
 class Variable:
@@ -48,18 +57,23 @@ class Variable:
         value = x.reshape(self.shape)[()] if self.is_scalar else x.reshape(self.shape)
         node = source_node() if self.is_parameter else source_node(ARGUMENT, value)
         node.tensor = weakref.ref(self.tensor)
-        _restore(self.tensor, (value, node, None, None, None))
+        _start_afresh(self.tensor, value, node)
         return node
 
 
-def _state(tensor: Tensor) -> tuple[Any, ...]:
+def _slots(tensor: Tensor) -> dict[str, object]:
     tensor._current()
-    return tuple(getattr(tensor, slot) for slot in _STATE)
+    return {slot: getattr(tensor, slot, None) for slot in _SLOTS}
 
 
-def _restore(tensor: Tensor, state: Sequence[Any]) -> None:
-    for slot, value in zip(_STATE, state, strict=True):
+def _set_slots(tensor: Tensor, slots: dict[str, object]) -> None:
+    for slot, value in slots.items():
         setattr(tensor, slot, value)
+
+
+def _start_afresh(tensor: Tensor, value: Array, node: Node | None) -> None:
+    _set_slots(tensor, _BLANK)
+    tensor._value, tensor._node = value, node
 
 
 @dataclass
@@ -90,37 +104,37 @@ class Recording:
 
 
 class Subject:
-    """`call()` as a function of its variables. `bystanders` are reset along with them."""
+    """`call()` as a function of its variables. Each call begins at `start`."""
 
-    def __init__(
-        self, call: Function, variables: list[Variable], bystanders: Sequence[Tensor] = ()
-    ) -> None:
-        self.call, self.variables = call, variables
-        self.bystanders = {tensor: _state(tensor) for tensor in bystanders}
+    def __init__(self, call: Function, variables: list[Variable], start: Snapshot) -> None:
+        self.call, self.variables, self.start = call, variables, start
+        varied = {variable.tensor for variable in variables}
+        self._bystanders = [(t, values_of(t), t._node) for t in start.tensors if t not in varied]
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
-        """Give every tensor back as it was, whatever the function does in this block."""
-        saved = self.bystanders | {v.tensor: _state(v.tensor) for v in self.variables}
-        self._gradients: dict[Tensor, Any] = {}
+        """Give every tensor and module back as it was, whatever the function does in this block."""
+        tensors = (*self.start.tensors, *(variable.tensor for variable in self.variables))
+        self._saved = {tensor: _slots(tensor) for tensor in tensors}
         try:
             with setting(recording, True), setting(observer, None), np.errstate(all="ignore"):
                 yield
         finally:
-            for tensor, (grad, spent) in self._gradients.items():
-                tensor._grad, tensor._spent = grad, spent
-            for tensor, state in saved.items():
-                _restore(tensor, state)
+            for tensor, slots in self._saved.items():
+                _set_slots(tensor, slots)
+            self.start.restore()
 
     def _before_delivery(self, order: Sequence[Node], seed: Array, found: Any) -> None:
         """The function itself ran backward: note the gradients that it is about to change."""
         for node in found:
             if node.op is None and (tensor := node.tensor()) is not None:
-                self._gradients.setdefault(tensor, (tensor._grad, tensor._spent))
+                self._saved.setdefault(tensor, _slots(tensor))
 
     def _run(self, moved: dict[int, Array]) -> tuple[list[Any], list[Node]]:
-        for tensor, (value, node, *_) in self.bystanders.items():
-            _restore(tensor, (value, node, None, None, None))
+        # Generators run on, so that a random function is found out.
+        self.start.restore_attributes()
+        for tensor, value, node in self._bystanders:
+            _start_afresh(tensor, value, node)
         nodes = [v.take(moved.get(k, v.x)) for k, v in enumerate(self.variables)]
         with setting(observer, self._before_delivery):
             result = self.call()
@@ -164,8 +178,8 @@ class Subject:
             pairs = zip(nodes, self.variables, strict=True)
             return [found.get(node, np.zeros(variable.shape)) for node, variable in pairs]
 
-        derived = Subject(call, self.variables)
-        derived.bystanders = self.bystanders
+        derived = copy.copy(self)  # within the same borrowing
+        derived.call = call
         return derived
 
 

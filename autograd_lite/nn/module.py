@@ -1,7 +1,10 @@
-"""Module: the base of layers and networks."""
+"""Module: the base of layers and networks, and the walk over what one holds."""
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
+
+import numpy as np
 
 from ..core.graph import serials
 from ..core.tensor import Tensor
@@ -10,7 +13,8 @@ from ..core.tensor import Tensor
 class Module:
     """Subclass it, set tensors and other modules as attributes, and write `forward`.
 
-    Parameters are found in attributes, and in lists, tuples and dicts of them.
+    Its state is the tensors, arrays and generators in its attributes, also within lists, tuples
+    and dicts. The tracked tensors among them are its parameters.
     """
 
     training: bool = True
@@ -27,29 +31,9 @@ class Module:
             node.block = (self, start)
         return result
 
-    def _members(self) -> Iterator[tuple[str, Any]]:
-        """This module, and every module and tensor below it, once each, with its path."""
-        stack: list[tuple[str, Any]] = [("", self)]
-        seen = set()
-        while stack:
-            path, member = stack.pop()
-            if not isinstance(member, Module | Tensor | dict | list | tuple) or id(member) in seen:
-                continue
-            seen.add(id(member))
-            if isinstance(member, Module | Tensor):
-                yield path, member
-            if not isinstance(member, Tensor):
-                inside: Any = vars(member) if isinstance(member, Module) else member
-                items = inside.items() if isinstance(inside, dict) else enumerate(inside)
-                stack += reversed([(f"{path}.{key}" if path else str(key), x) for key, x in items])
-
     def named_tensors(self) -> dict[str, Tensor]:
         """The module's own tensors by path, such as "layers.0.weight", frozen ones included."""
-        return {
-            path: member
-            for path, member in self._members()
-            if isinstance(member, Tensor) and (member._node is None or member._node.op is None)
-        }
+        return {path: x for path, _, _, x in members(self) if is_own_tensor(x)}
 
     def named_parameters(self) -> dict[str, Tensor]:
         """The parameters by path."""
@@ -63,7 +47,7 @@ class Module:
 
     def modules(self) -> list["Module"]:
         """This module and all modules below it."""
-        return [member for _, member in self._members() if isinstance(member, Module)]
+        return [x for _, _, _, x in members(self) if isinstance(x, Module)]
 
     def zero_grad(self) -> None:
         """Clear the gradient of every parameter."""
@@ -81,11 +65,87 @@ class Module:
         return self.train(False)
 
     def astype(self, dtype: Any) -> Self:
-        """Convert the module's floating-point tensors in place: `net.astype(np.float32)`."""
+        """Convert the module's floating-point tensors and arrays: `net.astype(np.float32)`."""
         for tensor in self.named_tensors().values():
             if tensor.dtype.kind == "f":
                 tensor.data = tensor.data.astype(dtype)
+        arrays = [(holder, key, x) for _, holder, key, x in members(self) if _is_float_array(x)]
+        converted = {id(x): x.astype(dtype, copy=False) for _, _, x in arrays}
+        put(self, [(holder, key, converted[id(x)]) for holder, key, x in arrays])
         return self
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({sum(p.size for p in self.parameters()):,} parameters)"
+
+
+_HOLDERS = (Module, dict, list, tuple)
+
+
+def contents(holder: Any) -> Any:
+    """A module's attributes, as the dict that holds them. A dict, list or tuple as it is."""
+    return vars(holder) if isinstance(holder, Module) else holder
+
+
+def _items(holder: object) -> Iterator[tuple[object, Any]]:
+    inside = contents(holder)
+    return iter(inside.items()) if isinstance(inside, dict) else enumerate(inside)
+
+
+def joined(path: str, key: object) -> str:
+    return f"{path}.{key}" if path else str(key)
+
+
+def members(root: object) -> Iterator[tuple[str, Any, Any, Any]]:
+    """`root` and all that it holds, depth first, as (path, holder, key in the holder, value).
+
+    A module, tensor or container that is held in several places comes once.
+    """
+    yield "", None, None, root
+    stack, seen = [("", root, _items(root))], {id(root)}
+    while stack:
+        above, holder, items = stack[-1]
+        for key, value in items:
+            is_holder = isinstance(value, _HOLDERS)
+            if is_holder or isinstance(value, Tensor):
+                if id(value) in seen:
+                    continue
+                seen.add(id(value))
+            path = joined(above, key)
+            yield path, holder, key, value
+            if is_holder:
+                stack.append((path, value, _items(value)))
+                break
+        else:
+            stack.pop()
+
+
+def is_own_tensor(value: object) -> bool:
+    """Whether `value` is a parameter or a constant tensor, and not a result computed from them."""
+    return isinstance(value, Tensor) and (value._node is None or value._node.op is None)
+
+
+def _is_float_array(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
+
+
+def put(module: Module, changes: Sequence[tuple[Any, Any, object]]) -> None:
+    """Do `holder[key] = value` for each of these places in `module`. A tuple is made anew."""
+    edited: dict[int, list[object]] = {}
+    for holder, key, value in changes:
+        if isinstance(holder, tuple):
+            edited.setdefault(id(holder), list(holder))[key] = value
+        else:
+            contents(holder)[key] = value
+
+    def remade(old: object) -> object:
+        if not isinstance(old, tuple):
+            return old
+        parts = list(map(remade, edited.get(id(old), old)))
+        is_same = all(map(operator.is_, parts, old))
+        return old if is_same else getattr(old, "_make", type(old))(parts)
+
+    holders = [x for *_, x in members(module) if isinstance(x, Module | dict | list)]
+    for holder in holders if edited else ():
+        for key, old in list(_items(holder)):
+            if (new := remade(old)) is not old:
+                contents(holder)[key] = new

@@ -6,20 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from ..core.arrays import same_bits
 from ..core.tensor import Tensor, values_of
 from ..nn import Module
+from ..nn.module import put
+from ..nn.state import generator_state, is_weight, set_generator_state
 from ..optim import Optimizer
 from .classes import is_record
 from .container import LoadError
-from .members import (
-    SCALARS,
-    Member,
-    generator_state,
-    is_weight,
-    members,
-    put,
-    set_generator_state,
-)
+from .members import SCALARS, Member, by_path
 
 Change = Callable[[], None]
 
@@ -35,14 +30,22 @@ def fill_tensor(tensor: Tensor, array: Any, name: str) -> Change:
 
 
 def fill_module(
-    module: Module, weights: dict[str, Any], generators: dict[str, Any], values: dict[str, Any]
+    module: Module,
+    weights: dict[str, Any],
+    generators: dict[str, Any],
+    values: dict[str, Any],
+    exact: bool,
 ) -> list[Change]:
-    """The changes that give `module` these tensors and arrays, generators and plain values."""
-    own = members(module)
+    """The changes that give `module` these tensors and arrays, generators and plain values.
+
+    Its arrays keep their precision, unless they are to be `exact`.
+    """
+    own = by_path(module)
     places = {path: own.get(path) or _vacancy(own, path) for path in (*weights, *values)}
-    lacking = [
-        path for path, (*_, value) in own.items() if is_weight(value) and path not in weights
-    ]
+    # Arithmetic on an array of shape () leaves a NumPy scalar, which a file has among the values.
+    scalars = {path for path, value in values.items() if isinstance(value, np.generic)}
+    held = weights.keys() | {path for path in scalars if path in own and _is_0d(own[path].value)}
+    lacking = [path for path, (*_, x) in own.items() if is_weight(x) and path not in held]
     extra = [path for path, saved in weights.items() if not _has_room(places[path], saved)]
     if lacking or extra:
         faults = [f"lacks {_listed(lacking)}"] * bool(lacking)
@@ -53,22 +56,26 @@ def fill_module(
         )
 
     changes: list[Change] = []
-    for path, saved in weights.items():
-        place: Any = places[path]
-        if isinstance(place.value, Tensor):
-            changes.append(fill_tensor(place.value, values_of(saved), path))
-        elif is_weight(place.value):
-            changes.append(partial(put, place, _fitted(values_of(saved), place.value, path)))
-        else:
-            changes.append(partial(put, place, saved))
+    attributes = []
+    loaded: dict[int, Any] = {}  # by the array that it replaces, so that a shared one stays shared
+    for path, saved in (weights | values).items():
+        owner, key, old = places[path] or (None, None, None)
+        if path in held and isinstance(old, Tensor):
+            changes.append(fill_tensor(old, values_of(saved), path))
+        elif path in held and isinstance(old, np.ndarray):
+            fitted = _fitted(values_of(saved), old, path)
+            new = values_of(saved) if exact else fitted
+            first = loaded.setdefault(id(old), new)
+            attributes.append((owner, key, first if same_bits(first, new) else new))
+        elif path in weights or (owner is not None and isinstance(old, SCALARS)):
+            keeps_precision = isinstance(old, np.floating) and path in scalars and not exact
+            attributes.append((owner, key, saved.astype(old.dtype) if keeps_precision else saved))
+    changes.append(partial(put, module, attributes))
     for path, saved in generators.items():
         if path in own and type(own[path].value) is type(saved):
             state = generator_state(saved)
             if state["bit_generator"] == generator_state(own[path].value)["bit_generator"]:
                 changes.append(partial(set_generator_state, own[path].value, state))
-    for path, value in values.items():
-        if (place := places[path]) is not None and isinstance(place.value, SCALARS):
-            changes.append(partial(put, place, value))
     return changes
 
 
@@ -108,6 +115,10 @@ def fill_optimizer(
         optimizer.lr = optimizer.lr if saved["own_lr"] else saved["lr"]
 
     return [change]
+
+
+def _is_0d(value: object) -> bool:
+    return isinstance(value, np.ndarray) and not value.shape
 
 
 def _vacancy(own: dict[str, Member], path: str) -> Member | None:

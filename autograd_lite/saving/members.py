@@ -1,4 +1,4 @@
-"""What a module holds, by path, and the numbers that tell where an optimizer or generator is."""
+"""What a module holds, by path, and the settings of an optimizer."""
 
 import functools
 import types
@@ -9,9 +9,10 @@ import numpy as np
 
 from ..core.tensor import Tensor, values_of
 from ..nn import Module
+from ..nn.module import members
+from ..nn.state import Generator
 from ..optim import Optimizer
 
-GENERATORS = (np.random.Generator, np.random.RandomState)
 SCALARS = (bool, int, float, str, type(None), np.generic)
 
 
@@ -23,53 +24,22 @@ class Member(NamedTuple):
     value: Any
 
 
-def members(module: Module) -> dict[str, Member]:
+def by_path(module: Module) -> dict[str, Member]:
     """Everything in `module`, by the paths of `named_tensors`. Its own path is empty."""
     found: dict[str, Member] = {}
-    stack, seen = [("", Member(None, None, module))], set()
-    while stack:
-        path, member = stack.pop()
-        value = member.value
-        if isinstance(value, Module | Tensor | dict | list | tuple):
-            if id(value) in seen:
-                continue
-            seen.add(id(value))
-        if found.setdefault(path, member) is not member:
+    for path, owner, key, value in members(module):
+        if path in found:
             raise ValueError(f"Two parts of the module have the path {path!r}. Rename one key.")
-        if isinstance(value, Module | dict | list | tuple):
-            inside: Any = vars(value) if isinstance(value, Module) else value
-            items = inside.items() if isinstance(inside, dict) else enumerate(inside)
-            stack += reversed([(joined(path, key), Member(value, key, x)) for key, x in items])
+        found[path] = Member(owner, key, value)
     return found
-
-
-def joined(path: str, key: Any) -> str:
-    return f"{path}.{key}" if path else str(key)
-
-
-def is_weight(value: Any) -> bool:
-    """Whether `value` is a tensor that was not computed from others, or an array of numbers."""
-    if isinstance(value, Tensor):
-        return value._node is None or value._node.op is None
-    return isinstance(value, np.ndarray) and value.dtype.kind in "fiub"
-
-
-def put(member: Member, value: Any) -> None:
-    """Give a member a new value."""
-    if isinstance(member.owner, Module):
-        vars(member.owner)[member.key] = value
-    elif not isinstance(member.owner, tuple):
-        member.owner[member.key] = value
-    elif isinstance(member.value, np.ndarray) and not np.array_equal(member.value, value):
-        member.value[...] = value
 
 
 def outline(module: Module) -> dict[str, Any]:
     """What a file does not hold of a network: its classes, and its functions with their data."""
     return {
         path: _traits(value, depth=3)
-        for path, (_, _, value) in members(module).items()
-        if callable(value) or (hasattr(value, "__dict__") and not isinstance(value, GENERATORS))
+        for path, (_, _, value) in by_path(module).items()
+        if callable(value) or (hasattr(value, "__dict__") and not isinstance(value, Generator))
     }
 
 
@@ -102,19 +72,3 @@ def optimizer_settings(optimizer: Optimizer) -> dict[str, Any]:
         if name not in ("params", "state", "steps", "lr", "_token"):
             settings[name.lstrip("_") if getattr(guard, "fset", None) else name] = value
     return settings
-
-
-def generator_state(generator: Any) -> dict[str, Any]:
-    if isinstance(generator, np.random.RandomState):
-        return dict(generator.get_state(legacy=False))
-    return generator.bit_generator.state
-
-
-def set_generator_state(generator: Any, state: dict[str, Any]) -> None:
-    # NumPy takes these positions in its buffers on trust.
-    if not (0 <= state["state"].get("pos", 0) <= 624 and 0 <= state.get("buffer_pos", 0) <= 4):
-        raise ValueError("a random generator's position is out of range")
-    if isinstance(generator, np.random.RandomState):
-        generator.set_state(state)
-    else:
-        generator.bit_generator.state = state

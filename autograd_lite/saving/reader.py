@@ -8,11 +8,12 @@ import numpy as np
 
 from ..core.tensor import Tensor
 from ..nn import Module
+from ..nn.state import set_generator_state
 from ..optim import Optimizer
 from .classes import FUNCTIONS, Savable, find_class, find_record, name_of
 from .container import Arrays, LoadError, read_file
 from .filling import Change, fill_module, fill_optimizer, fill_tensor
-from .members import members, set_generator_state
+from .members import by_path
 
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset, "dict": dict}
 _BIT_GENERATORS = {
@@ -101,7 +102,7 @@ class Reader:
             self.undo.callback(_replace_attributes, target, dict(vars(target)))
             return self._fill_model(target, node)
         if kind == "weights":
-            self._parts[node["id"]] = members(target)
+            self._parts[node["id"]] = by_path(target)
             self.changes += self._fill_module(target, node)
         elif kind == "optimizer":
             paths = {id(m.value): at for own in self._parts.values() for at, m in own.items()}
@@ -160,9 +161,9 @@ class Reader:
             )
         self._keep(node, None)
 
-    def _fill_module(self, module: Module, node: Any) -> list[Change]:
+    def _fill_module(self, module: Module, node: Any, exact: bool = False) -> list[Change]:
         weights, generators = self._each(node["weights"]), self._each(node["generators"])
-        return fill_module(module, weights, generators, self._each(node["values"]))
+        return fill_module(module, weights, generators, self._each(node["values"]), exact)
 
     def _optimizer_fields(self, node: Any) -> dict[str, Any]:
         read = {"lr": self.read(node["lr"]), "state": self.read(node["state"])}
@@ -187,9 +188,9 @@ class Reader:
         vars(model).update(self._each(node["fitted"]))
         if "network" in node:
             network = model.network_ = model.rebuild()
-            for change in self._fill_module(network, node["network"]):
+            for change in self._fill_module(network, node["network"], exact=True):
                 change()
-            parts = self._parts[node["id"]] = members(network)
+            parts = self._parts[node["id"]] = by_path(network)
             for path, weight in node["network"]["weights"].items():
                 if weight["type"] == "tensor":
                     parts[path].value.requires_grad = weight["tracked"]

@@ -8,22 +8,16 @@ import numpy as np
 
 from ..core.tensor import Tensor, values_of
 from ..nn import Module
+from ..nn.module import is_own_tensor, joined, members
+from ..nn.state import Generator, generator_state, is_weight
 from ..optim import Optimizer
 from .classes import FUNCTIONS, Savable, attributes_of, is_record, name_of
 from .container import Arrays, LoadError, write_file
-from .members import (
-    GENERATORS,
-    SCALARS,
-    generator_state,
-    is_weight,
-    joined,
-    members,
-    optimizer_settings,
-    outline,
-)
+from .members import SCALARS, by_path, optimizer_settings, outline
 from .reader import Reader
 
 _COLLECTIONS = {kind: kind.__name__ for kind in (tuple, set, frozenset)}
+_NUMPY_NUMBERS = (np.floating, np.integer, np.bool_)
 
 
 def save(obj: Any, path: Any) -> None:
@@ -85,7 +79,7 @@ class Writer:
             ]
             fields = self._each({name: getattr(value, name) for name in names}, path)
             return {"type": "record", "class": name_of(kind), "fields": fields}
-        if isinstance(value, (Savable, Module, Optimizer, Tensor, *GENERATORS)):
+        if isinstance(value, (Savable, Module, Optimizer, Tensor, Generator)):
             return self._shared(value, path)
         for name, function in FUNCTIONS.items():
             if value is function:
@@ -126,7 +120,7 @@ class Writer:
         self._alive.append(value)
         if isinstance(value, Tensor):
             return node | self._tensor(value, path)
-        if isinstance(value, GENERATORS):
+        if isinstance(value, Generator):
             return node | self._generator(value, path)
         node["class"] = name_of(type(value))
         self.classes[node["class"]] = type(value)
@@ -151,16 +145,18 @@ class Writer:
     def _weights(self, module: Module, number: int, path: str) -> dict[str, Any]:
         """The values in a module, to be loaded into one that the program has made."""
         weights, generators, values = {}, {}, {}
-        for inner, (owner, _, value) in members(module).items():
+        # A lone module's Python numbers and strings are settings, which the program gives again.
+        scalars = SCALARS if self._in_model else _NUMPY_NUMBERS
+        for inner, (owner, _, value) in by_path(module).items():
             where = joined(path, inner)
-            if isinstance(value, Module) or (isinstance(value, Tensor) and is_weight(value)):
+            if isinstance(value, Module) or is_own_tensor(value):
                 self._parts[id(value)] = number, inner
             if is_weight(value):
                 describe = self._tensor if isinstance(value, Tensor) else self._array
                 weights[inner] = describe(value, where)
-            elif isinstance(value, GENERATORS):
+            elif isinstance(value, Generator):
                 generators[inner] = self._generator(value, where)
-            elif self._in_model and isinstance(value, SCALARS) and not isinstance(owner, tuple):
+            elif isinstance(value, _NUMPY_NUMBERS if isinstance(owner, tuple) else scalars):
                 values[inner] = self.write(value, where)
         return {"type": "weights", "weights": weights, "generators": generators, "values": values}
 
@@ -190,7 +186,7 @@ class Writer:
         network = fitted.get("network_")
         if isinstance(network, Module) and type(model).rebuild is not Savable.rebuild:
             del fitted["network_"]
-            parts = {id(x) for *_, x in members(network).values() if isinstance(x, Module | Tensor)}
+            parts = {id(x) for *_, x in members(network) if isinstance(x, Module | Tensor)}
             attached = {k: x for k, x in fitted.items() if self._mentions(x, parts, model)}
             node["fitted"] = self._each({k: fitted[k] for k in fitted if k not in attached}, path)
             number = self._numbers[id(model)]

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..core.tensor import Tensor
 from ..nn import Module, Sequential
+from ..nn.module import is_own_tensor
 from ..source import branches
 from .boxes import shape_text, shortened
 from .folding import MAX_BOXES
@@ -24,16 +25,12 @@ def _members(module: Module) -> list[tuple[str, Any]]:
     stack = list(reversed(vars(module).items()))
     while stack:
         name, member = stack.pop()
-        if isinstance(member, Module) or (isinstance(member, Tensor) and _is_own(member)):
+        if isinstance(member, Module) or is_own_tensor(member):
             found.append((name, member))
         elif isinstance(member, list | tuple | dict) and id(member) not in seen:
             seen.add(id(member))
             stack += [(name + step, x) for step, x in reversed(branches(member))]
     return found
-
-
-def _is_own(tensor: Tensor) -> bool:
-    return tensor._node is None or tensor._node.op is None
 
 
 def _description(layer: Any) -> str:

@@ -14,6 +14,7 @@ from ..core.graph import Function
 from ..core.tensor import values_of
 from ..datasets.labels import Labels
 from ..nn import Module
+from ..nn.state import modules_used_by
 from ..optim import Adam, Optimizer
 from .dask_rows import is_dask
 from .divergence import GROWTH, diagnose, has_exploded
@@ -21,7 +22,7 @@ from .examples import Examples
 from .history import History
 from .progress import Progress
 from .remote import RemoteExamples
-from .snapshot import Snapshot
+from .snapshot import RunSnapshot
 from .steps import Steps
 from .stream import Stream
 
@@ -128,7 +129,7 @@ class Trainer(Steps):
                             break
                         if held_out is None:
                             continue
-                        history.validation.append(self._mean(held_out, size, reported=True))
+                        history.validation.append(self._mean(held_out, size, validating=True))
                         record = history.best_epoch
                         if record is None or history.validation[-1] < history.validation[record]:
                             history.best_epoch = epoch
@@ -177,35 +178,42 @@ class Trainer(Steps):
                 )
             yield from losses
 
-    def _mean(self, source: Source, size: int | None, reported: bool = False) -> float:
+    def _mean(self, source: Source, size: int | None, validating: bool = False) -> float:
         if isinstance(source, RemoteExamples):
-            total = source.measure(self, reported)
+            total = source.measure(self, validating)
         else:
-            total = self.measure(source if isinstance(source, Stream) else [source], size, reported)
+            total = self.measure(
+                source if isinstance(source, Stream) else [source], size, validating
+            )
         return total.loss / total.rows
 
     def _is_finite(self, loss: float) -> bool:
         return math.isfinite(loss) and all(all_finite(values_of(p)) for p in self.optimizer.params)
 
     def _require_no_divergence(
-        self, source: Examples | RemoteExamples, size: int | None, history: History, start: Snapshot
+        self,
+        source: Examples | RemoteExamples,
+        size: int | None,
+        history: History,
+        start: RunSnapshot,
     ) -> None:
         last = history.train[-1] if history.train else 0.0
         finite = self._is_finite(last)
         if finite and not last > GROWTH * abs(self.first_loss or 0):
             return
         # The first batch may just have been an easy one, so judge by all the rows.
-        after, end = self._mean(source, size), self._snapshot()
+        end, after = self._snapshot(), self._mean(source, size)
         start.restore()
         before = self._mean(source, size)
         if not finite or has_exploded(before, after):
+            start.restore()  # measuring has moved any running statistics
             after, epoch = after if math.isfinite(last) else last, len(history.train)
             raise diagnose(source.bad_entry(), before, after, epoch, self.optimizer.rate())
         end.restore()
 
-    def _snapshot(self) -> Snapshot:
-        own = self.module.named_tensors() if isinstance(self.module, Module) else {}
-        return Snapshot(self.optimizer, own.values())
+    def _snapshot(self) -> RunSnapshot:
+        modules = modules_used_by(self.module, self.loss, self.penalty, self.report)
+        return RunSnapshot(self.optimizer, *modules)
 
 
 def _followed(losses: Iterator[tuple[int, float]], bar: Progress, epoch: int) -> float:

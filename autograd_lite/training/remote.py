@@ -49,8 +49,8 @@ class RemoteExamples:
             steps.first_loss = first if steps.first_loss is None else steps.first_loss
             yield self.sizes[block], loss
 
-    def measure(self, steps: Steps, reported: bool) -> Share:
-        task = functools.partial(replica.measure, reported=reported)
+    def measure(self, steps: Steps, validating: bool) -> Share:
+        task = functools.partial(replica.measure, validating=validating)
         return merged(self._tasks(task, steps, 0), Share.plus).compute()
 
     def bad_entry(self) -> str | None:

@@ -9,7 +9,9 @@ import io
 import pickle
 import threading
 import uuid
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -17,50 +19,79 @@ from ..core.arrays import NUMBERS
 from ..core.graph import history
 from ..core.tensor import Tensor, values_of
 from ..nn import Module
+from ..nn.module import is_own_tensor, members
+from ..nn.state import is_weight
+from ..optim import Optimizer
 from .examples import Examples
+from .snapshot import RunSnapshot
 from .steps import Share, Steps
 
 PIECE_BLOCKS = 4  # a Dask block's gradient is summed in pieces that stay in cache
 _thread = threading.local()
-
-
-class State(NamedTuple):
-    """All that training changes: tensors, modules' arrays and numbers, and the step count."""
-
-    values: list[Any]
-    attributes: list[dict[str, Any]]
-    steps: int
+State = bytes  # a pickled snapshot
 
 
 class Holdings:
-    """The tensors, modules and generators that `steps` can reach, in the same order in a copy."""
+    """The objects that `steps` can reach, in the same order in each copy of it.
 
-    def __init__(self, steps: Steps, reached: list[Any]) -> None:
-        self.optimizer = steps.optimizer
-        self.tensors = [x for x in reached if isinstance(x, Tensor)]
-        self.modules = [x for x in reached if isinstance(x, Module)]
-        self.generators = [x for x in reached if isinstance(x, np.random.BitGenerator)]
+    A snapshot travels with numbers in place of those objects, so it fits any copy.
+    `unsent` lists the attributes that a module's `__getstate__` leaves out, such as a lock.
+    """
+
+    def __init__(
+        self, steps: Steps, shared: list[object], unsent: list[tuple[Module, str]]
+    ) -> None:
+        self.optimizer, self.shared, self.unsent = steps.optimizer, shared, unsent
+        self.tensors = [x for x in shared if isinstance(x, Tensor)]
+        self.modules = [x for x in shared if isinstance(x, Module)]
+        self.generators = [x for x in shared if isinstance(x, np.random.BitGenerator)]
+
+    @contextmanager
+    def _without_unsent(self) -> Iterator[None]:
+        aside = [(m, name, vars(m).pop(name)) for m, name in self.unsent if name in vars(m)]
+        try:
+            yield
+        finally:
+            for module, name, value in aside:
+                vars(module)[name] = value
 
     def state(self) -> State:
-        attributes = [
-            {
-                name: np.copy(x) if isinstance(x, np.ndarray) else x
-                for name, x in vars(module).items()
-                if isinstance(x, (np.ndarray, *NUMBERS)) and name != "training"
-            }
-            for module in self.modules
-        ]
-        return State(
-            [np.copy(values_of(t)) for t in self.tensors], attributes, self.optimizer.steps
-        )
+        with self._without_unsent():
+            snapshot = RunSnapshot(self.optimizer, *self.modules, *self.tensors)
+        snapshot.generators = []  # each task seeds its own
+        numbers = {id(x): number for number, x in enumerate(self.shared)}
+
+        class Pickler(importlib.import_module("cloudpickle").Pickler):  # type: ignore[misc]
+            def persistent_id(self, thing: object) -> int | None:
+                return numbers.get(id(thing))
+
+            def reducer_override(self, thing: object) -> object:
+                if isinstance(thing, Tensor) and not is_own_tensor(thing):
+                    return Tensor, (values_of(thing),)  # or it would arrive as a parameter
+                return super().reducer_override(thing)
+
+        file = io.BytesIO()
+        Pickler(file).dump(snapshot)
+        return file.getvalue()
 
     def restore(self, state: State) -> None:
-        for tensor, value in zip(self.tensors, state.values, strict=True):
-            tensor.data, tensor.grad = value, None
-        for module, attributes in zip(self.modules, state.attributes, strict=True):
-            for name, x in attributes.items():
-                vars(module)[name] = np.copy(x) if isinstance(x, np.ndarray) else x
-        self.optimizer.steps = state.steps
+        shared = self.shared
+
+        class Unpickler(pickle.Unpickler):
+            def persistent_load(self, number: int) -> object:
+                return shared[number]
+
+        with self._without_unsent():
+            Unpickler(io.BytesIO(state)).load().restore()
+
+    def fingerprint(self) -> tuple[list[bytes], dict[str, bytes]]:
+        """Changes with the modules' numbers and arrays, and the tensors' values."""
+        constants = {
+            path: np.asarray(values_of(x)).tobytes()
+            for path, _, _, x in members(self.modules)
+            if isinstance(x, NUMBERS) or (is_weight(x) and not getattr(x, "requires_grad", False))
+        }
+        return [values_of(tensor).tobytes() for tensor in self.tensors], constants
 
 
 class Parcel:
@@ -74,16 +105,24 @@ class Parcel:
         reached: dict[int, Any] = {}
 
         class Pickler(importlib.import_module("cloudpickle").Pickler):  # type: ignore[misc]
-            def reducer_override(self, thing: Any) -> Any:
-                if isinstance(thing, Tensor | Module | np.random.BitGenerator):
-                    reached[id(thing)] = thing
-                return super().reducer_override(thing)
+            def persistent_id(self, thing: object) -> None:
+                reached[id(thing)] = thing
 
         file = io.BytesIO()
         pickler = Pickler(file)
         pickler.dump((steps.module, steps.loss, steps.optimizer, steps.penalty, steps.report))
-        pickler.dump(list(reached.values()))  # the same objects again, by the pickler's memo
-        return cls(file.getvalue(), native), Holdings(steps, list(reached.values()))
+        kinds = Tensor | Module | Optimizer | np.random.BitGenerator
+        shared = {key: x for key, x in reached.items() if isinstance(x, kinds)}
+        modules = [x for x in shared.values() if isinstance(x, Module)]
+        unsent = []
+        for _, holder, key, x in members(modules):
+            if id(x) in reached and not isinstance(x, (*NUMBERS, str)):
+                shared[id(x)] = x
+            elif isinstance(holder, Module) and not isinstance(x, (*NUMBERS, str, np.ndarray)):
+                unsent.append((holder, key))
+        held = list(shared.values()), unsent
+        pickler.dump(held)  # the same objects again, by the pickler's memo
+        return cls(file.getvalue(), native), Holdings(steps, *held)
 
 
 class Replica:
@@ -94,7 +133,7 @@ class Replica:
         module, loss, optimizer, penalty, report = unpickler.load()
         # Left to choose, a step would go native after a count that differs between workers.
         self.steps = Steps(module, loss, optimizer, penalty, report, parcel.native)
-        self.holdings, self.token = Holdings(self.steps, unpickler.load()), parcel.token
+        self.holdings, self.token = Holdings(self.steps, *unpickler.load()), parcel.token
         self.is_checked = False
 
     @classmethod
@@ -127,19 +166,15 @@ def share(X: Any, y: Any, parcel: Parcel, state: State, seed: Any) -> tuple[Shar
     examples = Examples(X, y)
     with np.errstate(over="ignore", invalid="ignore"):
         replica = Replica.at(parcel, state, seed, examples)
+        before = replica.holdings.fingerprint()
         found = replica.steps.share(examples, range(len(X)), PIECE_BLOCKS * examples.block_rows)
-    if _flat(replica.holdings.state()) != _flat(state):
+    if replica.holdings.fingerprint() != before:
         raise ValueError(
             "The module changes its own attributes as it runs, as running statistics do, and "
             "blocks that run side by side would lose those changes.\n"
             "Set a batch_size: the blocks then take turns."
         )
     return found, replica.steps.fallback
-
-
-def _flat(state: State) -> list[bytes]:
-    attributes = [x for own in state.attributes for x in own.values()]
-    return [np.asarray(x).tobytes() for x in (*state.values, *attributes)]
 
 
 def descend(
@@ -154,9 +189,9 @@ def descend(
     return replica.holdings.state(), total, replica.steps.first_loss, replica.steps.fallback
 
 
-def measure(X: Any, y: Any, parcel: Parcel, state: State, seed: Any, reported: bool) -> Share:
+def measure(X: Any, y: Any, parcel: Parcel, state: State, seed: Any, validating: bool) -> Share:
     """A block's summed loss."""
     examples = Examples(X, y)
     with np.errstate(over="ignore", invalid="ignore"):
         steps = Replica.at(parcel, state, seed, examples).steps
-        return steps.measure([examples], examples.block_rows, reported)
+        return steps.measure([examples], examples.block_rows, validating)

@@ -1,22 +1,23 @@
 """Going back to an earlier point of a run."""
 
-from collections.abc import Iterable
+import itertools
 
-from ..core.tensor import Tensor
+from ..nn.state import Snapshot
 from ..optim import Optimizer
 
 
-class Snapshot:
-    """The parameters, the optimizer's state and `others` as they are now."""
+class RunSnapshot(Snapshot):
+    """An optimizer with its parameters, and `others`, as they are now."""
 
-    def __init__(self, optimizer: Optimizer, others: Iterable[Tensor]) -> None:
-        state = [tensor for tensors in optimizer.state for tensor in tensors]
-        tensors = dict.fromkeys([*optimizer.params, *state, *others])
-        self.saved = [(tensor, tensor.detach()) for tensor in tensors]
+    def __init__(self, optimizer: Optimizer, *others: object) -> None:
+        super().__init__(*others)
+        for tensor in itertools.chain(optimizer.params, *optimizer.state):
+            self.add(tensor)
         self.optimizer, self.steps = optimizer, optimizer.steps
 
     def restore(self) -> None:
-        """Put them back, and clear the gradients, which belong to other values."""
-        for tensor, value in self.saved:
-            tensor.data, tensor.grad = value, None
+        """Put it back, and clear the gradients, which belong to other values."""
+        super().restore()
+        for tensor in self.tensors:
+            tensor.grad = None
         self.optimizer.steps = self.steps

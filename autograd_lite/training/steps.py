@@ -91,10 +91,10 @@ class Steps:
             self.first_loss = share.loss / share.rows
         return share.rows, share.loss
 
-    def measure(self, parts: Iterable[Examples], size: int | None, reported: bool) -> Share:
-        """The loss, or what is `reported` in its place, with no training."""
-        loss, rows, total = self.report if reported and self.report else self.loss, 0, 0.0
-        with self.mode(training=False), no_grad():
+    def measure(self, parts: Iterable[Examples], size: int | None, validating: bool) -> Share:
+        """The loss as a step sees it or, if `validating`, what is reported in `eval()` mode."""
+        loss, rows, total = self.report if validating and self.report else self.loss, 0, 0.0
+        with self.mode(training=not validating), no_grad():
             for examples in parts:
                 most = BLOCKS_AT_ONCE * examples.block_rows if examples.is_mapped else examples.rows
                 for X, y in examples.blocks(min(size or most, most)):

@@ -223,3 +223,19 @@ def test_a_new_process_imports_nothing_that_the_file_names(tmp_path):
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "Define or import that class first" in done.stdout
     assert done.stdout.endswith("Mine(epochs=1)\n")
+
+
+def test_an_array_loads_in_the_precision_that_the_model_had(path):
+    class Shifted(models.NetworkRegressor):
+        def build(self, shape, n_outputs, rng):
+            centred = Centred()
+            centred.mean = np.zeros(shape)
+            return nn.Sequential(nn.Linear(shape[0], shape[0], rng), centred, lambda x: x[:, :1])
+
+    rows = np.asarray(TABLE, np.float32)
+    model = Shifted(**QUICK).fit(rows, rows[:, 0])
+    model.network_[1].mean = np.full(rows.shape[1], 1 / 3)
+    ag.save(model, path)
+    assert_array_equal(
+        ag.load(path, into=Shifted()).predict(rows), model.predict(rows), strict=True
+    )
