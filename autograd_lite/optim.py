@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .core.arrays import all_finite
 from .core.graph import Array
 from .core.tensor import Tensor, values_of
 
@@ -90,33 +91,38 @@ class Optimizer:
         raise NotImplementedError
 
     def step(self) -> None:
-        """Update every parameter whose gradient is new since this optimizer last used it."""
+        """Update every parameter whose gradient this optimizer has not used yet."""
         rate, token, update = self.rate(), self._token, self.update
         updates = []
         for p, state in zip(self.params, self.state, strict=True):
             value = p._current()
-            if p._grad is not None and (p._spent is None or token not in p._spent):
-                new = update(value, p._gradient(), rate, *map(values_of, state))
-                updates.append((p, state, new))
+            if p._counts_for(token):
+                arrays = [value, p._gradient(), *map(values_of, state)]
+                if value.itemsize == 2:  # float16 is too coarse and too narrow for an average
+                    arrays = [x.astype(np.promote_types(x.dtype, np.float32)) for x in arrays]
+                updates.append((p, state, update(*arrays[:2], rate, *arrays[2:])))
         for p, state, new in updates:  # only now, so that an error above changes nothing
-            p._write(_as_array(new[0], p._value), p._node)
-            p._spent += (token,)  # type: ignore[operator]
+            p._spend(token)
+            p._write(_as_array(new[0], p._value.dtype), p._node)
             for position, tensor in enumerate(state, 1):
-                tensor._write(_as_array(new[position], tensor._value), None)
+                entry, dtype = new[position], tensor._value.dtype
+                if entry.dtype != dtype and dtype.kind == "f":
+                    dtype = np.promote_types(dtype, entry.dtype)
+                tensor._write(_as_array(entry, dtype), None)
         self.steps += 1
 
     def zero_grad(self) -> None:
         """Clear the gradient of every parameter."""
         for p in self.params:
-            p._grad = None
+            p._clear()
 
     def _zeros(self, like: Tensor) -> Tensor:
-        return Tensor(np.zeros(like.shape, like.dtype))
+        return Tensor(np.zeros(like.shape, np.promote_types(like.dtype, np.float32)))
 
 
-def _as_array(new: Array, old: Array) -> Array:
-    if new.dtype != old.dtype:
-        new = new.astype(old.dtype)
+def _as_array(new: Array, dtype: np.dtype[np.generic]) -> Array:
+    if new.dtype != dtype:
+        new = new.astype(dtype)
     return new if new.ndim else np.copy(new)
 
 
@@ -158,6 +164,16 @@ class SGD(Optimizer):
         return -rate * velocity + value, velocity
 
 
+def _mean_square(before: Array, g: Array, beta: float) -> Array:
+    """An infinite one would stop its parameter for good, so it moves to float64, or is NaN."""
+    with np.errstate(over="ignore"):
+        square = beta * before + (1 - beta) * (g * g)
+        if all_finite(square):
+            return square
+    square = beta * before + (1 - beta) * np.square(g, dtype=np.float64)
+    return np.where(np.isinf(square), np.nan, square)
+
+
 class Adam(Optimizer):
     """Adam (Kingma and Ba, 2015): each entry's step is scaled by its gradient's recent size."""
 
@@ -181,7 +197,7 @@ class Adam(Optimizer):
         (beta1, beta2), (mean, square, power1, power2) = self.betas, state
         power1, power2 = power1 * beta1, power2 * beta2
         mean = _kept_normal(beta1 * mean + (1 - beta1) * g)
-        square = beta2 * square + (1 - beta2) * (g * g)
+        square = _mean_square(square, g, beta2)
         unbias = np.sqrt(1 - power2)
         size, eps = (
             (rate * unbias / (1 - power1)).astype(g.dtype),

@@ -25,8 +25,9 @@ from ..core.graph import (
 )
 from ..core.sweep import sweep
 from ..core.tensor import Tensor, is_tracked, values_of, wrap
-from ..core.trees import leaves, rebuild
+from ..core.trees import leaves
 from ..ops.indexing import Blank, read
+from ..ops.views import View
 from .tape import Tape
 
 
@@ -54,23 +55,43 @@ def checkpoint(f: Function) -> Function:
         for x in leaves((args, settings)):
             values_of(x)  # ends a draft, whose nodes hold no values
         start = next(serials)
-        return _with_one_node(f(*args, **settings), start)
+        result = f(*args, **settings)
+        _give_one_node(result, start)
+        return result
 
     return checkpointed
 
 
-def _with_one_node(result: Any, start: int) -> Any:
-    """`result`, with one node in place of all those that were recorded since `start`."""
-    parts = leaves(result)
-    made = {id(x): x for x in parts if is_tracked(x) and x._node.serial > start and x._node.inputs}
+def _owner(x: Tensor) -> Tensor:
+    """The tensor that `x` is a view of, if anything else holds that; or else `x`, cut loose."""
+    link = x._link
+    if type(link) is not View:
+        return x
+    x._current()
+    root = weakref.ref(link.root)
+    del link.root
+    if (owner := root()) is None:
+        x._link = None
+        return x
+    link.root = owner
+    return owner
+
+
+def _give_one_node(result: Any, start: int) -> None:
+    """Put `result`'s tensors on one node, in place of all those recorded since `start`."""
+    parts = [x for x in leaves(result) if is_tracked(x)]
+    made: dict[int, Any] = {id(x): x for x in map(_owner, parts)}
+    made = {
+        key: x for key, x in made.items() if x._node and x._node.serial > start and x._node.inputs
+    }
     if not made:
-        return result
+        return
     outputs = list(made.values())
     joined: Any = outputs[0] if len(made) == 1 else np.concatenate([x.ravel() for x in outputs])
     value, tape = joined._current(), Tape()
     inputs, parents, constants = tape.record(joined._node, start)
     if any(type(x) is Blank for x in inputs):  # f reads an outer tensor that is being filled
-        return result
+        return
 
     node, caller = source_node(CHECKPOINT, value), sys._getframe(2)
     node.inputs, node.parents, node.code, node.offset = (
@@ -81,11 +102,12 @@ def _with_one_node(result: Any, start: int) -> Any:
     )
     node.settings = {"_tape": tape, "_constants": constants, "_used": None}
     whole = wrap(value, node)
-    node.tensor = weakref.ref(whole)
-    pieces = dict(zip(made, [whole] if len(made) == 1 else _split(whole, outputs), strict=True))
-    for key, piece in pieces.items():
-        piece.name = made[key].name
-    return rebuild(result, (pieces.get(id(x), x) for x in parts))
+    pieces = [whole] if len(outputs) == 1 else _split(whole, outputs)
+    for x, piece in zip(outputs, pieces, strict=True):
+        # A new array object tells views that they have to be taken again.
+        x._write(piece._value[...] if piece.ndim else piece._value, piece._node)
+    for x in parts:
+        x._current()
 
 
 def _split(flat: Tensor, like: Sequence[Tensor]) -> list[Tensor]:

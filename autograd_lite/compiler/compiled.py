@@ -10,14 +10,17 @@ import copy
 import functools
 import importlib.util
 import inspect
+import os
 import sys
 import threading
 import types
+import weakref
 from typing import Any
 
 import numpy as np
 
 from ..core.graph import Function, Node, observer, recording, setting
+from ..core.ledger import apart
 from ..extras import require
 from . import listing
 from .effects import Effects
@@ -43,6 +46,20 @@ def _raises_on_float_errors() -> bool:
     return not set(np.geterr().values()) <= {"ignore", "warn", "print"}
 
 
+def _free_locks() -> None:
+    """A forked child lacks the threads that would have let go of them."""
+    for lock in _locks:
+        if lock.acquire(blocking=False):
+            lock.release()
+        else:
+            lock._at_fork_reinit()  # type: ignore[attr-defined]
+
+
+_locks: weakref.WeakSet[threading.RLock] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_free_locks)
+
+
 class Compiled:
     """What `ag.compile` returns. `.source`, `.fallback` and `.tier` describe the latest call."""
 
@@ -61,17 +78,18 @@ class Compiled:
         self._latest: Any = None  # the version that the latest call ran
         self._versions: list[Version] = []
         self._refused: list[tuple[Function, str]] = []
-        self._lock = threading.RLock()  # held while tracing, and by any run that changes state
+        self._lock = threading.RLock()  # held while tracing, and by any run that may change state
+        _locks.add(self._lock)
         self._earlier: dict[str, Any] = {}
         self._credit = MAX_VERSIONS * CALLS_PER_TRACE
 
     def __call__(self, *args: Any, **settings: Any) -> Any:
-        latest, result = self._latest, OTHER_CALL
-        if latest is not None:
-            result = latest.run(args, settings)
+        version, result = self._latest, OTHER_CALL
+        if version is not None:
+            result = version.run(args, settings)
             if result is not OTHER_CALL and result is not OTHER_PATH:
                 return result
-        return self._search(args, settings, latest, result)
+        return self._search(args, settings, version, result)
 
     def _search(self, args: Any, settings: Any, tried: Version | None, outcome: Any) -> Any:
         if observer.get() is not None:
@@ -114,7 +132,8 @@ class Compiled:
         name = getattr(self, "__name__", "the function")
         self._latest, self.fallback = None, f"{name} runs eagerly because {reason}"
         self._credit += 1
-        return self.__wrapped__(*args, **settings)
+        with self._lock:
+            return self.__wrapped__(*args, **settings)
 
     def _dry_run(self, mirror: Mirror, args: Any, settings: Any) -> Any:
         """The function's effects on `mirror`'s copies, unless the trace ends with a refusal."""
@@ -129,6 +148,7 @@ class Compiled:
             with (
                 setting(observer, lambda order, *_: passes.append(order)),
                 np.errstate(all="ignore"),
+                apart(mirror.last_pass),
             ):
                 f = mirror(self.__wrapped__, Place(None, "function"))
                 guards.require("_settings" if settings else "not _settings")

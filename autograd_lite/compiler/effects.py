@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import COMPILED, FINISHED, Node, source_node
+from ..core.ledger import latest
 from ..core.tensor import Tensor, wrap
 from .mirror import Mirror
 from .program import CONSTANT, Value
 from .shadow import Shadow, can_overwrite, views_none_of
 from .traced import Traced
 
+_LEDGER = ("_grad", "_spent", "_note", "_pass")
 _LITERALS = (int, float, bool, str, bytes, complex, type(None), np.generic, np.dtype)
 
 
@@ -25,16 +27,10 @@ def _released_node(stage: int) -> Node:
     return node
 
 
-def finished_result(value: Any, node: Node, grad: Any, name: str | None) -> Tensor:
+def finished_result(value: Any, node: Node, name: str | None) -> Tensor:
     tensor = object.__new__(Tensor)
-    tensor._value, tensor._node, tensor._grad = value, node, grad
-    tensor._link, tensor._spent, tensor._name = None, None, name
-    return tensor
-
-
-def new_parameter(value: Any, grad: Any, spent: Any, name: str | None) -> Tensor:
-    tensor = Tensor(value, requires_grad=True, name=name)
-    tensor._grad, tensor._spent = grad, spent
+    tensor._value, tensor._node, tensor._name = value, node, name
+    tensor._link = tensor._grad = tensor._spent = tensor._note = None
     return tensor
 
 
@@ -50,10 +46,12 @@ class Effects:
         self._built: dict[int, str] = {}
         self._alive: list[Any] = []
 
+        self._pass_on_news()
         # Tensors come first, since a result may be the array that `.grad` or `.data` then lends.
-        self.lines += [line for shadow in mirror.shadows for line in self._commit(shadow)]
+        commits = [line for shadow in mirror.shadows for line in self._commit(shadow)]
+        self.lines += commits
         stores = [change for watcher in mirror.watchers for change in watcher()]
-        self.changes_state = bool(self.lines or stores or mirror.generators)
+        self.changes_state = bool(commits or stores or mirror.generators)
         ending = [f"{code} = {self._build(value, 'stored')}" for code, value in stores]
         ending.append(f"return {self._build(result, 'result')}")
         self.lines += ending
@@ -62,6 +60,22 @@ class Effects:
     def forget_dry_run(self) -> None:
         """Let go of everything but the code."""
         del self.mirror, self.trace, self.finished, self.examples, self._alive
+
+    def _pass_on_news(self) -> None:
+        """Tell the passes that came before the call what has happened to their gradients."""
+        name, before = self.guards.name, self.mirror.last_pass
+        self.lines += [
+            f"if {s.code}._grad is not None: {s.code}._pass.add({name(event)})"
+            for s in self.mirror.shadows
+            for event in sorted(s.told)
+        ]
+        if before or any(s.holds("_pass") for s in self.mirror.shadows):
+            self.lines.append(f"_before = {name(latest)}.backward")
+        self.lines += [f"_before.add({name(event)})" for event in sorted(before)]
+        self._built[id(before)] = "_before"
+        if latest.backward is not before:
+            new = self._build(latest.backward, "pass")
+            self.lines.append(f"{name(latest)}.backward = {new}")
 
     def _output(self, array: Any, label: str) -> str:
         value: Value = self.trace.operand(array)
@@ -81,11 +95,13 @@ class Effects:
         if id(thing) not in self._built:
             self._alive.append(thing)
             code = self._construct(thing, label)
-            if not code.startswith("_out"):
-                self.lines.append(f"_b{len(self._built)} = {code}")
-                code = f"_b{len(self._built)}"
-            self._built[id(thing)] = code
+            self._built[id(thing)] = code if code.isidentifier() else self._variable(code)
         return self._built[id(thing)]
+
+    def _variable(self, code: str) -> str:
+        variable = f"_b{len(self.lines)}"
+        self.lines.append(f"{variable} = {code}")
+        return variable
 
     def _construct(self, thing: Any, label: str) -> str:
         kind, name = type(thing), self.guards.name
@@ -96,6 +112,12 @@ class Effects:
             return self._output(thing, label)
         if kind is Tensor:
             return self._tensor(thing, label)
+        if kind is set:
+            return (
+                f"{{{', '.join(self._build(x, label) for x in thing)}}}"
+                if thing
+                else f"{name(set)}()"
+            )
         if kind is dict:
             pairs = (
                 f"{self._build(k, label)}: {self._build(x, f'{label} {k}')}"
@@ -124,12 +146,31 @@ class Effects:
             return f"{name(wrap)}({value})" + f".named({name(tensor.name)})" * (
                 tensor.name is not None
             )
-        grad = "None" if tensor._grad is None else self._output(tensor._gradient(), f"{label} grad")
         if node.op is None:
-            spent = name(tensor._spent)
-            return f"{name(new_parameter)}({value}, {grad}, {spent}, {name(tensor.name)})"
-        released = name(_released_node(node.stage))
-        return f"{name(finished_result)}({value}, {released}, {grad}, {name(tensor.name)})"
+            code = self._variable(f"{name(Tensor)}({value}, True, {name(tensor.name)})")
+        else:
+            released = name(_released_node(node.stage))
+            code = self._variable(
+                f"{name(finished_result)}({value}, {released}, {name(tensor.name)})"
+            )
+        if tensor._grad is not None:
+            slots = [s for s in _LEDGER if getattr(tensor, s) is not None]
+            self.lines += self._ledger(tensor, code, label, slots)
+        return code
+
+    def _ledger(self, tensor: Tensor, code: str, label: str, slots: list[str]) -> list[str]:
+        """Lines that give the real tensor these `slots` of the dry run's."""
+        lines = []
+        for slot in slots:
+            entry = getattr(tensor, slot)
+            if slot == "_grad" and entry is not None:
+                new = self._output(tensor._gradient(), f"{label} grad")
+            else:
+                new = self._build(entry, label) if slot == "_pass" else self.guards.name(entry)
+            lines.append(f"{code}.{slot} = {new}")
+        if "_grad" in slots and tensor._is_fresh_and_read():
+            lines.append(f"{code}._read()")
+        return lines
 
     def _commit(self, shadow: Shadow) -> list[str]:
         code, label, lines = shadow.code, shadow.place.path, []
@@ -147,14 +188,12 @@ class Effects:
         grad = shadow._gradient() if shadow.holds("_grad") else None
         if grad is not None and type(shadow._grad) is list:
             self._built[id(grad)] = f"{code}.grad"
+        slots = [slot for slot in _LEDGER if shadow.has_changed(slot)]
         if grad is not None and grad is shadow.lent_gradient:  # the user may hold this very array
             if grad.current() is not shadow.lent_value:
-                lines.append(f"{code}.grad[...] = {self._output(grad, f'{label} grad')}")
-        elif shadow.has_changed("_grad"):
-            new = "None" if grad is None else self._output(grad, f"{label} grad")
-            lines.append(f"{code}._grad = {new}")
-        if shadow.has_changed("_spent"):
-            lines.append(f"{code}._spent = {self.guards.name(shadow._spent)}")
+                lines.append(f"{code}._grad[0][...] = {self._output(grad, f'{label} grad')}")
+            slots = [slot for slot in slots if slot != "_grad"]
+        lines += self._ledger(shadow, code, label, slots)
         if shadow.has_changed("_name"):
             lines.append(f"{code}.name = {self._build(shadow._name, 'name')}")
         return lines

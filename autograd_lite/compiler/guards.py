@@ -52,6 +52,12 @@ class Guards:
         if passing:
             self.passing.add(condition)
 
+    def expect(self, question: str) -> bool:
+        """The answer to `question` now, which is then required."""
+        answer = bool(eval(question, self.objects | self.read))
+        self.require(question if answer else f"not ({question})")
+        return answer
+
     def pin(self, thing: Any, place: Place) -> str:
         """Require `place` to hold this very object."""
         name = self.name(thing)

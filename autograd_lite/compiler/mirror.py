@@ -18,8 +18,10 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import serials
+from ..core.ledger import Pass
 from ..core.no_grad import no_grad
 from ..core.tensor import Tensor
+from ..core.watched import Watched
 from . import known, standins
 from .classes import Classes
 from .guards import Guards, Place
@@ -46,6 +48,7 @@ class Mirror:
         self.trace, self.earlier, self.guards = trace, earlier, Guards()
         self.classes = Classes(self)
         self.shadows: list[Shadow] = []
+        self.last_pass: Pass = set()  # stands for the latest backward() before the call
         self.generators: list[standins.Generator] = []
         self.originals: dict[int, str] = {}  # id of a copy -> the code that names its original
         # Each reports what the dry run stored in one copy, as (code of the place, new value).
@@ -74,7 +77,7 @@ class Mirror:
                 self.guards.require(f"{place.code} is {name}")
             return copy
 
-        if kind is np.memmap:
+        if kind is np.memmap or kind is Watched:
             code = f"np.asarray({self.guards.follow(thing, place)})"
             return self(np.asarray(thing), place._replace(code=code))
         is_data = kind is np.ndarray or isinstance(thing, np.generic)

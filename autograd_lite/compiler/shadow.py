@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core.graph import Array, source_node
+from ..core.graph import Array, Node, source_node
+from ..core.ledger import Pass, latest
 from ..core.tensor import Loan, Tensor
 from ..ops.views import View
 from .guards import Place
@@ -19,7 +20,7 @@ class Shadow(Tensor):
     """Its gradient, and whether that is used up, are read from the real tensor only on demand:
     a step that starts from fresh gradients then serves for the first call and the later ones."""
 
-    __slots__ = ("code", "found", "lent_gradient", "lent_value", "mirror", "place", "real")
+    __slots__ = ("code", "found", "lent_gradient", "lent_value", "mirror", "place", "real", "told")
 
     code: str
     found: dict[str, Any]  # the slots as they were read
@@ -28,6 +29,7 @@ class Shadow(Tensor):
     mirror: Mirror
     place: Place
     real: Tensor
+    told: set[str]  # what the real tensor's pass is to hear
 
     @classmethod
     def of(cls, real: Tensor, code: str, place: Place, mirror: Mirror) -> Shadow:
@@ -47,9 +49,10 @@ class Shadow(Tensor):
         self = object.__new__(cls)
         self.real, self.code, self.mirror = real, code, mirror
         self.place = place._replace(path=real.name) if isinstance(real.name, str) else place
-        self._node = self._link = self._name = self._spent = self.lent_gradient = None
-        self._write(self._input(value, "_value", self.place.path), real._node and source_node())
-        del self._spent, self._name
+        self._node = self._link = self._name = self.lent_gradient = None
+        self._value, self.told = self._input(value, "_value", self.place.path), set()
+        self._attach(real._node and source_node())
+        del self._name
         self.found = {"_value": self._value, "_node": self._node}
         return self
 
@@ -58,7 +61,7 @@ class Shadow(Tensor):
         return self.mirror.input(array, variable, Place(None, path))
 
     def __getattr__(self, slot: str) -> Any:
-        if slot not in ("_grad", "_spent", "_name"):
+        if slot not in ("_grad", "_spent", "_note", "_name"):
             raise AttributeError(slot)
         guards, found = self.mirror.guards, getattr(self.real, slot)
         if slot == "_grad" and found is not None:
@@ -68,12 +71,10 @@ class Shadow(Tensor):
             if is_lent:
                 self.lent_gradient, self.lent_value = found.copy(), found.value
                 found = [self.lent_gradient]
+        elif found is None:
+            guards.require(f"{self.code}.{slot} is None")
         else:
-            guards.require(
-                f"{self.code}.{slot} == {guards.name(found)}"
-                if found is not None
-                else f"{self.code}.{slot} is None"
-            )
+            guards.require(f"{self.code}.{slot} == {guards.name(found)}")
         self.found[slot] = found
         setattr(self, slot, found)
         return found
@@ -89,23 +90,52 @@ class Shadow(Tensor):
     def has_changed(self, slot: str) -> bool:
         return self.holds(slot) and getattr(self, slot) is not self.found.get(slot, self)
 
-    def _write(self, value: Array, node: Any) -> None:
-        if not self.holds("_name") and node is not self._node:
+    def _attach(self, node: Node | None) -> None:
+        if not self.holds("_name"):
             self.mirror.trace.refuse(f"it changes whether {self.place.path} is tracked")
-        if not self.holds("_spent") and not self.real._spent:
-            self.mirror.guards.require(f"not {self.code}._spent")
-            self._spent = None
-        super()._write(value, node)
+        super()._attach(node)
 
-    def _receive(self, g: Array) -> None:
-        if not (self.holds("_grad") or self.holds("_spent")):
-            adds = self.real._grad is not None and self.real._spent is None
+    def _is_fresh_and_read(self) -> bool:
+        if self.holds("_grad") or self.real._is_fresh_and_read():
+            return super()._is_fresh_and_read()
+        self.mirror.guards.require(
+            f"{self.code}._grad is None or not {self.code}._is_fresh_and_read()"
+        )
+        return False
+
+    def _add(self, g: Array, this_pass: Pass) -> None:
+        is_void = self.real._grad is None or self.real._spent is not None
+        if not (self.holds("_grad") or self.holds("_spent")) and is_void and self._note is None:
             self.mirror.guards.require(
-                f"({self.code}._spent is None and {self.code}._grad is not None) is {adds}"
+                f"{self.code}._spent is not None or {self.code}._grad is None"
             )
-            if not adds:
-                self._grad = None
-        super()._receive(g)
+            self._grad = None
+        super()._add(g, this_pass)
+
+    def _tell(self, event: str) -> None:
+        if self.holds("_pass"):
+            super()._tell(event)
+        elif not self.holds("_grad") or self._grad is not None:
+            self.told.add(event)
+
+    def _heard(self, event: str) -> bool:
+        if self.holds("_pass"):
+            if self._pass is not self.mirror.last_pass or event in self._pass:
+                return event in self._pass
+            theirs = f"{self.mirror.guards.name(latest)}.backward"
+        else:
+            theirs = f"{self.code}._pass"
+        # The real passes hear only at the end of the call what has been told to them so far.
+        guards = self.mirror.guards
+        ways = [f"{guards.name(event)} in {theirs}"]
+        ways += [
+            f"({s.code}._grad is not None and {s.code}._pass is {theirs})"
+            for s in self.mirror.shadows
+            if event in s.told
+        ]
+        if event in self.mirror.last_pass:
+            ways.append(f"{guards.name(latest)}.backward is {theirs}")
+        return guards.expect(" or ".join(ways))
 
 
 def settle(tensor: Tensor) -> bool:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -68,7 +69,16 @@ def _refusal(what: str) -> Any:
 class Traced:
     """A stand-in that passes for the array or number it carries, even to isinstance."""
 
-    __slots__ = ("__weakref__", "external", "now", "shared", "source", "trace", "value")
+    __slots__ = (
+        "__weakref__",
+        "_on_write",
+        "external",
+        "now",
+        "shared",
+        "source",
+        "trace",
+        "value",
+    )
     __array_priority__ = 100
 
     def __init__(
@@ -79,6 +89,7 @@ class Traced:
         self.trace, self.value, self.now = trace, value, now
         self.shared = shared  # something else carries the same real array
         self.external = external  # it is the caller's own array
+        self._on_write: Callable[[], None] | None = None  # see core/watched.py
         self.source: Any = None  # for a view: its base, the base's value then, and its index
 
     @property  # type: ignore[misc]
@@ -103,6 +114,8 @@ class Traced:
         """Take a write."""
         if self.external:
             self.trace.refuse("it writes to an array that it was given or has captured")
+        if self._on_write is not None:
+            self._on_write()
         if self.source is not None:
             base, _, index = self.source
             if index is None:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .careful import gradients
-from .graph import FINISHED, NEW, SWEPT, Array, Node, history, require_arrays
+from .graph import FINISHED, NEW, SWEPT, Array, Node, history, require_arrays, variables_in_use
+from .ledger import begin_pass
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -39,9 +40,15 @@ def backward(loss: Tensor, seed: Array | None, keep_graph: bool) -> None:
 
     order = history(root)
     held = {node: tensor for node in order if (tensor := node.tensor()) is not None}
-    for node, g in gradients(order, seed, held).items():
-        held[node]._receive(g)
-    _retire(order, held, keep_graph)
+    found, this_pass = gradients(order, seed, held), begin_pass()
+    for node, g in found.items():
+        tensor = held[node]
+        if tensor._link is not None:
+            tensor._link.settle(tensor)
+        tensor._add(g, this_pass)
+    variables = variables_in_use.get()
+    if not variables or variables.isdisjoint(order):  # or else ag.grad still needs the graph
+        _retire(order, held, keep_graph)
 
 
 def _retire(order: list[Node], held: dict[Node, Any], keep_graph: bool) -> None:

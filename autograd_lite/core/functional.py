@@ -21,6 +21,7 @@ from .graph import (
     serials,
     setting,
     source_node,
+    variables_in_use,
 )
 from .record import recorded
 from .sweep import apply_rules
@@ -49,7 +50,9 @@ class Run:
         self.x, self.start = x, next(serials)
         variables = [self._variable(leaf) for leaf in leaves(x)]
         self.variables: list[Any] = [variable._node for variable in variables]
-        with setting(recording, True):
+        given = (leaf._node for leaf in leaves(x) if isinstance(leaf, Tensor) and leaf._node)
+        in_use = variables_in_use.get().union(self.variables, given)
+        with setting(recording, True), setting(variables_in_use, in_use):
             self.output = f(rebuild(x, iter(variables)))
             self.parts = [self._output(leaf) for leaf in leaves(self.output)]
             flat = self._joined(self.parts)
@@ -57,8 +60,9 @@ class Run:
         root = flat._node if isinstance(flat, Tensor) else None
         self.order = history(root, self.start) if root and root.serial > self.start else []
         self.nested = bool(root) and self._reaches_outside(root, self.order)
-        if self.nested:  # leave out what the variables do not lead to
-            reached = set(self.variables)
+        if self.nested:
+            self._refuse_second_route(root, in_use)
+            reached = set(self.variables)  # leave out what the variables do not lead to
             for node in reversed(self.order):
                 if not reached.isdisjoint(node.parents):
                     reached.add(node)
@@ -90,6 +94,16 @@ class Run:
             or any(parent and parent.serial < self.start for parent in node.parents)
             for node in order
         )
+
+    def _refuse_second_route(self, root: Node | None, given: frozenset[Node]) -> None:
+        used = {root}.union(*(node.parents for node in set(self.order) - set(self.variables)))
+        if any(node.op is None for node in given & used):
+            raise ValueError(
+                "The function also reaches a parameter that it was given by another route, such "
+                "as a Module or a closure, and the gradient would leave that use out.\n"
+                "For a Module, call loss.backward() and read .grad. Otherwise use only the "
+                "argument or, to hold the other use fixed, pass np.copy(w)."
+            )
 
     def result(self, x: Any) -> Any:
         """`x` as the caller gets it: a plain array, unless an outer tensor leads to it."""

@@ -107,6 +107,10 @@ def require_arrays(node: Node) -> None:
 
 recording: ContextVar[bool] = ContextVar("recording", default=True)
 
+# The variables of each call of `ag.grad`, or one of its kin, that is under way, and
+# the tensors that they stand for.
+variables_in_use: ContextVar[frozenset[Node]] = ContextVar("variables", default=frozenset())
+
 # The one hook: observer(order, seed, gradients) sees each backward pass before it is delivered.
 observer: ContextVar[Function | None] = ContextVar("observer", default=None)
 

@@ -63,7 +63,7 @@ def recorded(op: Operation) -> Function:
 
         tensor, node = new(Tensor), new(Node)
         tensor._value, tensor._node = out, node
-        tensor._link = tensor._grad = tensor._spent = tensor._name = None
+        tensor._link = tensor._grad = tensor._spent = tensor._note = tensor._name = None
         node.op, node.inputs, node.settings = op, inputs, settings
         node.out, node.parents, node.tensor = out, parents, ref(tensor)
         node.serial, node.stage = next(serials), NEW

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import operator
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .arrays import read_only, same_bits, to_array
 from .backward import backward
-from .graph import FINISHED, Array, Function, Node, no_tensor, recording, setting, source_node
+from .graph import FINISHED, Array, Function, Node, no_tensor, recording, source_node
+from .ledger import Ledger, latest
 from .table import FUNCTIONS
+from .watched import watch
 
 _FLOATS = (np.float64, np.float32)  # their own .item() is slow
 
@@ -34,25 +36,23 @@ def _of_value(attribute: str) -> Any:
     return property(operator.attrgetter(f"_value.{attribute}"), doc=f"The array's {attribute}.")
 
 
-class Tensor:
+class Tensor(Ledger):
     """A copy of `data` that works in `np.*` calls and records them if `requires_grad` is set.
 
     ndarray's operators, methods and attributes apply. `.data` is the array, `.grad` the gradient.
     """
 
-    __slots__ = ("__weakref__", "_grad", "_link", "_name", "_node", "_spent", "_value")
+    __slots__ = ("__weakref__", "_link", "_name", "_node", "_value")
     __pandas_priority__ = 5000
 
     _value: Array  # shared with nodes, so a write replaces it
     _node: Node | None  # None if not tracked
     _link: Any  # a tie to memory that can change (Loan, or ops' View and Draft); usually None
-    _grad: Array  # may be shared until it is first read, and is then held in a one-item list
-    _spent: tuple[object, ...] | None  # once written to: the optimizers that used this gradient
     _name: str | None
 
     def __init__(self, data: Any, requires_grad: bool = False, name: str | None = None) -> None:
         self._value = to_array(data)
-        self._node = self._link = self._grad = self._spent = self._name = None
+        self._node = self._link = self._grad = self._spent = self._note = self._name = None
         self.requires_grad, self.name = requires_grad, name
 
     def _current(self) -> Array:
@@ -60,28 +60,23 @@ class Tensor:
             self._link.settle(self)
         return self._value
 
-    def _gradient(self) -> Array:
-        """`.grad` without its copy, for reading only."""
-        return self._grad[0] if type(self._grad) is list else self._grad
-
-    def _receive(self, g: Array) -> None:
-        """Add to `.grad`, or start it afresh if the tensor has been written to since."""
-        if self._link is not None:
-            self._link.settle(self)
-        if self._grad is not None and self._spent is None:
-            g = self._gradient() + g
-        self._grad, self._spent = g, None
-
     def _write(self, value: Array, node: Node | None) -> None:
         """Take a new value, and the node that computed it."""
+        self._written()
         if node is not self._node:
-            if self._node is not None:
-                self._node.tensor = no_tensor
-            if node is not None:
-                node.tensor, node.name = weakref.ref(self), self._name
-        self._value, self._node, self._spent = value, node, self._spent or ()
+            if self._grad is not None and self._spent is None and node and node.op:
+                self._spent, self._pass = (), latest.backward  # it is another result's gradient
+            self._attach(node)
+        self._value = value
         if type(self._link) is Loan:
             self._link.array[...] = value
+
+    def _attach(self, node: Node | None) -> None:
+        if self._node is not None:
+            self._node.tensor = no_tensor
+        if node is not None:
+            node.tensor, node.name = weakref.ref(self), self._name
+        self._node = node
 
     @property
     def data(self) -> Array:
@@ -89,7 +84,7 @@ class Tensor:
         value = self._current()
         if self._link is None:
             self._link = Loan(np.copy(value))
-        return self._link.array if type(self._link) is Loan else read_only(value)
+        return self._link.lend(self) if type(self._link) is Loan else read_only(value)
 
     @data.setter
     def data(self, data: Any) -> None:
@@ -99,36 +94,37 @@ class Tensor:
                 f"This tensor has shape {self.shape}, but the new data has shape {value.shape}.\n"
                 "To broadcast, write t.data[...] = data; for another shape, make a new Tensor."
             )
-        if type(self._link) is Loan and data is not self._link.array:
-            self._link = None
-        elif type(self._link) is not Loan and self._link is not None:
-            with setting(recording, False):
-                self[...] = value
-            return
         if self._node is not None and value.dtype.kind != "f":
             value = value.astype(self.dtype)
-        if value.dtype != self.dtype:
-            self._grad = None
-        self._write(value, self._node and (source_node() if self._node.op else self._node))
+        loan, old_dtype = self._link if type(self._link) is Loan else None, self.dtype
+        if loan is not None:
+            self._link = None
+        FUNCTIONS["overwrite"](self, value)
+        if loan is not None and (data is loan.array or data is loan.watched()):
+            self._link = loan
+        if self.dtype != old_dtype:
+            self._forget()
 
     @property
     def grad(self) -> Array:
         """The gradient that `backward()` left here, as an ndarray, or None."""
-        if self._grad is not None and type(self._grad) is not list:
-            self._grad = [np.copy(self._grad, order="C")]
-        return self._grad and self._grad[0]
+        if self._link is not None and type(self._grad) is not list:
+            self._current()  # earlier writes come before this read
+        return self._read()
 
     @grad.setter
     def grad(self, grad: Any) -> None:
         self._current()
-        if grad is not None and not (type(self._grad) is list and grad is self._grad[0]):
+        if grad is None:
+            return self._clear()
+        if not (type(self._grad) is list and grad is self._grad[0]):
             grad = to_array(values_of(grad)).astype(self.dtype)
             if grad.shape != self.shape:
                 raise ValueError(
                     f".grad needs shape {self.shape}, but got {grad.shape}.\n"
                     "To clear a gradient, write t.grad = None"
                 )
-        self._grad, self._spent = None if grad is None else [grad], None
+        self._assign(grad)
 
     @property
     def requires_grad(self) -> bool:
@@ -138,12 +134,11 @@ class Tensor:
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
         if bool(wanted) != self.requires_grad:
-            value, spent = self._current(), self._spent
+            value = self._current()
             if type(self._link) is not Loan or value.dtype.kind != "f":
                 self._link = None
-            value = value if value.dtype.kind == "f" else value.astype(np.float64)
-            self._write(value, source_node() if wanted else None)
-            self._spent = spent
+            self._value = value if value.dtype.kind == "f" else value.astype(np.float64)
+            self._attach(source_node() if wanted else None)
 
     @property
     def name(self) -> str | None:
@@ -208,8 +203,8 @@ class Tensor:
         return FUNCTIONS["function"](function, args, settings)
 
     def __reduce__(self) -> Any:
-        state = {"grad": self.grad, "_spent": self._spent}
-        return type(self), (self._current(), self.requires_grad, self.name), (None, state)
+        arguments = self._current(), self.requires_grad, self.name
+        return type(self), arguments, (None, self._entries())
 
     def __repr__(self) -> str:
         notes = ", requires_grad=True" * self.requires_grad
@@ -266,16 +261,21 @@ class Loan:
 
     def __init__(self, array: Array) -> None:
         self.array = array
+        self.watched: Callable[[], Array] = no_tensor  # a weak reference to what was handed out
+
+    def lend(self, tensor: Tensor) -> Array:
+        node = tensor._node
+        if node is None or (node.op is not None and type(tensor._grad) is not list):
+            return self.array  # no write to it can be an update
+        if (watched := self.watched()) is None:
+            watched = watch(self.array, lambda: tensor._written() if tensor._link is self else None)
+            self.watched = weakref.ref(watched)
+        return watched
 
     def settle(self, tensor: Tensor) -> None:
         tensor._link = None
         if not same_bits(self.array, tensor._value):
-            if tensor._node is None or tensor._node.op is None:
-                tensor._write(np.copy(self.array), tensor._node)
-            else:  # the overwritten entries of a computed tensor are now constants
-                with setting(recording, True):
-                    kept = np.where(self.array == tensor._value, tensor, self.array)
-                tensor._write(kept._value, kept._node)  # type: ignore[attr-defined]
+            FUNCTIONS["overwrite"](tensor, np.copy(self.array))
         borrowed, self.array = weakref.ref(self.array), None
         self.array = borrowed()
         tensor._link = None if self.array is None else self
@@ -285,7 +285,7 @@ def wrap(value: Array, node: Node | None = None) -> Tensor:
     """A tensor around an array that nobody will write to. It does not get `node`'s gradient."""
     tensor = object.__new__(Tensor)
     tensor._value, tensor._node = value, node
-    tensor._link = tensor._grad = tensor._spent = tensor._name = None
+    tensor._link = tensor._grad = tensor._spent = tensor._note = tensor._name = None
     return tensor
 
 

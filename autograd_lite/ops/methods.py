@@ -95,7 +95,8 @@ def _deepcopy(self: Tensor, memo: Any = None) -> Array:
     if self._node is not None and self._node.op is not None:
         return np.copy(self)  # a computed tensor's copy still has its gradient
     twin = Tensor(self._current(), self.requires_grad, self.name)
-    twin.grad, twin._spent = self.grad, copy.deepcopy(self._spent, memo)
+    for slot, entry in self._entries().items():
+        setattr(twin, slot, copy.deepcopy(entry, memo) if slot == "_spent" else entry)
     return twin
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import snapshot, to_array
-from ..core.graph import Array, Function, history, recording, setting, source_node
+from ..core.graph import Array, Function, Node, Operation, history, recording, setting, source_node
+from ..core.record import recorded
 from ..core.table import FUNCTIONS, implements
 from ..core.tensor import Tensor, is_tracked, values_of
 from ..core.trees import leaves, rebuild
@@ -18,14 +19,15 @@ def _is_parameter(tensor: Tensor) -> bool:
     return tensor._node is not None and tensor._node.op is None
 
 
+def _wants_gradient(node: Node) -> bool:
+    """Whether `node` is a parameter that is still held, or an argument of `ag.grad`."""
+    return not node.parents and (node.op is not None or node.tensor() is not None)
+
+
 def _for_parameter(parameter: Tensor, value: Array) -> Array:
     """The plain value to write to a parameter, whose updates are not recorded."""
     for node in history(value._node) if is_tracked(value) else ():
-        if (
-            not node.parents
-            and node is not parameter._node
-            and (node.op or node.tensor() is not None)
-        ):
+        if node is not parameter._node and _wants_gradient(node):
             raise RuntimeError(
                 "An in-place update of a parameter is not recorded, so the other tracked tensor "
                 "on its right side would get no gradient.\n"
@@ -166,4 +168,36 @@ def in_place(function: Function, target: Tensor, other: Any) -> Array:
     return target
 
 
-FUNCTIONS["in place"] = in_place
+def _lost_gradient(g: Array, out: Array, old: Array, new: Array) -> Array:
+    raise RuntimeError(
+        "The .data of a computed tensor was written to, so its gradient could pass through the "
+        "new values or stop at them.\n"
+        "To pass it through, write y = y + (np.round(y) - y).detach(). To stop it, write to the "
+        "tensor itself, as in y[mask] = 0."
+    )
+
+
+_overwritten = recorded(Operation("overwritten", lambda old, new: new, [_lost_gradient]))
+
+
+def overwrite(target: Tensor, value: Array) -> None:
+    """Give `target` the value that was written to its `.data`."""
+    target._current()
+    root = target._link.root if type(target._link) is View else target
+    node = root._node
+    if node is not None and node.op is not None:
+        # An update makes it a parameter. So does any write, if nothing before it wants a gradient.
+        if target._is_fresh_and_read() or not any(map(_wants_gradient, history(node))):
+            node = source_node()
+        else:
+            with setting(recording, True):
+                value = _overwritten(target, value)
+            node = value._node
+    if root is target:
+        target._write(values_of(value), node)
+    else:
+        with setting(recording, True):
+            write(setitem, value, target, (...,))
+
+
+FUNCTIONS["in place"], FUNCTIONS["overwrite"] = in_place, overwrite

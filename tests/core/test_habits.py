@@ -173,14 +173,6 @@ def test_a_write_to_data_is_never_lost():
         w[:1].data[0] = 4
 
 
-def test_writing_to_data_of_a_computed_tensor_makes_those_entries_constant():
-    w = parameter([1.0, 2.0])
-    y = np.exp(w)
-    y.data[0] = 5
-    np.sum(y * y).backward()
-    assert_allclose(w.grad, [0, 2 * np.exp(4)])
-
-
 def test_backward_twice_and_on_losses_that_share_a_part():
     w = parameter([1.0, 2.0])
     shared = w * w

@@ -1,0 +1,156 @@
+"""Which gradient counts.
+
+A gradient is spent once an optimizer steps with it, or its tensor is written to after `.grad`
+was read. The next backward() drops spent gradients and adds to the rest. The remainder of this
+file finds the loops in which that rule may not be what was meant, and refuses them.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from .graph import Array
+from .watched import watch
+
+# A pass is one backward(), as the set of things that have happened to its gradients since.
+Pass = set[str]
+USED, CLEARED, OVER = "one was spent", "one was cleared", "a later backward() has run"
+
+# Notes on how a gradient came to be: it began at a zero_grad(), or it is in doubt.
+BEGUN, PILED, THINNED = "begun", "piled", "thinned"
+DOUBTS = {
+    PILED: "This gradient was left over when others from its backward() were used for an update, "
+    "and a later backward() added to it, as in a GAN. That sum may not be what you meant.\n"
+    "Call optimizer.zero_grad(), or set t.grad = None, where each gradient should begin.",
+    THINNED: "Since zero_grad(), a parameter was written to after its .grad was read. That is "
+    "an update, so the next backward() dropped a gradient that this step may be meant to use.\n"
+    "To leave that gradient out, call zero_grad() after the write. To keep it, read .grad only "
+    "after the last backward().",
+}
+
+
+class _Latest(threading.local):
+    def __init__(self) -> None:
+        self.backward: Pass = set()
+
+
+latest = _Latest()
+
+
+def begin_pass() -> Pass:
+    latest.backward.add(OVER)
+    this = latest.backward = set()
+    return this
+
+
+@contextmanager
+def apart(last: Pass) -> Iterator[None]:
+    """Let the passes in this block follow `last`, and so drop none of the user's gradients."""
+    real, latest.backward = latest.backward, last
+    try:
+        yield
+    finally:
+        latest.backward = real
+
+
+class Ledger:
+    """The part of a tensor that keeps its gradient."""
+
+    __slots__ = ("_grad", "_note", "_pass", "_spent")
+
+    _grad: Array  # may be shared until it is first read, and is then held in a one-item list
+    _spent: tuple[object, ...] | None  # once spent: the optimizers that have used it
+    _note: str | None
+    _pass: Pass  # the last pass that added to it or, once spent, that came before. Unset at first
+
+    def _gradient(self) -> Array:
+        """The array itself, even if it has been dropped. This does not count as reading it."""
+        return self._grad[0] if type(self._grad) is list else self._grad
+
+    def _read(self) -> Array:
+        if self._grad is None or self._is_dropped():
+            return None
+        if type(self._grad) is not list:
+            self._grad = [np.copy(self._grad, order="C")]
+        held = self._grad
+        if self._spent is None:
+            return held[0]
+        # Filling in a spent gradient makes a new one, as assigning to `.grad` does.
+        return watch(held[0], lambda: self._assign(held[0]) if self._grad is held else None)
+
+    def _entries(self) -> dict[str, object]:
+        """The slots, for a copy."""
+        if self._grad is None:
+            return {"_note": self._note}
+        grad = [np.copy(self._grad[0])] if type(self._grad) is list else self._grad
+        return {"_grad": grad, "_spent": self._spent, "_note": self._note, "_pass": self._pass}
+
+    def _heard(self, event: str) -> bool:
+        return event in self._pass
+
+    def _tell(self, event: str) -> None:
+        if self._grad is not None:
+            self._pass.add(event)
+
+    def _is_dropped(self) -> bool:
+        """Whoever calls zero_grad() drops gradients by that, and can look at them until then."""
+        return self._spent is not None and self._note != BEGUN and self._heard(OVER)
+
+    def _is_fresh_and_read(self) -> bool:
+        return type(self._grad) is list and self._spent is None
+
+    def _add(self, g: Array, this_pass: Pass) -> None:
+        if self._grad is not None:
+            note = self._note
+            if self._spent is None:
+                g = self._gradient() + g
+                if note is None and self._heard(USED) and not self._heard(CLEARED):
+                    note = PILED
+            elif note is not None:
+                note = None if self._spent or note == PILED else THINNED
+            if note in DOUBTS:
+                is_zeroed = type(self._grad) is list and not self._grad[0].any()
+                note = BEGUN if is_zeroed else note  # `w.grad[...] = 0` is a zero_grad() too
+            self._note = note
+        self._grad, self._spent, self._pass = g, None, this_pass
+
+    def _assign(self, array: Array) -> None:
+        """Take a gradient that the user made."""
+        if self._grad is None or self._spent is not None:
+            self._spent, self._note, self._pass = None, BEGUN, set()
+        self._grad = [array]
+
+    def _clear(self) -> None:
+        self._tell(CLEARED)
+        self._grad, self._spent, self._note = None, None, BEGUN
+
+    def _forget(self) -> None:
+        """Have no gradient, without taking that for a zero_grad() of the user's."""
+        self._grad = self._spent = self._note = None
+
+    def _counts_for(self, optimizer: object) -> bool:
+        if self._grad is None:
+            return False
+        if self._spent is not None:
+            # Only after zero_grad() can a write by hand, and a later pass, leave it waiting.
+            waits = self._note == BEGUN and not self._spent
+            if optimizer in self._spent or (not waits and self._heard(OVER)):
+                return False
+        if self._note in DOUBTS:
+            raise RuntimeError(DOUBTS[self._note])
+        return True
+
+    def _spend(self, *optimizer: object) -> None:
+        self._tell(USED)
+        self._spent, self._pass = (self._spent or ()) + optimizer, latest.backward
+
+    def _written(self) -> None:
+        """The tensor has been written to."""
+        if self._is_fresh_and_read():
+            self._spend()
+            if self._note == PILED:
+                raise RuntimeError(DOUBTS[PILED])
