@@ -25,6 +25,7 @@ from ..core.graph import (
     setting,
     source_node,
 )
+from ..core.ledger import apart
 from ..core.sweep import apply_rules
 from ..core.tensor import Tensor, values_of, wrap
 from ..core.trees import leaves
@@ -117,7 +118,12 @@ class Subject:
         tensors = (*self.start.tensors, *(variable.tensor for variable in self.variables))
         self._saved = {tensor: _slots(tensor) for tensor in tensors}
         try:
-            with setting(recording, True), setting(observer, None), np.errstate(all="ignore"):
+            with (
+                setting(recording, True),
+                setting(observer, None),
+                np.errstate(all="ignore"),
+                apart(set()),
+            ):
                 yield
         finally:
             for tensor, slots in self._saved.items():

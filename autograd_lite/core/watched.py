@@ -14,7 +14,7 @@ _WRITE_TO_FIRST = {np.copyto, np.put, np.putmask, np.place, np.put_along_axis, n
 
 def watch(array: Array, on_write: Callable[[], None]) -> Array:
     """`array`, as an object that calls `on_write` at each write to it or to a view of it."""
-    watched = array.view(Watched) if type(array) is np.ndarray else array  # or a stand-in
+    watched: Array = array.view(Watched) if type(array) is np.ndarray else array  # or a stand-in
     watched._on_write = on_write
     return watched
 
@@ -34,7 +34,7 @@ def _writing(name: str) -> Function:
     return method
 
 
-class Watched(np.ndarray):  # type: ignore[type-arg]
+class Watched(np.ndarray[Any, Any]):
     """Whatever is computed or copied from it is a plain ndarray; only its views are watched."""
 
     _on_write: Callable[[], None] = staticmethod(lambda: None)

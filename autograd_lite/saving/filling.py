@@ -24,7 +24,8 @@ def fill_tensor(tensor: Tensor, array: Any, name: str) -> Change:
     array = _fitted(array, tensor, name)
 
     def change() -> None:
-        tensor.data, tensor.grad = array, None
+        tensor._forget()
+        tensor.data = array
 
     return change
 
@@ -105,7 +106,7 @@ def fill_optimizer(
     for p, arrays, present in zip(optimizer.params, saved["state"], optimizer.state, strict=True):
         dtypes = [tensor.dtype for tensor in present] or [p.dtype] * len(arrays)
         if len(dtypes) == len(arrays) and (present or "params" not in saved):
-            arrays = list(map(np.asarray, arrays, dtypes))
+            arrays = list(map(_narrowed, arrays, dtypes))
         state.append(tuple(map(Tensor, arrays)))
 
     def change() -> None:
@@ -146,6 +147,13 @@ def _fitted(array: Any, like: Any, name: str) -> Any:
             f"{like.dtype} of shape {like.shape} here.\nMake it with the sizes that were saved."
         )
     return array.astype(like.dtype, copy=False)
+
+
+def _narrowed(state: Any, dtype: np.dtype[np.generic]) -> Any:
+    """An optimizer's array in `dtype`, unless it has grown too large for that."""
+    with np.errstate(over="ignore"):
+        narrow = np.asarray(state, dtype)
+    return narrow if np.isfinite(narrow).all() else state
 
 
 def _listed(paths: list[str]) -> str:

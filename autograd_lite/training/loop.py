@@ -112,7 +112,8 @@ class Trainer(Steps):
         held_out = _held_out(validation, patience, epochs, self._labels)
         rng = np.random.default_rng(random_state)
         history, start, best = History(), self._snapshot(), None
-        self.optimizer.zero_grad()  # what an earlier backward() left would be added to
+        for parameter in self.optimizer.params:
+            parameter._forget()  # what an earlier backward() left would be added to
         self.first_loss = None
 
         # Overflow is reported once, as divergence, in place of NumPy's warnings.

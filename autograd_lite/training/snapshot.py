@@ -17,7 +17,7 @@ class RunSnapshot(Snapshot):
 
     def restore(self) -> None:
         """Put it back, and clear the gradients, which belong to other values."""
-        super().restore()
         for tensor in self.tensors:
-            tensor.grad = None
+            tensor._forget()
+        super().restore()
         self.optimizer.steps = self.steps

@@ -422,3 +422,16 @@ def test_adam_with_gradients_whose_squares_overflow(huge, wrap):
         return w.data
 
     assert_allclose(run(np.float32), run(np.float64), rtol=1e-5)
+
+
+def test_adam_goes_on_from_a_file_after_a_huge_gradient(tmp_path):
+    def descend(optimizer, g):
+        optimizer.params[0].grad = [g]
+        optimizer.step()
+        return optimizer.params[0].item()
+
+    saved, loaded = (Adam([parameter(np.ones(1, np.float32))], 0.01) for _ in range(2))
+    loaded.params[0].data = np.float32([descend(saved, 1e30)])
+    ag.save(saved, tmp_path / "adam.safetensors")
+    ag.load(tmp_path / "adam.safetensors", into=loaded)
+    assert descend(loaded, 1) == descend(saved, 1) < 0.985
