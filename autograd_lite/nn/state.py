@@ -15,7 +15,7 @@ from .module import Module, contents, is_own_tensor, members
 
 Generator = np.random.Generator | np.random.RandomState
 _MUTABLE = (Module, dict, list)
-MAX_HOPS = 4  # from a function to a module that it names, through helpers and attributes
+MAX_HOPS = 6  # from a function to a module that it names, through helpers and attributes
 LONGEST_CONTAINER = 100  # a longer one that a function names holds data, not modules
 
 
@@ -111,9 +111,14 @@ def modules_used_by(*things: object) -> list[Module]:
             seen.add((id(thing), words))
             function = thing.__func__ if type(thing) is types.MethodType else thing
             if type(function) is types.FunctionType:
-                words = frozenset(_words(function.__code__))
+                words = frozenset(() if _is_library(function) else _words(function.__code__))
             queue += [(part, words, hops + 1) for part in _named_by(thing, words)]
     return list(found.values())
+
+
+def _is_library(function: types.FunctionType) -> bool:
+    """Such a function may wrap the user's, but its globals hold none of the user's modules."""
+    return str(function.__globals__.get("__name__")).partition(".")[0] in ("autograd_lite", "numpy")
 
 
 def _words(code: types.CodeType) -> Iterator[str]:
@@ -131,8 +136,6 @@ def _named_by(thing: object, words: frozenset[str]) -> list[object]:
     if type(thing) is functools.partial:
         return [thing.func, *thing.args, *thing.keywords.values()]
     if type(thing) is types.FunctionType:
-        if str(thing.__module__).partition(".")[0] in ("autograd_lite", "numpy"):
-            return []
         named = [thing.__globals__.get(word) for word in sorted(words)]
         named += [*(thing.__defaults__ or ()), *(thing.__kwdefaults__ or {}).values()]
         return named + [cell.cell_contents for cell in thing.__closure__ or () if _is_set(cell)]

@@ -229,6 +229,7 @@ def by_attribute(net):
         lambda net: lambda x, net=net: net(x),
         lambda net: functools.partial(type(net).forward, net),
         lambda net: types.FunctionType((lambda x: NET(x)).__code__, {"NET": net}),  # noqa: F821
+        ag.checkpoint,
         by_helper,
         by_attribute,
     ],
