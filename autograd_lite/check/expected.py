@@ -25,24 +25,30 @@ MOST_DISPUTES = 16  # entries of one array that the differences look into
 
 
 def closed_forms(expected: Any, layout: list[Any], variables: list[Variable]) -> list[Any]:
-    """`expected` in the order of `variables`. It is a flat list, or is shaped like `layout`."""
+    """`expected` in the order of `variables`. It is a flat list, or is shaped like `layout`.
+
+    A gradient that is left out is `...`, and one that is missing is None.
+    """
     readings = [(variables, expected), (layout, expected), (layout, [expected])]
     for tree, given in readings:
         pairs = _paired(tree, given)
         if pairs is not None:
-            return [None if (x := pairs[v]) is None else to_array(values_of(x)) for v in variables]
+            return [
+                x if x is None or x is ... else to_array(values_of(x))
+                for x in map(pairs.get, variables)
+            ]
     names = ", ".join(variable.name for variable in variables)
     raise ValueError(
         f"expected needs a gradient for each of the {len(variables)} checked arrays: {names}.\n"
-        "Give them as a list in that order, with None for one to leave out, or choose with wrt=."
+        "Give them as a list in that order, with ... for one to leave out, or choose with wrt=."
     )
 
 
 def _paired(tree: Any, given: Any) -> dict[Variable, Any] | None:
     if isinstance(tree, Variable):
         return None if isinstance(given, dict) else {tree: given}
-    if given is None or tree is None:
-        return {variable: None for variable in leaves(tree) if variable}
+    if given is None or given is ... or tree is None:
+        return {variable: given for variable in leaves(tree) if variable}
     if isinstance(tree, dict) and isinstance(given, dict):
         wanted = {key for key, branch in tree.items() if any(leaves(branch))}
         if not wanted <= given.keys() <= tree.keys():
@@ -57,14 +63,20 @@ def _paired(tree: Any, given: Any) -> dict[Variable, Any] | None:
 
 
 def compare(trial: Trial, forms: list[Any], report: Report) -> GradientError | None:
-    """Add a row for each variable that has a closed form."""
+    """Add a row for each variable that is not left out."""
     lines: list[str] = []
     refuted: list[list[Finding]] = [[] for _ in forms]
     for k, (variable, form) in enumerate(zip(trial.variables, forms, strict=True)):
-        if form is not None:
+        if form is not ...:
             row = Row(variable.name, variable.shape, 1, "against expected", trial.reaches(k))
             report.rows.append(row)
-            if form.shape != variable.shape:
+            if form is None:
+                row.notes.append("missing")
+                lines.append(
+                    f"{variable.name}: the expected gradient is missing (None). Does the function "
+                    "that computes it end with a return? To leave it out, write ... in its place."
+                )
+            elif form.shape != variable.shape:
                 lines.append(_misshapen(trial, k, form))
             elif line := _compare_one(trial, k, form, row, refuted[k]):
                 lines.append(line)

@@ -18,14 +18,15 @@ from .trial import Trial
 
 
 def gradcheck(
-    f: Function, *args: Any, wrt: Any = None, expected: Any = None, order: int = 1
+    f: Function, *args: Any, wrt: Any = None, expected: Any = ..., order: int = 1
 ) -> Report:
     """Check the gradient of `f(*args)`. Return a report, or raise `GradientError` with the cause.
 
     The float arrays, numbers and tensors in `args` vary, also inside lists, tuples and dicts;
     or, if `wrt` is given, those tensors or that Module's parameters. Backward is compared with
-    finite differences, or with `expected`, a list of closed-form gradients. `order=2` checks
-    second derivatives too. All of it runs in float64, and leaves tensors and modules as they were.
+    finite differences, or with `expected`, a list of closed-form gradients, in which `...` leaves
+    one out. `order=2` checks second derivatives too. All of it runs in float64, and leaves
+    tensors and modules as they were.
 
         ag.gradcheck(lambda W: np.sum(np.tanh(X @ W)), W0)
         ag.gradcheck(lambda: ag.nn.mse(net(X), y), wrt=net)
@@ -52,7 +53,12 @@ def _check(
             "gradcheck compared nothing: there are no float values to vary.\nPass float arguments "
             "(np.array([1.0, 2.0]), not [1, 2]), or wrt= with the tensors or Module that f uses."
         )
-    forms = None if expected is None else closed.closed_forms(expected, layout, subject.variables)
+    forms = None if expected is ... else closed.closed_forms(expected, layout, subject.variables)
+    if forms is not None and all(form is ... for form in forms):
+        return CannotCheck(
+            "gradcheck compared nothing: expected leaves out every gradient.\n"
+            "Give at least one, or omit expected to check backward against finite differences."
+        )
     trial = Trial(subject, summed=forms is not None)
     if error := _unfit(trial):
         return error

@@ -310,12 +310,33 @@ def test_expected_in_each_structure():
         return np.sum(p["a"] * p["b"]) * n
 
     p = {"a": A, "b": B}
-    for expected in ([B, A], [{"b": A, "a": B}], {"a": B, "b": A}, [B, None]):
+    for expected in ([B, A], [{"b": A, "a": B}], {"a": B, "b": A}, [B, ...], {"a": ..., "b": A}):
         assert ag.gradcheck(f, p, 1, expected=expected)
     net = ag.nn.Linear(3, 1, rng=0)
     forms = {"weight": X.sum(0)[:, None], "bias": [5.0]}
     assert ag.gradcheck(lambda: np.sum(net(X)), wrt=net, expected=forms)
     assert ag.gradcheck(np.sin, 0.5, expected=np.cos(0.5))
+
+
+@pytest.mark.parametrize(
+    ("expected", "missing"),
+    [
+        (None, ["p['a']", "p['b']"]),
+        ([None], ["p['a']", "p['b']"]),
+        ((None, None), ["p['a']", "p['b']"]),
+        ([B, None], ["p['b']"]),
+        ({"a": None, "b": A}, ["p['a']"]),
+        ([..., None], ["p['b']"]),
+    ],
+)
+def test_an_expected_gradient_that_is_none_is_missing(expected, missing):
+    error = failure(lambda p: np.sum(p["a"] * p["b"]), {"a": A, "b": B}, expected=expected)
+    assert [row.name for row in error.report.rows if "missing" in row.notes] == missing
+    assert not error.report and f"{missing[0]}: the expected gradient is missing" in str(error)
+
+
+def test_expected_may_not_leave_out_everything():
+    assert "compared nothing" in str(failure(lambda a, b: np.sum(a * b), A, B, expected=[..., ...]))
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
