@@ -108,6 +108,17 @@ def user_frames() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def held_arrays() -> list[tuple[str, Any]]:
+    """The tensors and numeric arrays that the callers hold in plain variables, nearest first."""
+    return [
+        (name, x)
+        for frame in user_frames()
+        for name, x in (*frame.f_locals.items(), *frame.f_globals.items())
+        if (type(x) is Tensor or (type(x) is np.ndarray and x.dtype.kind in "fiub"))
+        and is_meaningful(name)
+    ]
+
+
 def variable_names() -> dict[int, str]:
     """What the callers of the library call their tensors and arrays, by `id`.
 

@@ -17,7 +17,8 @@ from . import expressions as ex
 from .chain import Chain, Link
 from .expressions import Expression
 from .formulas import definition, mention
-from .notation import latex_name, latex_text
+from .naming import CONSTANT
+from .notation import latex_name, latex_text, printable
 from .reading import Index, Reading, largest_entry
 from .rules import plain_symbol
 from .steps import Step, Term, term
@@ -121,13 +122,21 @@ def glossary(reading: Reading, formulas: Sequence[Expression]) -> list[tuple[str
         newest = [x for x in operands if x not in nodes and mention(reading, x) == names[x]]
         nodes.update(newest)
     return [
-        (
-            names[node],
-            definition(reading, node) if node.parents else "1 at the picked class, else 0",
-        )
+        (names[node], definition(reading, node) if node.parents else _meaning(reading, node))
         for node in sorted(nodes, key=lambda node: node.serial)
-        if node in names.invented or (node.parents and node not in names.given)
+        if node in names.invented
+        or (node not in names.given and (node.parents or node.op is CONSTANT))
     ]
+
+
+def _meaning(reading: Reading, constant: Node) -> str:
+    """What a constant is that none of the user's variables holds."""
+    if constant not in reading.names.invented:
+        user, position = reading.uses[constant][0]
+        if (built_in_name(user.op), position, constant.out.dtype) != ("cross_entropy", 1, bool):
+            receiver = printable(user.op.name if user.op else "")
+            return f"the array of shape {constant.out.shape} that {receiver} works on"
+    return "1 at the picked class, else 0"
 
 
 class StepWriter:

@@ -14,8 +14,11 @@ import numpy as np
 
 from .. import source
 from ..core.graph import Array, Node, Operation
+from ..core.table import built_in_name
 from ..core.tensor import Tensor, values_of
+from ..layouts import Layout, layouts
 from ..nn import Sequential
+from ..nn.recurrent import Cell
 from .notation import printable, subscript
 
 CONSTANT = Operation("constant", lambda: None)
@@ -33,12 +36,20 @@ class Names:
 
     def __init__(self, order: Sequence[Node], constants: Sequence[Node], uses: Uses) -> None:
         self.given = _tensor_names(order, uses) | _constant_names(constants, uses)
+        self.sources = _rearranged([x for x in constants if x not in self.given], uses)
+        for node, (variable, layout) in self.sources.items():
+            self.given[node] = f"{layout.function}({variable})"
         self.invented: list[Node] = []
         self._root = order[0]
         self.stems = {
             node: printable(str(self.given.get(node) or _default_name(node, uses)))
             for node in (*reversed(order), *constants)
         }
+        # The user would take `x[0]` for an entry of their own x, when a layer was given `x[5:]`.
+        taken = {name for name, _ in source.held_arrays()} if constants else set()
+        for node in constants:
+            if node not in self.given and self.stems[node] in taken:
+                self.stems[node] += "′"
         self._repeats = Counter(self.stems.values())
         turns: Counter[str] = Counter()
         self._turn = {}
@@ -91,7 +102,7 @@ def _tensor_names(order: Sequence[Node], uses: Uses) -> dict[Node, str]:
         return None if is_inner else assigned[here]
 
     # Inside ag.grad, an argument's node does not point back at its tensor.
-    held = _callers_variables()[::-1]
+    held = source.held_arrays()[::-1]
     arguments = {x._node.serial: name for name, x in held if type(x) is Tensor and x._node}
     names = {}
     module_began = math.inf
@@ -126,10 +137,7 @@ def _constant_names(constants: Sequence[Node], uses: Uses) -> dict[Node, str]:
     arrays = {id(user.inputs[at]): user.inputs[at] for x in newest for user, at in uses[x][:3]}
     holders = (x for x in gc.get_referrers(*arrays.values()) if type(x) is Tensor)
     named = {id(x._value): x.name for x in holders if x.name}
-    candidates = defaultdict(list)
-    for variable, x in _callers_variables():
-        if type(x) is not Tensor or x._node is None:
-            candidates[x.shape].append((variable, values_of(x)))
+    candidates = _plain_variables()
     names = {}
     by_role: dict[Any, str] = {}
     for number, node in enumerate(reversed(constants)):
@@ -147,15 +155,24 @@ def _constant_names(constants: Sequence[Node], uses: Uses) -> dict[Node, str]:
     return names
 
 
-def _callers_variables() -> list[tuple[str, Any]]:
-    """The tensors and numeric arrays that the callers hold in plain variables, nearest first."""
-    return [
-        (name, x)
-        for frame in source.user_frames()
-        for name, x in (*frame.f_locals.items(), *frame.f_globals.items())
-        if (type(x) is Tensor or (type(x) is np.ndarray and x.dtype.kind in "fiub"))
-        and source.is_meaningful(name)
-    ]
+def _rearranged(constants: Sequence[Node], uses: Uses) -> dict[Node, tuple[str, Layout]]:
+    """The constants that hold a variable's values in another layout, with that variable."""
+    found: dict[Node, tuple[str, Layout]] = {}
+    for shape, candidates in _plain_variables().items() if constants else ():
+        for node in constants[-MAX_NAMED_CONSTANTS:]:
+            for layout in layouts(node.out, shape) if node not in found else ():
+                if name := _equal_variable(layout.undo(node.out), candidates, uses[node][0][0]):
+                    found.setdefault(node, (name, layout))
+    return found
+
+
+def _plain_variables() -> dict[tuple[int, ...], list[tuple[str, Array]]]:
+    """The callers' arrays and untracked tensors, by shape."""
+    candidates = defaultdict(list)
+    for variable, x in source.held_arrays():
+        if type(x) is not Tensor or x._node is None:
+            candidates[x.shape].append((variable, values_of(x)))
+    return candidates
 
 
 def _equal_variable(x: Array, candidates: list[tuple[str, Array]], user: Node) -> str | None:
@@ -168,12 +185,21 @@ def _equal_variable(x: Array, candidates: list[tuple[str, Array]], user: Node) -
     return equal[0] if equal and x.size and np.any(x != x.flat[0]) else None
 
 
+def _may_be_padded(images: Array) -> bool:
+    return not (images[..., -1, :].any() and images[..., -1].any())
+
+
 def _default_name(node: Node, uses: Uses) -> str:
     if node.op is None:
         return "parameter" if node.code is None else "earlier"
     if node.op is not CONSTANT:
         return node.op.name
     user, position = uses[node][0]
+    # These two layers rearrange their input, so its indices are not those of what they were given.
+    if position == 0 and built_in_name(user.op) == "conv2d" and _may_be_padded(node.out):
+        return "padded"
+    if position == 0 and node.out.ndim == 3 and isinstance(getattr(user, "block", [0])[0], Cell):
+        return "steps_first"
     forward = user.op and user.op.forward
     if inspect.isfunction(forward) and position < forward.__code__.co_argcount:
         name = forward.__code__.co_varnames[position]

@@ -21,6 +21,7 @@ from . import expressions as ex
 from .entrywise import EntryReader, NoFormula, is_linear
 from .expressions import Expression
 from .naming import CONSTANT
+from .notation import printable
 from .reading import Index, Reading, one_hot
 
 LONGEST_VALUE = 22  # characters; an unnamed value with a longer formula is called by its operation
@@ -181,7 +182,12 @@ class _ValueReader(EntryReader):
 
 
 def plain_symbol(reading: Reading, node: Node, index: Index) -> Expression:
-    """`name[index]`. An entry of several results laid end to end goes by its own result's name."""
+    """`name[index]`. An entry of several results laid end to end goes by its own result's name,
+    and one of a rearranged constant by its place in the user's array."""
+    if node in reading.names.sources:
+        variable, layout = reading.names.sources[node]
+        if (entry := layout.source_entry(node.out.shape, index)) is not None:
+            return ex.symbol(node, printable(variable), entry, node.out[index])
     for user, _ in reading.uses.get(node, ()) if "_outputs" in node.settings else ():
         if built_in_name(user.op) == "output":
             offset = index[0] - user.settings["start"]

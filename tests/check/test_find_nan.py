@@ -156,3 +156,16 @@ def test_a_deep_graph():
     for _ in range(1200):
         y = y + 1
     assert "backward of `sqrt`" in complaint(np.sum(y))
+
+
+def test_an_entry_that_a_layer_has_moved_is_named_by_its_place_in_the_data():
+    data = np.arange(24.0).reshape(2, 3, 4)
+    data[0, 2, 1] = np.nan
+    conv, rnn = ag.nn.Conv2d(2, 1, 3, padding=1, rng=0), ag.nn.RNN(4, 2, rng=0)
+    for result, words in [
+        (conv(data), r"data\[0,2,1\] = nan"),
+        (rnn(data)[0], r"data\[0,2,1\] = nan"),
+        (conv(2 * data), r"counting any padding, first input\[0,0,3,2\]"),
+    ]:
+        with pytest.raises(FloatingPointError, match=words), ag.find_nan():
+            np.sum(result).backward()

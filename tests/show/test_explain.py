@@ -336,3 +336,50 @@ def test_a_primitive_with_a_built_in_name_is_shown_like_any_other(name):
     ours, theirs = (shown_with_a_primitive_called(x) for x in (name, other))
     for text, wanted in zip(ours, theirs, strict=True):
         assert re.sub("[₀-₉]", "", text) == re.sub("[₀-₉]", "", wanted).replace(other, name)
+
+
+def assert_cites_truly(derivation, **variables):
+    """Each entry that is cited under a variable's name has that variable's value there."""
+    formulas = [x for step in derivation.steps for x in step.formulas()]
+    cited = [x for formula in formulas for x in formula.symbols() if x.name in variables]
+    for symbol in cited:
+        assert symbol.value == np.asarray(variables[symbol.name])[symbol.index]
+    return cited
+
+
+@pytest.mark.parametrize("padding", [0, 1, (2, 0), "same"])
+@pytest.mark.parametrize("shape", [(2, 1, 4, 5), (1, 4, 5)])
+@pytest.mark.parametrize("holder", [np.asarray, ag.Tensor])
+def test_a_convolution_cites_the_pixels_of_the_users_image(padding, shape, holder):
+    x = holder(np.random.default_rng(0).normal(size=shape))
+    w = tracked(np.ones((1, 1, 2, 3)))
+    loss = np.sum(ag.nn.conv2d(x, w, padding=padding)[..., 1:3, 1])
+    assert assert_cites_truly(ag.explain(loss, w, (0, 0, 1, 2)), x=x)
+
+
+def test_padding_is_cited_as_padding():
+    grey, conv = np.arange(1.0, 10).reshape(1, 3, 3), ag.nn.Conv2d(1, 1, 3, padding=1, rng=0)
+    loss = conv(grey[:, None])[0, 0, 0, 0]
+    assert "grey[0,1,1]" in first_step(loss, conv.weight, (0, 0, 2, 2))
+    assert "pad(grey)[0,0,0,1]" in first_step(loss, conv.weight, (0, 0, 0, 1))
+    assert "pad(grey)" in ag.draw(loss).source
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 4), (2, 2, 4)])
+def test_a_recurrent_layer_cites_examples_before_steps(shape):
+    x, rnn = np.random.default_rng(0).normal(size=shape), ag.nn.RNN(4, 2, rng=0)
+    loss = rnn(x)[0][0, 1, 0]
+    assert assert_cites_truly(ag.explain(loss, rnn.cells[0].input_weight, (3, 0)), x=x)
+
+
+def test_an_array_that_no_variable_holds_does_not_take_a_variables_name():
+    x, t = np.random.default_rng(0).normal(size=(4, 1, 3, 3)), np.array([1, 0])
+    conv, rnn = ag.nn.Conv2d(1, 1, 3, padding=1, rng=0), ag.nn.RNN(3, 2, rng=0)
+    linear = ag.nn.Linear(3, 2, 0)
+    for loss, weight, words in [
+        (conv(x[2:])[0, 0, 1, 1], conv.weight, "padded = the array of shape (2, 1, 5, 5)"),
+        (rnn(x[2:, 0])[0][0, 1, 0], rnn.cells[0].input_weight, "steps_first["),
+        (ag.nn.cross_entropy(linear(x[2:, 0, 0]), t), linear.weight, "t′ = 1 at the picked class"),
+    ]:
+        derivation = ag.explain(loss, weight)
+        assert not assert_cites_truly(derivation, x=x, t=t) and words in str(derivation)

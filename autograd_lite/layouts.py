@@ -1,0 +1,47 @@
+"""Recognising a user's array in a constant that was padded, reshaped or turned on its way in.
+
+Only operations on tracked tensors are recorded. So when `conv2d` pads a plain image, the graph
+holds the padded array alone, and its entry [1, 1] is the user's [0, 0].
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .core.graph import Array
+
+
+class Layout(NamedTuple):
+    """`function` made the constant from the user's array, and `undo` gives that array again."""
+
+    function: str
+    undo: Callable[[Array], Array]
+
+    def source_entry(
+        self, shape: tuple[int, ...], index: tuple[int, ...]
+    ) -> tuple[int, ...] | None:
+        """Where the user has the entry `index` of a constant of `shape`. None for padding."""
+        marked = np.zeros(shape, bool)
+        marked[index] = True
+        found = np.argwhere(self.undo(marked))
+        return tuple(found[0].tolist()) if len(found) else None
+
+
+def layouts(x: Array, shape: tuple[int, ...]) -> Iterator[Layout]:
+    """The ways in which a layer could have made `x` from an array of `shape`."""
+    if x.ndim == 3 and shape == (x.shape[1], x.shape[0], x.shape[2]):  # steps before examples
+        yield Layout("swapaxes", lambda a: a.swapaxes(0, 1))
+    if shape != x.shape and shape and math.prod(shape) == x.size:
+        yield Layout("reshape", lambda a: a.reshape(shape))
+    if x.ndim >= len(shape) >= 2 and math.prod(shape[:-2]) == math.prod(x.shape[:-2]):
+        extra = [outer - inner for outer, inner in zip(x.shape[-2:], shape[-2:], strict=True)]
+        if min(extra) >= 0 and any(extra):
+            rows, columns = (
+                slice(e // 2, e // 2 + n) for e, n in zip(extra, shape[-2:], strict=True)
+            )
+            if np.count_nonzero(x[..., rows, columns]) == np.count_nonzero(x):
+                yield Layout("pad", lambda a: a[..., rows, columns].reshape(shape))
