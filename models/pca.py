@@ -1,5 +1,6 @@
 """Principal component analysis, equation (7)."""
 
+from collections.abc import Hashable
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
@@ -65,7 +66,8 @@ class PCA(Transformer):
                 "each component, as transform returns."
             )
         components = self.components_ * self.scale_
-        for labels in (names, list(range(len(names)))):  # the second are pandas' own, for an array
+        numbers: list[Hashable] = list(range(len(names)))  # pandas' own labels, for an array
+        for labels in (names, numbers):
             if is_reordered(given, labels):
                 components = components[[labels.index(label) for label in given]]
         return map_rows(partial(_reconstruct, self.mean_, components), Z)

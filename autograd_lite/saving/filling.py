@@ -69,8 +69,9 @@ def fill_module(
             first = loaded.setdefault(id(old), new)
             attributes.append((owner, key, first if same_bits(first, new) else new))
         elif path in weights or (owner is not None and isinstance(old, SCALARS)):
-            keeps_precision = isinstance(old, np.floating) and path in scalars and not exact
-            attributes.append((owner, key, saved.astype(old.dtype) if keeps_precision else saved))
+            if isinstance(old, np.floating) and path in scalars and not exact:
+                saved = saved.astype(old.dtype)
+            attributes.append((owner, key, saved))
     changes.append(partial(put, module, attributes))
     for path, saved in generators.items():
         if path in own and type(own[path].value) is type(saved):

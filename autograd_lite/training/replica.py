@@ -120,7 +120,7 @@ class Parcel:
                 shared[id(x)] = x
             elif isinstance(holder, Module) and not isinstance(x, (*NUMBERS, str, np.ndarray)):
                 unsent.append((holder, key))
-        held = list(shared.values()), unsent
+        held: tuple[list[object], list[tuple[Module, str]]] = list(shared.values()), unsent
         pickler.dump(held)  # the same objects again, by the pickler's memo
         return cls(file.getvalue(), native), Holdings(steps, *held)
 
