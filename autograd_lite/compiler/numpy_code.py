@@ -14,9 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from ..core.sums import blocked_sum, longest_run
 from ..ops.indexing import added_at, assigned, is_basic
+from ..ops.long_sums import add_in_place, blocked_cumsum, blocked_einsum, blocked_matmul
+from ..ops.products import blocked_tensordot
 from ..ops.shapes import broadcast
-from .program import DRAW, EXPECT, EXPECT_FINITE, Program, Value, uniform
+from .program import DRAW, EXPECT, EXPECT_FINITE, Program, Value, uniform, values_in
 from .traced import cast, item
 
 _SYMBOLS: dict[Any, str] = {
@@ -40,6 +43,11 @@ _MAKE_NEW = (
     np.concatenate,
     np.stack,
     np.tensordot,
+    blocked_cumsum,
+    blocked_einsum,
+    blocked_matmul,
+    blocked_sum,
+    blocked_tensordot,
 )
 
 
@@ -259,7 +267,9 @@ class Writer:
             sign = "=" if step.function is assigned else "+="
             write = f"{name}[{self._index(index)}] {sign} {self.text(value)}"
         else:
-            write = f"np.add.at({name}, {self.text(index)}, {self.text(value)})"
+            is_long = math.prod(x.size for x in values_in(index)) > longest_run(step.dtype)
+            add = self._function(add_in_place) if is_long else "np.add.at"
+            write = f"{add}({name}, {self.text(index)}, {self.text(value)})"
         return [f"{name} = {start}", write]
 
     def _inherited_by_outputs(self) -> set[Value]:

@@ -4,6 +4,9 @@ import math
 
 import numpy as np
 
+from ..core.sums import blocked_sum
+from ..ops.long_sums import blocked_einsum, blocked_matmul
+from ..ops.products import blocked_tensordot
 from .program import Program, Value
 
 SECONDS_PER_CALL = 1e-6  # of one NumPy function, whatever the size
@@ -12,14 +15,24 @@ SECONDS_PER_PRODUCT = 3e-11
 SECONDS_TO_START_LLVM = 0.2
 SECONDS_PER_KIND_OF_STEP = 5e-3
 SECONDS_PER_STEP = 3e-4
+_PRODUCTS = (
+    np.matmul,
+    np.dot,
+    np.tensordot,
+    np.einsum,
+    blocked_matmul,
+    blocked_tensordot,
+    blocked_einsum,
+)
 
 
 def _seconds_of_work(step: Value) -> float:
     sizes = [x.size for x in step.operands()]
-    if step.function in (np.matmul, np.dot, np.tensordot, np.einsum) and len(sizes) == 2:
+    if step.function in _PRODUCTS and len(sizes) == 2:
         products = math.sqrt(sizes[0] * sizes[1] * step.size)  # exact for two matrices
         return products * SECONDS_PER_PRODUCT + (sum(sizes) + step.size) * SECONDS_PER_ELEMENT
     is_reduction = isinstance(getattr(step.function, "__self__", None), np.ufunc)
+    is_reduction |= step.function is blocked_sum
     return max(step.size, *sizes[:is_reduction], 0) * SECONDS_PER_ELEMENT
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from ..core.graph import Function
 from .effects import Effects
 from .guards import Guards
+from .locks import building
 from .passes import simplify
 from .payoff import calls_before_native
 from .program import Program
@@ -27,7 +28,7 @@ class Version:
         self.run: Function = self._first_run
 
     def simplified(self) -> Program:
-        with self.lock:
+        with self.lock, building:
             if not self.is_simplified:
                 simplify(self.program)
                 self.is_simplified = True
@@ -61,7 +62,8 @@ class Version:
         return self.run(args, settings)
 
     def _go_native(self) -> None:
-        from .native import native_body
+        with building:
+            from .native import native_body
 
-        self.run = self._in_numpy = self._runner(native_body(self.simplified()))
-        self.is_native = True
+            self.run = self._in_numpy = self._runner(native_body(self.simplified()))
+            self.is_native = True

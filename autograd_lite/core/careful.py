@@ -15,6 +15,7 @@ import numpy as np
 
 from .arrays import all_finite
 from .graph import Array, Function, Node, observer
+from .sums import narrowed
 from .sweep import apply_rules, sweep
 from .table import FUNCTIONS
 
@@ -38,6 +39,10 @@ def gradients(
             if all_finite(seed) and all_finite(np.where(seed != 0, order[0].out, 0)):
                 found = _mended(order, seed, found, lift)
             break
+    for node, g in found.items():
+        if g.dtype.char == "f":  # the sweep keeps the gradients of float16 in float32
+            x = node.tensor() if node.out is None else node.out
+            found[node] = g if x is None else narrowed(g, x)
     if (observe := observer.get()) is not None:
         observe(order, seed, found)
     return found

@@ -12,6 +12,7 @@ import numpy as np
 from .arrays import NUMBERS, read_only, to_array
 from .graph import Array, Function, Operation
 from .record import operation, recorded
+from .sums import widened
 from .table import OPERATIONS
 from .tensor import Tensor, is_tracked, values_of
 
@@ -163,7 +164,7 @@ def _checked(name: str, rule: Any, several: bool) -> Function:
         shares = result if several and isinstance(result, tuple | list) else [result]
         if result is None or (several and len(shares) != len(inputs)):
             raise TypeError(f"The rule of `{name}` must return a gradient for each of its inputs.")
-        return [s if s is None or isinstance(s, Tensor) else to_array(s) for s in shares]
+        return [s if s is None or isinstance(s, Tensor) else widened(to_array(s)) for s in shares]
 
     def refuse(*args: Any, **settings: Any) -> None:
         raise TypeError(

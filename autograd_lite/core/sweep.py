@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from .graph import Array, Function, Node, require_arrays
+from .sums import LONGEST_SINGLE_RUN, add_along, wide, widened
+
+ELEMENTS_PER_USE = 1024  # adding so many takes a fraction of the time of running one rule
 
 
 class Sparse:
@@ -29,23 +32,36 @@ def dense(share: Any) -> Array:
 
 
 def fit(share: Array, like: Array, node: Node) -> Array:
-    """Undo broadcasting and type promotion: give a rule's result its input's shape and dtype."""
+    """Undo broadcasting and type promotion: give a rule's result its input's shape and dtype.
+
+    The gradient of float16 stays in float32, since it may yet be a term of a long sum.
+    """
     shape = like.shape
     if share.shape != shape:
         extra = share.ndim - len(shape)
         if extra > 0 and share.shape[extra:] == shape:
-            share = np.add.reduce(share, 0 if extra == 1 else tuple(range(extra)))
+            share = add_along(share, 0 if extra == 1 else tuple(range(extra)))
         elif extra >= 0 and all(
             n in (1, m) for n, m in zip(shape, share.shape[extra:], strict=True)
         ):
             axes = (*range(extra), *(extra + axis for axis, n in enumerate(shape) if n == 1))
-            share = np.add.reduce(share, axes).reshape(shape)
+            share = add_along(share, axes).reshape(shape)
         else:
             raise ValueError(
                 f"The rule of `{node.op and node.op.name}` returned shape {share.shape} for an "
                 f"input of shape {shape}.\nReturn the input's shape, or a broadcast of it."
             )
-    return share if share.dtype == like.dtype else share.astype(like.dtype)
+    return share if share.dtype == (dtype := wide(like.dtype)) else share.astype(dtype)
+
+
+def _set_aside(blocks: list[Array], total: Array) -> None:
+    """Keep `total` for later. As in a binary counter, only totals of equally many terms meet."""
+    for level, block in enumerate(blocks):
+        if block is None:
+            blocks[level] = total
+            return
+        blocks[level], total = None, block + total
+    blocks.append(total)
 
 
 def apply_rules(
@@ -71,13 +87,18 @@ def sweep(
     Only nodes in `order` are visited. `pull(node, g, wanted)` stands in for `apply_rules`.
     """
     pending: dict[Any, Array] = dict.fromkeys(order)
-    pending[order[0]] = seed
+    pending[order[0]] = widened(seed)
     found = {}
-    owned = set()
+    owned: set[Node | None] = set()
+    # The shares of a node that is used thousands of times are summed in blocks.
+    uses: dict[Node | None, int] = {}
+    set_aside: dict[Node | None, list[Array]] = {}
     for node in order:
         g = pending.pop(node)
         if g is None:
             continue
+        if set_aside and node in set_aside:
+            g = sum((block for block in set_aside.pop(node) if block is not None), g)
         if node in keep:
             found[node] = g
         inputs = node.inputs
@@ -104,15 +125,23 @@ def sweep(
                 share = op.rules[position](g, node.out, *inputs, **node.settings)
             else:
                 share = op.rules[position](g, node.out, *inputs)
+            if share is None:
+                continue
             total = pending[parent]
-            if type(share) is not np.ndarray:
-                if share is None:
-                    continue
-                if isinstance(share, Sparse):
-                    own_g = node in owned and node not in found
-                    pending[parent] = share.add_to(total, parent in owned, own_g)
-                    owned.add(parent)
-                    continue
+            if total is not None:
+                uses[parent] = count = uses.get(parent, 0) + 1
+                # A loop over the rows of a large array stays linear only if its blocks are longer.
+                if count >= LONGEST_SINGLE_RUN and (
+                    count * ELEMENTS_PER_USE >= total.size or not isinstance(share, Sparse)
+                ):
+                    _set_aside(set_aside.setdefault(parent, []), total)
+                    total, uses[parent] = None, 0
+                    owned.discard(parent)
+            if type(share) is not np.ndarray and isinstance(share, Sparse):
+                own_g = node in owned and node not in found
+                pending[parent] = share.add_to(total, parent in owned, own_g)
+                owned.add(parent)
+                continue
             like = inputs[position]
             if share.shape != like.shape or share.dtype is not like.dtype:
                 share = fit(share, like, node)

@@ -6,8 +6,9 @@ import numpy as np
 
 from ..core.graph import Array
 from ..core.record import operation
+from ..core.sums import add_along, narrowed, widened
 from ..core.table import with_examples
-from ..ops.reductions import add_along, with_axes
+from ..ops.reductions import with_axes
 from .operands import as_floats
 
 _SIGNED = [lambda f, r: f(r(2, 3, low=-3, high=3)), lambda f, r: f(r())]
@@ -39,13 +40,14 @@ def relu(x: Any) -> Array:
 
 def centred(x: Array, axis: Any) -> Array:
     """`x` less its maximum along `axis`, which softmax ignores, so that exp cannot overflow."""
+    x = widened(x)
     return x - np.maximum.reduce(x, axis, keepdims=True)
 
 
-@operation(lambda g, out, x, axis: out * (g - np.add.reduce(g * out, axis, keepdims=True)))
+@operation(lambda g, out, x, axis: out * (g - add_along(g * out, axis, keepdims=True)))
 def _softmax(x: Array, axis: Any) -> Array:
     powers = np.exp(centred(x, axis))
-    return powers / np.add.reduce(powers, axis, keepdims=True)
+    return narrowed(powers / add_along(powers, axis, keepdims=True), x)
 
 
 @with_examples(*_ALONG_AXES)
@@ -54,10 +56,10 @@ def softmax(x: Any, axis: Any = -1) -> Array:
     return _softmax(as_floats(x), axis=axis)
 
 
-@operation(lambda g, out, x, axis: g - np.exp(out) * np.add.reduce(g, axis, keepdims=True))
+@operation(lambda g, out, x, axis: g - np.exp(widened(out)) * add_along(g, axis, keepdims=True))
 def _log_softmax(x: Array, axis: Any) -> Array:
-    x = centred(x, axis)
-    return x - np.log(np.add.reduce(np.exp(x), axis, keepdims=True))
+    shifted = centred(x, axis)
+    return narrowed(shifted - np.log(add_along(np.exp(shifted), axis, keepdims=True)), x)
 
 
 @with_examples(*_ALONG_AXES)
@@ -85,4 +87,5 @@ def _logsumexp(x: Array, axis: Any, keepdims: bool) -> Array:
 @with_examples(*_ALONG_AXES, lambda f, r: f(r(2, 3), axis=-1, keepdims=True))
 def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Array:
     """log(sum(exp(x))) along `axis`, or over everything, as `np.sum` and SciPy take it."""
-    return _logsumexp(as_floats(x), axis=axis, keepdims=keepdims)
+    x = as_floats(x)
+    return narrowed(_logsumexp(widened(x), axis=axis, keepdims=keepdims), x)

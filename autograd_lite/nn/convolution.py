@@ -7,7 +7,9 @@ import numpy as np
 from ..core.arrays import kernel
 from ..core.graph import Array
 from ..core.record import operation
+from ..core.sums import longest_run
 from ..core.table import with_examples
+from ..ops.products import blocked_tensordot
 from .layers import uniform_parameter
 from .memo import NO_MEMO, Memo
 from .module import Module
@@ -50,16 +52,25 @@ def windows(x: Array, size: Pair, stride: Pair) -> Array:
 @kernel
 def overlap_add(patches: Array, shape: tuple[int, ...], stride: Pair) -> Array:
     """Add each patch back where `windows` took it from."""
+    is_long = patches.shape[4] * patches.shape[5] > longest_run(patches.dtype)
+    dtype = np.promote_types(patches.dtype, np.float64) if is_long else patches.dtype
     # With examples last, every addition runs along long stretches of memory.
-    total = np.zeros((*shape[1:], shape[0]), patches.dtype).transpose(3, 0, 1, 2)
+    total = np.zeros((*shape[1:], shape[0]), dtype).transpose(3, 0, 1, 2)
     rows, columns = patches.shape[2:4]
     for i, j in np.ndindex(patches.shape[4:]):
         total[:, :, i :: stride[0], j :: stride[1]][:, :, :rows, :columns] += patches[..., i, j]
-    return total
+    return total.astype(patches.dtype, copy=False)
 
 
 def _examples_last(x: Array) -> Array:
     return x.transpose((*range(1, x.ndim), 0))
+
+
+def _tensordot(a: Array, b: Array, axes: Any) -> Array:
+    """`np.tensordot`. A sum over all the pixels of a batch is long enough to drift."""
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return blocked_tensordot(a, b, axes=axes)
+    return np.tensordot(a, b, axes)
 
 
 def _patches(x: Array, w: Array, stride: Pair) -> Array:
@@ -71,7 +82,7 @@ def _patches(x: Array, w: Array, stride: Pair) -> Array:
 def _by_images(
     g: Array, out: Array, x: Array, w: Array, stride: Pair, _memo: Memo = NO_MEMO
 ) -> Array:
-    patches = np.tensordot(w, _examples_last(g), (0, 0)).transpose(5, 0, 3, 4, 1, 2)
+    patches = _tensordot(w, _examples_last(g), (0, 0)).transpose(5, 0, 3, 4, 1, 2)
     return overlap_add(patches, shape=x.shape, stride=stride)
 
 
@@ -79,12 +90,12 @@ def _by_filters(
     g: Array, out: Array, x: Array, w: Array, stride: Pair, _memo: Memo = NO_MEMO
 ) -> Array:
     patches = _memo.recall(x, lambda x: _patches(x, w, stride))
-    return np.tensordot(_examples_last(g), patches, ((1, 2, 3), (3, 4, 5)))
+    return _tensordot(_examples_last(g), patches, ((1, 2, 3), (3, 4, 5)))
 
 
 @operation(_by_images, _by_filters, product=True)
 def _conv2d(x: Array, w: Array, stride: Pair, _memo: Memo = NO_MEMO) -> Array:
-    return np.tensordot(w, _memo.keep(x, _patches(x, w, stride)), 3).transpose(3, 0, 1, 2)
+    return _tensordot(w, _memo.keep(x, _patches(x, w, stride)), 3).transpose(3, 0, 1, 2)
 
 
 @with_examples(

@@ -9,6 +9,7 @@ from ..core.graph import Array, Function
 from ..core.record import operation
 from ..core.table import with_examples
 from ..core.tensor import Tensor, values_of
+from ..ops.long_sums import multiply_matrices
 from ..ops.products import matmul_by_left, matmul_by_right
 from .module import Module
 from .operands import as_array, as_floats
@@ -20,7 +21,7 @@ from .operands import as_array, as_floats
     lambda g, out, x, weight, bias: g,
 )
 def _linear(x: Array, weight: Array, bias: Array) -> Array:
-    return x @ weight + bias
+    return multiply_matrices(x, weight) + bias
 
 
 @with_examples(lambda f, r: f(r(2, 3), r(3, 4), r(4)), lambda f, r: f(r(3), r(3, 2), r(2)))

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core.graph import Array
 from ..core.record import operation
+from ..core.sums import add_along, narrowed, widened
 from ..core.table import built_in_name, with_examples
 from ..core.tensor import Tensor, values_of
 from .activations import _log_softmax, _sigmoid, _softmax, centred
@@ -41,13 +42,14 @@ def mse(prediction: Any, target: Any) -> Array:
     """The mean squared error, equation (1). The shapes must be equal."""
     prediction, target = as_floats(prediction), as_array(target)
     _require_same_shape("mse", prediction, target)
-    return np.square(prediction - target).mean()
+    squares = np.square(widened(prediction) - target)
+    return narrowed(squares.mean(), prediction, target)
 
 
 def _by_logits(g: Array, out: Array, z: Array, t: Array, _memo: Memo = NO_MEMO) -> Array:
-    y = _memo.recall(z, lambda z: _softmax(z, axis=-1))
+    y = _memo.recall(z, lambda z: _softmax(widened(z), axis=-1))
     if t.dtype.kind != "b":  # rows of weights need not sum to 1
-        y = y * np.add.reduce(t, -1, keepdims=True)
+        y = y * add_along(widened(t), -1, keepdims=True)
     return (y - t) * (g / (z.size // z.shape[-1]))
 
 
@@ -60,12 +62,12 @@ def _cross_entropy(z: Array, t: Array, _memo: Memo = NO_MEMO) -> Array:
     """`t` is boolean with one True in each row, or holds weights."""
     shifted = centred(z, -1)
     powers = np.exp(shifted)
-    totals = np.add.reduce(powers, -1, keepdims=True)
+    totals = add_along(powers, -1, keepdims=True)
     _memo.keep(z, powers / totals)
     surprise = np.log(totals) - shifted
     # A class of weight zero counts for nothing, even if its logit is -inf.
-    terms = surprise if t.dtype.kind == "b" else np.where(t != 0, surprise, 0) * t
-    return np.add.reduce(terms, None, where=t if t.dtype.kind == "b" else True) / totals.size
+    terms = np.where(t, surprise, 0) if t.dtype.kind == "b" else np.where(t != 0, surprise, 0) * t
+    return narrowed(add_along(terms, None) / totals.size, z, t)
 
 
 @with_examples(
@@ -112,7 +114,7 @@ def cross_entropy(logits: Any, target: Any) -> Array:
 def _binary_cross_entropy(z: Array, t: Array) -> Array:
     weight = np.where(z > 0, 1 - t, t)  # of the side that the logit points away from
     terms = weight * np.where(weight != 0, np.abs(z), 0) + np.log1p(np.exp(-np.abs(z)))
-    return np.add.reduce(terms, None) / z.size
+    return narrowed(add_along(widened(terms), None) / z.size, terms)
 
 
 @with_examples(lambda f, r: f(r(2, 3, low=-3, high=3), r(2, 3)))

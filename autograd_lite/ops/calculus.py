@@ -9,6 +9,7 @@ from ..core.record import operation
 from ..core.table import implements
 from .composites import along, as_floats, axes_of, cast, composite, operand
 from .indexing import read
+from .long_sums import convolved
 
 _HEADS, _TAILS = slice(None, -1), slice(1, None)
 
@@ -151,7 +152,7 @@ def _convolve_rule(g: Array, x: Array, other: Array, mode: str) -> Array:
     product=True,
 )
 def _convolve(a: Array, v: Array, mode: Any) -> Array:
-    return np.convolve(a, v, mode)
+    return convolved(a, v, mode)
 
 
 def _in_mode(a: Array, v: Array, mode: Any, late: bool = False) -> Array:

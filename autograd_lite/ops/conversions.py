@@ -6,12 +6,13 @@ import numpy as np
 
 from ..core.graph import Array
 from ..core.record import operation
+from ..core.sums import wide
 from ..core.table import FUNCTIONS, implements
 from ..core.tensor import values_of
 from .elementwise import UNARY
 
 
-@operation(lambda g, out, x, dtype: g.astype(x.dtype), elementwise=True)
+@operation(lambda g, out, x, dtype: g.astype(wide(x.dtype)), elementwise=True)
 def _astype(x: Array, dtype: Any) -> Array:
     return x.astype(dtype)
 

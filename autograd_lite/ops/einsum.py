@@ -12,6 +12,7 @@ from ..core.record import operation
 from ..core.table import implements
 from .composites import cast, operand, positions
 from .indexing import Scatter, setitem
+from .long_sums import contract
 from .views import view
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase  # NumPy's order for sublists
@@ -42,7 +43,7 @@ def _rule(
 
 @operation(*(functools.partial(_rule, k) for k in range(_MOST_OPERANDS)), product=True)
 def _einsum(*operands: Array, subscripts: str, optimize: Any) -> Array:
-    return np.einsum(subscripts, *operands, optimize=optimize)
+    return contract(subscripts, operands, optimize)
 
 
 def _put(base: Array, changed: Array, **settings: Any) -> Array:

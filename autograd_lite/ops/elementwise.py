@@ -86,8 +86,11 @@ def modf(x: Array) -> tuple[Array, Array]:
 
 
 def over_length(x: Array, length: Array) -> Array:
-    """`x / length`, the slope of a length. At zero length that is 0, and so is its own slope."""
-    return x / np.where(length == 0, np.inf, length)
+    """`x / length`, the slope of a length. At zero length that is 0, and so is its own slope.
+
+    At a length that has overflowed it is NaN, and not a false 0.
+    """
+    return x / np.where(length == 0, np.inf, length + (length - length))
 
 
 ufunc(

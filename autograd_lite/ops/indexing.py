@@ -11,9 +11,11 @@ import numpy as np
 from ..core.arrays import kernel
 from ..core.graph import Array, Function, Node
 from ..core.record import operation
+from ..core.sums import wide
 from ..core.sweep import Sparse
 from ..core.table import implements
 from ..core.tensor import Tensor, values_of, wrap
+from .long_sums import add_in_place
 from .views import view
 
 Index = tuple[Any, ...]
@@ -86,7 +88,7 @@ class Scatter(Sparse):
         if total is None:
             # Assigning touches the new memory once, where adding would touch it twice.
             update = setitem if is_basic(self.index) else add_at
-            zeros = np.zeros(self.like.shape, self.like.dtype)
+            zeros = np.zeros(self.like.shape, wide(self.like.dtype))
             return _updated(update, self.g, zeros, self.index, True)
         return _updated(add_at, self.g, total, self.index, own_total)
 
@@ -170,7 +172,7 @@ def added_at(value: Array, base: Array, index: Index, reuse: bool = False) -> Ar
     if is_basic(index):
         result[index] += value
     else:
-        np.add.at(result, index, value)
+        add_in_place(result, index, value)
     return result
 
 

@@ -6,14 +6,42 @@ import numpy as np
 
 from ..core.graph import Array
 from ..core.record import operation
+from ..core.sums import add_along, narrowed, widened
 from ..core.table import OPERATIONS
+from ..core.tensor import values_of
 from .composites import as_floats, axes_of, composite, kept_shape
 from .elementwise import SMOOTH_SQUARES, over_length
-from .reductions import add_along, with_axes
+from .reductions import with_axes
+
+# The least sum of squares that has all its digits, and a power of two that brings any into range.
+_RANGES = {
+    char: (info.tiny / info.eps, np.ldexp(info.dtype.type(1), info.maxexp * 3 // 4))
+    for char, info in zip("fdg", map(np.finfo, "fdg"), strict=True)
+}
 
 
 def _squared_norm(x: Array, axis: Any, keepdims: bool) -> Array:
     return add_along(np.square(x), axis, keepdims=keepdims)
+
+
+def root_of_squares(x: Array, axis: Any, keepdims: bool, divisor: Array = None) -> Array:
+    """`sqrt(sum(x**2) / divisor)`, even where the squares overflow or vanish."""
+    with np.errstate(over="ignore"):
+        total = _squared_norm(x, axis, keepdims)
+    least, up = _RANGES[x.dtype.char]
+    ordinary, scale = (total >= least) & (total < np.inf), None
+    if not (ordinary.all() if ordinary.ndim else ordinary) and _spoils(x, total):
+        scale = np.where(ordinary, 1, np.where(total < least, up, 1 / up))
+        total = _squared_norm(x * with_axes(scale, x, axis, keepdims), axis, keepdims)
+    root = np.sqrt(total if divisor is None else total / divisor)
+    return root if scale is None else root / scale
+
+
+def _spoils(x: Array, total: Array) -> bool:
+    """Whether a total is out of range for any reason other than being a sum of zeros."""
+    if np.isinf(total).any():
+        return True
+    return bool(((np.abs(x) < np.sqrt(_RANGES[x.dtype.char][0])) & (x != 0)).any())
 
 
 def _norm_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:
@@ -22,7 +50,7 @@ def _norm_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Arr
 
 @operation(_norm_rule)
 def _norm(x: Array, axis: Any, keepdims: bool) -> Array:
-    return np.sqrt(_squared_norm(x, axis, keepdims))
+    return root_of_squares(x, axis, keepdims)
 
 
 SMOOTH_SQUARES[OPERATIONS["norm"]] = _squared_norm
@@ -38,20 +66,28 @@ def _largest(sizes: Array, axis: Any, keepdims: bool = False) -> Array:
 )
 def vector_norm(x: Array, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
     x = as_floats(x)
+    return narrowed(_vector_norm(widened(x), ord, axis, keepdims), x)
+
+
+def _vector_norm(x: Array, ord: Any, axis: Any, keepdims: bool) -> Array:
     if isinstance(ord, str):
         raise ValueError(f"ord={ord!r} is a norm of matrices, not of vectors.")
     if ord is None or ord == 2:
         return _norm(x, axis=axis, keepdims=keepdims)
     if ord == 0:
-        return np.sum(x != 0, axis, x.dtype, keepdims=keepdims)
+        return np.sum(x != 0, axis, keepdims=keepdims).astype(x.dtype)
     sizes = np.abs(x)
     if ord == 1:
         return np.sum(sizes, axis, keepdims=keepdims)
     if abs(ord) == np.inf:
         return (_largest if ord > 0 else np.min)(sizes, axis, keepdims=keepdims)
     zero = np.all(x == 0, axis, keepdims=True)
-    total = np.sum(np.where(zero, 1, sizes) ** float(ord), axis, keepdims=keepdims)
-    return np.where(zero.reshape(total.shape), 0, total ** (1 / float(ord)))
+    # Measured in the element that counts most, no power overflows and not all of them vanish.
+    unit = (_largest if ord > 0 or not x.size else np.min)(values_of(sizes), axis, keepdims=True)
+    unit = np.where((unit > 0) & (unit < np.inf), unit, 1)
+    total = np.sum(np.where(zero, 1, sizes / unit) ** float(ord), axis, keepdims=keepdims)
+    root = total ** (1 / float(ord)) * unit.reshape(total.shape)
+    return np.where(zero.reshape(total.shape), 0, root)
 
 
 def _matrix_norm(x: Array, ord: Any, axes: tuple[int, ...], keepdims: bool) -> Array:
@@ -85,13 +121,13 @@ def _matrix_norm(x: Array, ord: Any, axes: tuple[int, ...], keepdims: bool) -> A
 def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
     x = as_floats(x)
     if ord is None and axis is None:
-        return _norm(x, axis=None, keepdims=keepdims)
+        return narrowed(_norm(widened(x), axis=None, keepdims=keepdims), x)
     axes = axes_of(x, axis)
     if len(axes) == 1:
         return vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
     if len(axes) != 2:
         raise ValueError(f"A norm runs over one axis or two, not {len(axes)}. Pass axis=.")
-    return _matrix_norm(x, ord, axes, keepdims)
+    return narrowed(_matrix_norm(widened(x), ord, axes, keepdims), x)
 
 
 @composite(np.linalg.matrix_norm, examples=[lambda f, r: f(r(2, 2, 3), ord=1)])

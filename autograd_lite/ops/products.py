@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ..core.arrays import kernel
 from ..core.graph import Array
 from ..core.record import operation
 from ..core.table import implements
 from .composites import as_rows, axes_of, composite, operand
+from .long_sums import multiply_matrices
 from .writes import deliver
 
 MATRICES = [
@@ -30,22 +32,22 @@ def matmul_by_left(g: Array, out: Array, a: Array, b: Array) -> Array:
     if b.ndim == 1:
         return g[..., None] * b
     if b.ndim == 2:
-        return g @ b.T
-    return (b @ g[..., None])[..., 0] if a.ndim == 1 else g @ b.mT
+        return multiply_matrices(g, b.T)
+    return multiply_matrices(b, g[..., None])[..., 0] if a.ndim == 1 else multiply_matrices(g, b.mT)
 
 
 def matmul_by_right(g: Array, out: Array, a: Array, b: Array) -> Array:
     if a.ndim == 1:
         return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
     if b.ndim > 2:
-        return a.mT @ g
+        return multiply_matrices(a.mT, g)
     if a.ndim > 2:  # one product for the whole batch
         rows = int(np.prod(a.shape[:-1]))
         a, g = a.reshape(rows, a.shape[-1]), g.reshape(rows, *b.shape[1:])
-    return a.T @ g
+    return multiply_matrices(a.T, g)
 
 
-matmul = operation(matmul_by_left, matmul_by_right, product=True)(np.matmul)
+matmul = operation(matmul_by_left, matmul_by_right, name="matmul", product=True)(multiply_matrices)
 implements(np.matmul, np.linalg.matmul, examples=MATRICES + BATCHES)(matmul)
 
 
@@ -81,6 +83,12 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
     a, b = as_rows(a, of_a), as_rows(b, of_b)
     left, right = (x.reshape(math.prod(x.shape[:-1]), x.shape[-1]) for x in (a, b))
     return matmul(left, right.T).reshape(a.shape[:-1] + b.shape[:-1])
+
+
+@kernel
+def blocked_tensordot(a: Array, b: Array, axes: Any) -> Array:
+    """`np.tensordot` of plain arrays, with long sums in blocks."""
+    return tensordot(a, b, axes)
 
 
 @composite(np.inner, examples=[lambda f, r: f(r(2, 3), r(2, 1, 3)), lambda f, r: f(r(), r(2))])

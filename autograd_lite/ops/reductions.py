@@ -7,14 +7,14 @@ import numpy as np
 
 from ..core.graph import Array, Function
 from ..core.record import operation
+from ..core.sums import add_along, narrowed, wide, widened
 from ..core.table import implements
 from ..core.tensor import values_of
 from .composites import as_floats, as_rows, axes_of, cast, kept_shape, operand
 from .shapes import broadcast
 from .writes import deliver
 
-# On small arrays these take a fraction of the time of np.sum, np.max and np.min.
-add_along: Function = np.add.reduce
+# On small arrays these take a fraction of the time of np.max and np.min.
 max_along: Function = np.maximum.reduce
 min_along: Function = np.minimum.reduce
 
@@ -57,7 +57,7 @@ def count(x: Array, axis: Any, keepdims: bool, where: Any) -> Array:
     """How many elements go into each result of a reduction."""
     if where is True:
         return math.prod(x.shape[one] for one in axes_of(x, axis))
-    return add_along(as_mask(where, x), axis, keepdims=keepdims).astype(x.dtype)
+    return add_along(as_mask(where, x), axis, keepdims=keepdims).astype(wide(x.dtype))
 
 
 def finished(result: Array, dtype: Any, out: Any) -> Array:
@@ -72,7 +72,7 @@ def _sum_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Arra
 
 @operation(_sum_rule, selects=True)
 def _sum(x: Array, axis: Any, keepdims: bool) -> Array:
-    return add_along(x, axis, keepdims=keepdims)
+    return add_along(x, axis, keepdims)
 
 
 @implements(np.sum, examples=MASKED + _FROM_INITIAL)
@@ -99,10 +99,10 @@ def _mean_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Arr
 
 @operation(_mean_rule, selects=True)
 def _mean(x: Array, axis: Any, keepdims: bool) -> Array:
-    if x.dtype.kind != "f" or x.itemsize < 4 or not x.size:
+    if x.dtype.kind != "f" or not x.size:
         return np.mean(x, axis, keepdims=keepdims)
-    total = add_along(x, axis, keepdims=keepdims)
-    return total / (x.size // total.size)
+    total = add_along(widened(x), axis, keepdims)
+    return narrowed(total / (x.size // total.size), x)
 
 
 @implements(np.mean, examples=MASKED)
@@ -120,13 +120,14 @@ def mean(
     a = as_floats(cast(operand(a), dtype))
     if where is True:
         return finished(_mean(a, axis=axis, keepdims=keepdims), dtype, out)
-    total = sum_(a, axis, keepdims=keepdims, where=where)
-    return finished(total / count(a, axis, keepdims, where), dtype, out)
+    total = sum_(widened(a), axis, keepdims=keepdims, where=where)
+    return finished(narrowed(total / count(a, axis, keepdims, where), a), dtype, out)
 
 
 def _extreme_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:
     chosen = (x == with_axes(out, x, axis, keepdims)) | (x != x)
-    ties = np.add.reduce(chosen, axis, g.dtype, keepdims=True)
+    counter = g.dtype if x.size <= 2**24 else np.intp  # float32 counts no further
+    ties = cast(np.add.reduce(chosen, axis, counter, keepdims=True), g.dtype)
     return with_axes(g, x, axis, keepdims) / ties * chosen
 
 

@@ -7,14 +7,17 @@ import numpy as np
 from ..core.graph import Array, Function
 from ..core.record import operation
 from .composites import cast, composite
+from .long_sums import running_sum
 from .reductions import products_before
 
 SCAN = [lambda f, r: f(r(2, 3)), lambda f, r: f(r(5, 2), 0), lambda f, r: f(r(2, 3), axis=-1)]
 
 
-@operation(lambda g, out, x, axis: np.flip(np.cumsum(np.flip(g, axis), axis), axis), selects=True)
+@operation(
+    lambda g, out, x, axis: np.flip(_cumsum(np.flip(g, axis), axis=axis), axis), selects=True
+)
 def _cumsum(x: Array, axis: int) -> Array:
-    return np.cumsum(x, axis)
+    return running_sum(x, axis)
 
 
 def _cumprod_rule(g: Array, out: Array, x: Array, axis: int) -> Array:

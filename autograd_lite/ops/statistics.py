@@ -6,11 +6,13 @@ import numpy as np
 
 from ..core.graph import Array, Function
 from ..core.record import operation
+from ..core.sums import add_along, narrowed, wide, widened
 from ..core.table import OPERATIONS, implements
 from ..core.tensor import values_of
 from .composites import as_floats, axes_of, cast, composite, operand
 from .elementwise import SMOOTH_SQUARES, over_length
-from .reductions import MASKED, REDUCTION, add_along, count, masked, with_axes
+from .norms import root_of_squares
+from .reductions import MASKED, REDUCTION, count, masked, sum_, with_axes
 
 
 def _variance(deviations: Array, axis: Any, keepdims: bool, freedom: Array) -> Array:
@@ -24,7 +26,7 @@ def _std_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool, freedom
 
 @operation(_std_rule)
 def _std(deviations: Array, axis: Any, keepdims: bool, freedom: Array) -> Array:
-    return np.sqrt(_variance(deviations, axis, keepdims, freedom))
+    return root_of_squares(deviations, axis, keepdims, freedom)
 
 
 SMOOTH_SQUARES[OPERATIONS["std"]] = _variance
@@ -46,12 +48,14 @@ def _spread(function: Function, of_deviations: Function) -> None:
     ) -> Array:
         if ddof and correction is not None:
             raise ValueError("Give ddof or correction; not both.")
-        a = masked(as_floats(cast(operand(a), dtype)), where, 0)
+        given = as_floats(cast(operand(a), dtype))
+        a = masked(widened(given), where, 0)
         centre = np.mean(a, axis, keepdims=True, where=where) if mean is None else mean
         freedom = count(a, axis, keepdims, where) - float(correction or ddof)
         freedom = max(freedom, 0) if where is True else np.maximum(freedom, 0)
         deviations = masked(a - centre, where, 0)
-        return cast(of_deviations(deviations, axis=axis, keepdims=keepdims, freedom=freedom), dtype)
+        result = of_deviations(deviations, axis=axis, keepdims=keepdims, freedom=freedom)
+        return cast(narrowed(result, given), dtype)
 
 
 _spread(np.var, _variance)
@@ -90,13 +94,15 @@ def average(
     axis = None if axis is None else axes_of(a, axis)
     if weights is None:
         result = np.mean(a, axis, keepdims=keepdims)
-        total = np.full((), count(a, axis, keepdims, True), result.dtype)
+        total = np.full((), count(a, axis, keepdims, True), result.dtype) if returned else None
     else:
         weights = weights_for(a, operand(weights), axis)
-        total = np.sum(weights, axis, np.result_type(a, weights), keepdims=keepdims)
+        dtype = np.result_type(a, weights)
+        total = sum_(cast(weights, wide(dtype)), axis, keepdims=keepdims)
         if np.any(total == 0):
             raise ZeroDivisionError("The weights sum to zero, so they cannot be normalised.")
-        result = np.sum(a * weights, axis, keepdims=keepdims) / total
+        result = cast(sum_(widened(a) * weights, axis, keepdims=keepdims) / total, dtype)
+        total = cast(total, dtype) if returned else total
     return (result, np.copy(np.broadcast_to(total, result.shape))) if returned else result
 
 

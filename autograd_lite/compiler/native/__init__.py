@@ -4,7 +4,7 @@ partition.py  which steps have a native form (lower/, graph.py, ir.py); the rest
 fuse.py       which nodes share a loop nest
 memory.py     where each buffer lies
 flatten.py    each loop nest as a Kernel
-loops.py, tiles.py  each Kernel as LLVM IR (builder.py, elementwise.py)
+loops.py, tiles.py  each Kernel as LLVM IR (builder.py, blocks.py, elementwise.py)
 link.py       the Python lines that call the stretches (runtime.py, driver.ll, buffers.py)
 """
 

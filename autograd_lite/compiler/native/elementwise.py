@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core.sums import DType
 from .builder import Builder, Term, constant, type_of
 from .ir import BOOL
 
@@ -14,8 +15,8 @@ _COMPARISONS = {"less": "lt", "less_equal": "le", "greater": "gt", "greater_equa
 _COMPARISONS |= {"equal": "eq", "not_equal": "ne"}
 _ARITHMETIC = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "div"}
 _BITWISE = {"bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor"}
-_INTRINSICS = {"sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "trunc": "trunc", "rint": "rint"}
-_INTRINSICS |= {"fabs": "fabs", "copysign": "copysign"}
+_ROUNDING = {"floor", "ceil", "trunc", "rint"}
+_INTRINSICS = {"sqrt", "fabs", "copysign", *_ROUNDING}
 _LONG = {"exp", "expm1", "log", "log1p", "tanh", "logaddexp"}
 
 FROM_LIBM = {
@@ -31,6 +32,13 @@ FLOAT_OPS = {"divide", "reciprocal", "isnan", "isinf", "isfinite", *_INTRINSICS,
 INTEGER_OPS = {"invert", *_BITWISE}
 
 LN2_HIGH, LN2_LOW = 0.693359375, -2.1219444005469058e-4  # n * LN2_HIGH is exact
+
+
+def c_function(op: str, dtype: DType) -> str | None:
+    """The function of the C library that the code for `op` may call. Older processors have no
+    instruction for rounding."""
+    name = FROM_LIBM.get(op, op if op in _ROUNDING else None)
+    return name and name + "f" * (dtype.itemsize == 4)
 
 
 def cost_of(op: str) -> int:
@@ -63,11 +71,9 @@ class Elementwise:
         if op == "where":
             return b.term(f"select {x}, {terms[1]}, {y}", y)
         if op in _INTRINSICS or op == "fmuladd":
-            return x._replace(
-                name=b.call(x.type, f"llvm.{_INTRINSICS.get(op, op)}.{x.suffix}", *terms)
-            )
-        if op in FROM_LIBM:
-            return self._lane_by_lane(FROM_LIBM[op] + "f" * (x.dtype.itemsize == 4), terms)
+            return x._replace(name=b.call(x.type, f"llvm.{op}.{x.suffix}", *terms))
+        if function := c_function(op, x.dtype):
+            return self._lane_by_lane(function, terms)
         return getattr(self, op)(*terms)
 
     def _lane_by_lane(self, function: str, terms: list[Term]) -> Term:

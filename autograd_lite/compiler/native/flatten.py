@@ -117,7 +117,7 @@ def _chunks(group: Group, lines: tuple[Line, ...], products: int) -> int:
         steps = first.target.steps
         outer = steps[group.order[0]] if steps else ()
         others = [step for k, step in enumerate(steps) if k != group.order[0]]
-        if len(first.operands) == 3 or any(ir.dot(outer, step) for step in others):
+        if len(first.operands) > 2 or any(ir.dot(outer, step) for step in others):
             return 1
     gathers = any(line.strides and line.strides[-1] not in (0, 1) for line in lines)
     return CHUNKS if size * min(group.cost + 8 * gathers, 8) >= PARALLEL_FROM else 1
@@ -158,6 +158,8 @@ class _Body:
                 x.shape, [None if k in node.axes else next(kept) for k in range(len(x.shape))]
             )
             self.line("reduce", node.dtype, self.value(x, ()), at=target, detail=node.op)
+        elif node.target is not None and node.op == "add often":
+            self._add_often(node.target, *node.operands[1:])
         elif node.target is not None:
             *offset, value = (self.value(x, ()) for x in node.operands[1:])
             self.line("store", node.dtype, value, *offset, at=node.target, detail=node.op)
@@ -171,6 +173,21 @@ class _Body:
             self._known[x, ()] = value
             if is_stored:
                 self.line("store", node.dtype, value, at=x, detail="copy")
+
+    def _add_often(self, target: Access, offset: Access, errors: Access, value: Access) -> None:
+        dtype, place, errors = (
+            target.dtype,
+            self.value(offset, ()),
+            target._replace(node=errors.node),
+        )
+        old, error = (self.line("gather", dtype, place, at=x) for x in (target, errors))
+        term = self.line("subtract", dtype, self.value(value, ()), error)
+        new = self.line("add", dtype, old, term)
+        error = self.line("subtract", dtype, self.line("subtract", dtype, new, old), term)
+        zero = self.literal(dtype.type(0))  # or an infinite total would turn into NaN
+        error = self.line("where", dtype, self.line("isfinite", BOOL, error), error, zero)
+        self.line("store", dtype, new, place, at=target, detail="copy")
+        self.line("store", dtype, error, place, at=errors, detail="copy")
 
     def value(self, x: Access, mask: Ints) -> int:
         """The line that holds `x`. `mask` is empty, or the line that says where `x` exists."""

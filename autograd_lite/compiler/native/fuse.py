@@ -135,7 +135,7 @@ class _Fusion:
     def _loop_order(self, node: Node) -> list[int]:
         if node.kind in (ir.REDUCE, ir.CHECK):
             return memory_order(node.operands[0].strides)
-        if node.kind == ir.UPDATE and len(node.operands) == 3:  # later indices must win
+        if node.kind == ir.UPDATE and len(node.operands) > 2:  # later indices must win
             return list(range(len(node.loops)))
         return memory_order(node.target.strides if node.target else node.strides)
 

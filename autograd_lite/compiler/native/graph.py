@@ -162,9 +162,15 @@ class Graph:
 
     def update(self, op: str, target: Access, value: Access, offset: Access | None = None) -> Node:
         """Write `value` over, or add it to, the part `target` of a node that nothing else reads.
-        `offset` moves each element that many places on in memory."""
+        `offset` moves each element that many places on in memory. "add often" keeps, beside each
+        element, what rounding has lost so far, and makes up for it (Kahan's summation)."""
         base = target.node
         moved = [] if offset is None else [offset.broadcast(target.shape).squeezed()]
+        if op == "add often":
+            errors = target._replace(
+                node=self.add(ir.EMPTY, base.shape, base.dtype, strides=base.strides)
+            )
+            moved.append(whole(self.update("copy", errors, self.literal(0, base.dtype), offset)))
         operands = [whole(base), *moved, value.broadcast(target.shape).squeezed()]
         return self.add(
             ir.UPDATE,

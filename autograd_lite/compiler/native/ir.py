@@ -26,7 +26,7 @@ ALIAS = "alias"  # its operand's memory, read as one long axis
 MAP = "map"  # `op` on each element
 REDUCE = "reduce"  # `op` along `axes` of the operand
 CONTRACT = "contract"  # a sum of products; the operands' axes are the node's, then the summed ones
-UPDATE = "update"  # writes operand 1 into operand 0's memory, at `target`
+UPDATE = "update"  # writes its last operand into operand 0's memory, at `target`
 CHECK = "check"  # abandons the run unless every element of the operand is true
 
 _serials = itertools.count()

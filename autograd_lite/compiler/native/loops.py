@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from .blocks import Blocks, Totals
 from .builder import Builder, Term, constant, first_lanes
 from .elementwise import Elementwise
 from .flatten import Kernel, Line
 from .ir import BOOL, BYTE, INDEX
 from .machine import machine
 
-WIDE_SUMS_FROM = 512  # terms in each lane; past this float32 would lose more than NumPy's sum does
+TERMS_IN_BLOCK = 64
 
 
 def _identity(line: Line) -> Any:
@@ -112,7 +113,7 @@ class KernelWriter:
                 )
             elif line.op == "reduce":
                 total = totals[len(done)]
-                new = self.math(line.detail, total, self.math.cast(args[0], total.dtype))
+                new = self.math(line.detail, total, args[0])
                 done.append(new if mask is None else self.math("where", mask, new, total))
             else:
                 value = (
@@ -152,8 +153,9 @@ class KernelWriter:
         mask: Term | None,
         carried: list[Term],
         inner: Any,
+        blocks: Blocks | None = None,
     ) -> list[Term]:
-        """Loop over `axes`, and call `inner(counters, mask, carried)` inside."""
+        """Loop over `axes`, in `blocks` if any, around `inner(counters, mask, carried)`."""
         if not axes:
             return inner(counters, mask, carried)
         b, axis, n = self.b, axes[0], self.kernel.loops[axes[0]]
@@ -162,16 +164,24 @@ class KernelWriter:
 
         def turn(mask: Term | None) -> Any:
             return lambda k, xs: self._walk(
-                axes[1:], {**counters, axis: b.position([k], [step])}, mask, xs, inner
+                axes[1:], {**counters, axis: b.position([k], [step])}, mask, xs, inner, blocks
             )
 
-        if n % step == 0:
-            return b.loop(start, stop, carried, turn(mask))
         full = n // step
-        carried = b.loop(
-            start, full if isinstance(stop, int) else b.smaller(stop, full), carried, turn(mask)
-        )
+        end = stop if n % step == 0 else full if isinstance(stop, int) else b.smaller(stop, full)
+        if blocks is None:
+            carried = b.loop(start, end, carried, turn(mask))
+        else:
+            carried = blocks.loop(start, end, [*map(self._turns, axes)], carried, turn(mask))
+        if n % step == 0:
+            return carried
         return b.loop(full, stop, carried, turn(first_lanes(n % step, step)))
+
+    def _turns(self, axis: int) -> int:
+        """The most turns that one chunk takes along `axis`."""
+        loops = self.kernel.loops
+        step = self.lanes if axis == len(loops) - 1 else 1
+        return -(-loops[axis] // (step * self.kernel.chunks if axis == self.shared_axis else step))
 
     def write(self) -> Term:
         kernel, b, lanes = self.kernel, self.b, self.lanes
@@ -182,23 +192,23 @@ class KernelWriter:
         )
         self.shared_axis = (kept or reduced)[0]
         reductions = [line for line in kernel.lines if line.op == "reduce"]
-        is_long = math.prod(kernel.loops[k] for k in reduced) >= WIDE_SUMS_FROM * lanes
-        starts = [
-            constant(
-                _identity(line),
-                np.dtype(float)
-                if is_long and line.dtype.kind == "f" and line.detail == "add"
-                else line.dtype,
-                lanes,
-            )
-            for line in reductions
-        ]
+        starts = [constant(_identity(line), line.dtype, lanes) for line in reductions]
+        all_passed = constant(True, BOOL, lanes)
+
+        def merge(old: Totals, new: Totals) -> Totals:
+            ops = ["bitwise_and", *(line.detail for line in reductions)]
+            return list(map(self.math, ops, old, new))
+
+        drifts = any(line.dtype.kind == "f" and line.detail == "add" for line in reductions)
+        blocks = Blocks(b, TERMS_IN_BLOCK, [all_passed, *starts], merge) if drifts else None
 
         def innermost(counters: dict[int, Any], mask: Term | None, carried: list[Term]) -> Any:
             return self.body([counters[k] for k in axes], mask, carried)
 
         def each_result(counters: dict[int, Any], mask: Term | None, carried: list[Term]) -> Any:
-            passed, *totals = self._walk(reduced, counters, mask, [*carried, *starts], innermost)
+            passed, *totals = self._walk(
+                reduced, counters, mask, [*carried, *starts], innermost, blocks
+            )
             for line, total in zip(reductions, totals, strict=True):
                 pointer = self.pointer(line, [counters.get(k, 0) for k in axes])
                 while kernel.reduced[-1] and total.lanes > 1:
@@ -209,10 +219,10 @@ class KernelWriter:
                         b.shuffle(total, [*range(half, 2 * half)]),
                     )
                 pointer = pointer if kept else b.moved(pointer, line.dtype, "%chunk")
-                b.store(self.math.cast(total, line.dtype), pointer, line.strides[-1], mask)
+                b.store(total, pointer, line.strides[-1], mask)
             return [passed]
 
-        return self._walk(kept, {}, None, [constant(True, BOOL, lanes)], each_result)[0]
+        return self._walk(kept, {}, None, [all_passed], each_result)[0]
 
     def function(self, name: str) -> str:
         b, passed = self.b, self.write()

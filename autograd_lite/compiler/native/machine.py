@@ -30,6 +30,20 @@ def machine() -> Machine:
     return Machine(cpu, features.flatten(), vector_bytes, registers)
 
 
+@functools.cache
+def _search_the_process() -> None:
+    """LLVM looks for a symbol in the process's libraries only once it has made an engine."""
+    machine()
+    processor = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
+    llvm.create_mcjit_compiler(llvm.parse_assembly(""), processor).close()
+
+
+def has_symbol(name: str) -> bool:
+    """Whether native code can call this C function. LLVM would link a missing one to address 0."""
+    _search_the_process()
+    return bool(llvm.address_of_symbol(name))
+
+
 def thread_count() -> int:
     """The cores to use. OMP_NUM_THREADS, which joblib and Dask set in their workers, limits it."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -6,6 +6,7 @@ import ctypes
 import functools
 import os
 import platform
+import re
 import threading
 import weakref
 from collections.abc import Iterable
@@ -15,24 +16,29 @@ from typing import Any
 import llvmlite.binding as llvm
 import numpy as np
 
+from ..locks import building
 from .flatten import Kernel
 from .loops import KernelWriter
-from .machine import machine, thread_count
+from .machine import has_symbol, machine, thread_count
 from .tiles import TileWriter
 
 PATIENCE = 8000  # looks for work, about half a millisecond, before a worker goes to sleep
 _METH_FASTCALL = 0x80
-_llvm_lock = threading.RLock()
 
 
 class Library:
     """Machine code. It is freed when the last program that uses it is."""
+
+    _building = building  # at exit, a module's globals may be gone before its objects
 
     def __init__(self, text: str) -> None:
         host = machine()
         target = llvm.Target.from_triple(llvm.get_process_triple())
         processor = target.create_target_machine(host.cpu, host.features, opt=2, jit=True)
         self._context = llvm.create_context()  # of its own, since a context keeps its constants
+        for name in re.findall(r"^declare [^@]*@(\w+)\(", text, re.MULTILINE):
+            if not has_symbol(name):
+                raise OSError(f"Native code needs {name}(), which is missing. Pass native=False.")
         self._engine = llvm.create_mcjit_compiler(
             llvm.parse_assembly(text, self._context), processor
         )
@@ -44,7 +50,9 @@ class Library:
         )
 
     def __del__(self) -> None:
-        self.__dict__.pop("_engine", None)  # before its context
+        with self._building:
+            self.__dict__.pop("_engine", None)  # before its context
+            self.__dict__.pop("_context", None)
 
 
 class Code:
@@ -57,7 +65,7 @@ _compiled: weakref.WeakValueDictionary[Kernel, Code] = weakref.WeakValueDictiona
 
 def compile_kernels(kernels: Iterable[Kernel]) -> dict[Kernel, Code]:
     """Code for each kernel. What a living program has compiled already is shared."""
-    with _llvm_lock:
+    with building:
         found = {kernel: _compiled.get(kernel) for kernel in kernels}
         writers = {
             k: (TileWriter if k.factors else KernelWriter)(k)
@@ -158,5 +166,5 @@ def _driver() -> Driver:
 
 
 def driver() -> Driver:
-    with _llvm_lock:
+    with building:
         return _driver()

@@ -11,6 +11,7 @@ import itertools
 import math
 from typing import Any
 
+from .blocks import Blocks, Totals
 from .builder import Term, constant, first_lanes, type_of
 from .flatten import Kernel
 from .ir import BOOL, INDEX, dot, packed_strides
@@ -19,6 +20,7 @@ from .machine import machine
 
 PANEL_BYTES = (2**14, 2**18)  # smaller needs no copy; larger would not fit a thread's stack
 PREFETCH_FROM_BYTES = 2**17
+PRODUCTS_IN_BLOCK = 256
 
 
 def _tile_shape(kernel: Kernel, lanes: int) -> list[int]:
@@ -140,13 +142,18 @@ class TileWriter(KernelWriter):
             self._prefetch([*start[:-2], b.index("add", start[-2], row), start[-1]])
             ends = (b.index("mul", b.index("add", row, k), kernel.summed[0]) for k in range(2))
             first, last = (b.index("udiv", end, self.tile[-2]) for end in ends)
-            return b.nest([(first, last)], totals, add_products)
+            return blocks.loop(first, last, [part], totals, lambda k, xs: add_products([k], xs))
+
+        def merge(old: Totals, new: Totals) -> Totals:
+            return [self.math("add", x, y) for x, y in zip(old, new, strict=True)]
 
         zeros = [constant(0, dtype, lanes)] * len(self.rows) * len(self.columns)
+        blocks = Blocks(b, PRODUCTS_IN_BLOCK, zeros, merge)
         is_large = math.prod(kernel.loops) * dtype.itemsize >= PREFETCH_FROM_BYTES
         if is_large and len(kernel.summed) == 1 and kernel.summed[0] >= 8 * self.tile[-2]:
-            return b.loop(0, self.tile[-2], zeros, part_of_sum)
-        return b.nest([(0, n) for n in kernel.summed], zeros, add_products)
+            part = -(-kernel.summed[0] // self.tile[-2])
+            return blocks.loop(0, self.tile[-2], [self.tile[-2], part], zeros, part_of_sum)
+        return blocks.nest(kernel.summed, zeros, add_products)
 
     def _prefetch(self, row: list[Any]) -> None:
         """Fetch what finishing one row of the tile will touch, while the products run."""

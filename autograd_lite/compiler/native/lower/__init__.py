@@ -9,8 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from ....core.sums import blocked_sum
 from ....nn.convolution import overlap_add
 from ....ops.indexing import added_at, assigned
+from ....ops.long_sums import blocked_einsum, blocked_matmul
+from ....ops.products import blocked_tensordot
 from ...program import EXPECT, EXPECT_FINITE, Value
 from ...traced import cast
 from ..ir import BOOL, INDEX, Access
@@ -30,6 +33,12 @@ _FORMS: dict[Any, Any] = {
     np.matmul: products.matmul,
     np.tensordot: products.tensordot,
     np.einsum: products.einsum,
+    blocked_sum: arithmetic.total,
+    blocked_matmul: products.matmul,
+    blocked_tensordot: products.tensordot,
+    blocked_einsum: lambda lowering, step, a, b, subscripts: products.einsum(
+        lowering, step, subscripts, a, b
+    ),
     np.copy: moves.copy,
     np.reshape: moves.reshape,
     np.ravel: moves.reshape,

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from ....core.sums import Axis
 from ...program import Value, values_in
 from .. import ir
-from ..elementwise import FLOAT_OPS, FROM_LIBM, GENERAL_OPS, INTEGER_OPS
+from ..elementwise import FLOAT_OPS, FROM_LIBM, GENERAL_OPS, INTEGER_OPS, c_function
 from ..graph import COMPARISONS
 from ..ir import BOOL, Access
+from ..machine import has_symbol
 from .operands import Lowering, is_supported, require
 
 LIBM_UP_TO = 512  # elements; past this NumPy's vector code beats calling the C library on each
@@ -43,6 +45,7 @@ def ufunc(lowering: Lowering, step: Value) -> Access:
             return _whole_power(lowering, arrays[0].broadcast(step.shape), int(exponent))
     on_floats = name in FLOAT_OPS or (name in FROM_LIBM and step.size <= LIBM_UP_TO)
     require(name in GENERAL_OPS or (on_floats if dtype.kind == "f" else name in INTEGER_OPS))
+    require(not (function := c_function(name, dtype)) or has_symbol(function))
     return graph.map(name, *arrays, dtype=step.dtype)
 
 
@@ -90,6 +93,10 @@ def reduce(
     if where is not True:
         terms = lowering.graph.map("where", lowering.array(where, BOOL), terms, 0)
     return lowering.graph.reduce(op, terms, axes, step.shape)
+
+
+def total(lowering: Lowering, step: Value, x: Value, axis: Axis, keepdims: bool) -> Access:
+    return reduce(lowering, step, "add", x, axis, keepdims=keepdims)
 
 
 def mean(

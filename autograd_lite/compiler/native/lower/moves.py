@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from ....core.sums import longest_run
 from ....nn.convolution import windows
 from ....ops.indexing import assigned
-from ...program import Value, values_in
+from ....ops.long_sums import may_repeat_often
+from ...program import CONSTANT, Value, values_in
 from .. import ir
 from ..ir import BOOL, INDEX, Access, Ints, memory_order, squeeze, whole
 from .operands import Lowering, require
@@ -86,6 +89,10 @@ def update(lowering: Lowering, step: Value, value: Any, base: Value, index: Any)
     )
     if offset is None and is_box and 2 * target.size > step.size >= MASKED_SLICES_FROM:
         return _masked_update(lowering, op, start, target, new.broadcast(target.shape))
+    if op == "add" and offset is not None:
+        known = [x.data for x in values_in(index) if x.function == CONSTANT]
+        picks = math.prod(np.broadcast_shapes(*(x.shape for x in values_in(index))))
+        op = "add often" if may_repeat_often(known, picks, step.dtype) else op
     return whole(graph.update(op, target, new, offset), step.shape)
 
 
@@ -142,8 +149,9 @@ def pad(
 def add_patches(
     lowering: Lowering, step: Value, patches: Value, shape: Ints, stride: Any
 ) -> Access:
-    new = lowering.array(patches)
+    is_long = math.prod(patches.shape[4:]) > longest_run(step.dtype)
+    new = lowering.array(patches, np.dtype(np.float64) if is_long else step.dtype)
     order = memory_order([s for s, n in zip(new.strides[:4], shape, strict=True) if n != 1])
-    zeros = lowering.graph.copy(lowering.graph.literal(0, step.dtype).broadcast(shape), order)
+    zeros = lowering.graph.copy(lowering.graph.literal(0, new.dtype).broadcast(shape), order)
     target = view(zeros, lambda array: windows(array, size=patches.shape[4:], stride=stride))
-    return whole(lowering.graph.update("add", target, new), shape)
+    return lowering.graph.cast(whole(lowering.graph.update("add", target, new), shape), step.dtype)

@@ -1,0 +1,86 @@
+"""Sums that keep their digits, however long they are.
+
+Adding terms one after another drifts: a million float32 tenths come out 1% too large. NumPy avoids
+that only along an axis that is contiguous in memory. Here a long sum is taken in short blocks,
+whose totals are summed in turn. ops/long_sums.py does the same for products, scans and scatters.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from .arrays import kernel
+from .graph import Array
+
+Axis = int | tuple[int, ...] | None
+DType = np.dtype[np.generic]
+SINGLE = np.dtype(np.float32)
+BLOCK = 64
+LONGEST_SINGLE_RUN = 256
+_LONGEST_RUNS = {"e": 1, "f": LONGEST_SINGLE_RUN, "d": 4096, "g": 4096}
+
+
+def longest_run(dtype: DType) -> float:
+    """How many terms may be added one after another. Integers are exact at any length."""
+    return _LONGEST_RUNS.get(dtype.char, math.inf)
+
+
+def wide(dtype: DType) -> DType:
+    """The dtype that sums and gradients are kept in. float16 cannot even count past 2,048."""
+    return SINGLE if dtype.char == "e" else dtype
+
+
+def widened(x: Array) -> Array:
+    return x.astype(SINGLE) if x.dtype.char == "e" else x
+
+
+def narrowed(result: Array, x: Array, other: Array = None) -> Array:
+    """A result made from `widened(x)`, in the dtype that `x` and `other` would have given."""
+    if x.dtype.char != "e":
+        return result
+    dtype = x.dtype if other is None else np.promote_types(x.dtype, other.dtype)
+    return result if result.dtype == dtype else result.astype(dtype)
+
+
+def add_along(x: Array, axis: Axis, keepdims: bool = False) -> Array:
+    """`np.sum(x, axis)`. A tensor's own sum comes back here with its values."""
+    longest = _LONGEST_RUNS.get(x.dtype.char, math.inf)
+    if x.size > longest and isinstance(x, np.ndarray) and (x.ndim > 1 or longest == 1):
+        if type(axis) is int and -x.ndim <= axis < x.ndim:
+            terms = x.shape[axis]
+        else:
+            terms = math.prod([x.shape[one] for one in _axes(x, axis)])
+        if terms > longest:
+            return blocked_sum(x, axis=axis, keepdims=keepdims)
+    return np.add.reduce(x, axis, None, None, keepdims)
+
+
+def _axes(x: Array, axis: Axis) -> tuple[int, ...]:
+    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+
+
+@kernel
+def blocked_sum(x: Array, axis: Axis, keepdims: bool) -> Array:
+    axes, dtype = _axes(x, axis), wide(x.dtype)
+    is_innermost = min(axes) == x.ndim - len(axes) and x.flags.c_contiguous
+    if is_innermost and dtype == x.dtype:
+        return np.add.reduce(x, axes, keepdims=keepdims)
+    total = x
+    for one in sorted(axes, key=lambda one: -abs(x.strides[one])):  # keeps inner loops long
+        total = _in_blocks(total.swapaxes(0, one), dtype).swapaxes(0, one)
+    return (total if keepdims else total.squeeze(axes)).astype(x.dtype)[()]
+
+
+def _in_blocks(rows: Array, dtype: DType) -> Array:
+    """The sum of `rows`, as one row."""
+    is_pairwise = rows.strides[0] == dtype.itemsize == rows.itemsize
+    while len(rows) > 2 * BLOCK and not is_pairwise:
+        count, extra = divmod(len(rows), BLOCK)
+        totals = np.add.reduce(rows[extra:].reshape(BLOCK, count, *rows.shape[1:]), 0, dtype)
+        if extra:
+            totals[0] += np.add.reduce(rows[:extra], 0, dtype)
+        rows = totals
+    return np.add.reduce(rows, 0, dtype, keepdims=True)

@@ -1,0 +1,240 @@
+"""Products, running sums and scatters that keep their digits. core/sums.py says why they must.
+
+A short sum is left to NumPy. A long one is a kernel, so that native code can take it whole.
+"""
+
+from __future__ import annotations
+
+import math
+import string
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from ..core.arrays import kernel
+from ..core.graph import Array
+from ..core.sums import LONGEST_SINGLE_RUN, DType, add_along, longest_run, widened
+
+LANES = 4  # BLAS spreads a sum over several totals, so each run is that much shorter
+PRODUCT_BLOCK = 512
+SMALL_RESULT = 256  # elements; BLAS blocks the sums of any larger product of matrices itself
+
+
+def multiply_matrices(a: Array, b: Array) -> Array:
+    """`a @ b`, for arrays or tensors."""
+    shape = getattr(a, "shape", ())
+    if shape and shape[-1] > LANES * LONGEST_SINGLE_RUN and _is_long_product(a, b):
+        return blocked_matmul(a, b)
+    return np.matmul(a, b)
+
+
+def _is_long_product(a: Array, b: Array) -> bool:
+    if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and a.size and b.ndim):
+        return False
+    terms, dtype = a.shape[-1], np.promote_types(a.dtype, b.dtype)
+    return b.shape[max(b.ndim - 2, 0)] == terms > LANES * longest_run(dtype)
+
+
+@kernel
+def blocked_matmul(a: Array, b: Array) -> Array:
+    left, right = (
+        _for_blas(a[None] if a.ndim == 1 else a),
+        _for_blas(b[:, None] if b.ndim == 1 else b),
+    )
+    (rows, terms), columns = left.shape[-2:], right.shape[-1]
+    if min(rows, columns) > 1 and rows * columns > SMALL_RESULT:
+        total = left @ right
+    else:
+        count, extra = divmod(terms, PRODUCT_BLOCK)
+        lefts = left[..., extra:].reshape(*left.shape[:-1], count, PRODUCT_BLOCK)
+        rights = right[..., extra:, :].reshape(*right.shape[:-2], count, PRODUCT_BLOCK, columns)
+        total = add_along(lefts.swapaxes(-2, -3) @ rights, -3)
+        if extra:
+            total += left[..., :extra] @ right[..., :extra, :]
+    total = total.squeeze((-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1))
+    return total.astype(np.promote_types(a.dtype, b.dtype), copy=False)[()]
+
+
+def _for_blas(x: Array) -> Array:
+    """NumPy multiplies float16, and layouts that BLAS cannot take, with one running total."""
+    strides = [stride for stride, n in zip(x.strides[-2:], x.shape[-2:], strict=True) if n > 1]
+    fits = min(strides) > 0 and (len(strides) == 1 or x.itemsize in strides)
+    return widened(x if fits else np.ascontiguousarray(x))
+
+
+def contract(subscripts: str, operands: Sequence[Array], optimize: object) -> Array:
+    """`np.einsum`, for subscripts with an explicit output and no ellipsis."""
+    inputs, output = subscripts.split("->")
+    if math.prod([x.size for x in operands]) > LONGEST_SINGLE_RUN or operands[0].itemsize == 2:
+        lengths = _lengths(inputs.split(","), operands)
+        terms = math.prod([n for label, n in lengths.items() if label not in output])
+        if terms > longest_run(np.result_type(*(x.dtype for x in operands))):
+            return blocked_einsum(*operands, subscripts=subscripts)
+    return np.einsum(subscripts, *operands, optimize=optimize)  # type: ignore[call-overload]
+
+
+def _lengths(labels: Sequence[str], operands: Sequence[Array]) -> dict[str, int]:
+    pairs = zip("".join(labels), [n for x in operands for n in x.shape], strict=True)
+    return dict(sorted(pairs))  # the longest wins, since a length of 1 broadcasts
+
+
+@kernel
+def blocked_einsum(*operands: Array, subscripts: str) -> Array:
+    """The same sum, as products of two matrices at a time."""
+    inputs, output = subscripts.split("->")
+    dtype = np.result_type(*operands)
+    arrays = [widened(x.astype(dtype, copy=False)) for x in operands]
+    factors = list(zip(inputs.split(","), arrays, strict=True))
+    path = np.einsum_path(subscripts, *operands, optimize=("greedy", 2**62))[0][1:]
+    for positions in path:
+        taken = [factors.pop(position) for position in sorted(positions, reverse=True)]
+        while len(taken) > 1:
+            first, second, *rest = taken
+            needed = output + "".join(labels for labels, _ in factors + rest)
+            taken = [_product_of_two(first, second, needed), *rest]
+        factors += taken
+    labels, total = _only(*factors[0], output)
+    shape = [_lengths(inputs.split(","), operands)[label] for label in output]
+    total = total.transpose([labels.index(label) for label in output if label in labels])
+    return total.reshape(shape).astype(dtype)[()]
+
+
+def _only(labels: str, x: Array, needed: str) -> tuple[str, Array]:
+    """`x` with one axis for each needed label that is longer than 1, summed over the others."""
+    distinct = "".join(dict.fromkeys(labels))
+    x = np.einsum(f"{labels}->{distinct}", x)
+    spare = tuple(k for k, c in enumerate(distinct) if c not in needed or x.shape[k] == 1)
+    kept = "".join(c for k, c in enumerate(distinct) if k not in spare)
+    return kept, add_along(x, spare) if spare else x
+
+
+def _product_of_two(
+    first: tuple[str, Array], second: tuple[str, Array], needed: str
+) -> tuple[str, Array]:
+    first, second = (_only(*factor, string.ascii_letters) for factor in (first, second))
+    (left, a), (right, b) = _only(*first, needed + second[0]), _only(*second, needed + first[0])
+    lengths = _lengths([left, right], [a, b])
+    batch = [c for c in left if c in right and c in needed]
+    summed = [c for c in left if c not in needed]
+    rows, columns = [c for c in left if c not in right], [c for c in right if c not in left]
+
+    def matrices(labels: str, x: Array, *groups: list[str]) -> Array:
+        x = x.transpose([labels.index(c) for group in groups for c in group])
+        return x.reshape([math.prod(lengths[c] for c in group) for group in groups])
+
+    a, b = matrices(left, a, batch, rows, summed), matrices(right, b, batch, summed, columns)
+    if not (rows or columns) and a.strides[0] < a.strides[2]:  # no reuse, and strided sums
+        product = add_along(a[:, 0] * b[..., 0], 1)
+    else:
+        product = multiply_matrices(a, b) if summed else a * b
+    labels = "".join(batch + rows + columns)
+    return labels, product.reshape([lengths[c] for c in labels])
+
+
+def convolved(a: Array, v: Array, mode: str) -> Array:
+    """`np.convolve`, in the mode "full" or "valid"."""
+    if min(a.size, v.size) > LANES * LONGEST_SINGLE_RUN and mode in ("full", "valid"):
+        return blocked_convolve(a, v, mode=mode)
+    return np.convolve(a, v, mode)  # type: ignore[call-overload]
+
+
+@kernel
+def blocked_convolve(a: Array, v: Array, mode: str) -> Array:
+    """Halves the shorter signal until its sums are short."""
+    dtype, (v, a) = np.result_type(a, v), sorted(map(widened, (a, v)), key=len)
+    if len(v) <= LANES * LANES * longest_run(np.result_type(a, v)):  # a dot has the most lanes
+        return np.convolve(a, v, mode).astype(dtype, copy=False)  # type: ignore[call-overload]
+    half = len(v) // 2
+    if mode == "valid":
+        total = blocked_convolve(a[len(v) - half :], v[:half], mode)
+        total += blocked_convolve(a[:-half], v[half:], mode)
+    else:
+        total = np.zeros(len(a) + len(v) - 1, np.result_type(a, v))
+        total[: len(a) + half - 1] = blocked_convolve(a, v[:half], mode)
+        total[half:] += blocked_convolve(a, v[half:], mode)
+    return total.astype(dtype, copy=False)
+
+
+def running_sum(x: Array, axis: int) -> Array:
+    """`np.cumsum` along one axis."""
+    if x.shape[normalize_axis_index(axis, x.ndim)] > longest_run(x.dtype):
+        return blocked_cumsum(x, axis=axis)
+    return np.cumsum(x, axis)
+
+
+@kernel
+def blocked_cumsum(x: Array, axis: int) -> Array:
+    if x.itemsize < 8:
+        total = x.astype(np.float64)
+        return np.cumsum(total, axis, out=total).astype(x.dtype)
+    # Each block starts from the very number that the last one ended on, so that the running sum
+    # of positive terms never falls.
+    total = np.empty_like(x)
+    rows, totals = x.swapaxes(0, axis), total.swapaxes(0, axis)
+    span = math.isqrt(len(rows))
+    count, extra = divmod(len(rows), span)
+    shape = (count, span, *rows.shape[1:])
+    np.cumsum(rows[:extra], 0, out=totals[:extra])
+    blocks = np.cumsum(rows[extra:].reshape(shape), 1, out=totals[extra:].reshape(shape))
+    if extra:
+        blocks[0] += totals[extra - 1]
+    blocks[1:] += np.cumsum(blocks[:-1, -1:], 0)
+    return total
+
+
+def may_repeat_often(arrays: Sequence[Array], picks: int, dtype: DType) -> bool:
+    """Whether an index of so many picks, with these among its arrays, may name one element too
+    often for a plain sum."""
+    if picks <= longest_run(dtype):
+        return False
+    for array in arrays:
+        # Counting by the low bits can only overestimate, and needs little memory.
+        buckets = array.ravel().astype(np.intp, copy=False) & (2 ** array.size.bit_length() - 1)
+        if np.bincount(buckets).max() * (picks // array.size) <= longest_run(dtype):
+            return False
+    return True
+
+
+def add_in_place(result: Array, index: tuple[object, ...], value: Array) -> None:
+    """`np.add.at(result, index, value)`."""
+    arrays = [x for x in index if type(x) is np.ndarray and x.dtype.kind != "b"]
+    picks = math.prod([x.size for x in arrays])
+    if len(arrays) > 1 and picks > longest_run(result.dtype):
+        picks = np.broadcast(*arrays).size
+    if result.itemsize > 8 or not may_repeat_often(arrays, picks, result.dtype):
+        np.add.at(result, index, value)  # type: ignore[arg-type]
+        return
+    places = _places(result, index)
+    terms = np.broadcast_to(value, places.shape).astype(np.float64, "C", copy=False).ravel()
+    if result.size <= places.size:
+        result += _totals(places.ravel(), terms, result.size, result.dtype).reshape(result.shape)
+    else:  # a loop that adds to a large table must not pay for all of it at each turn
+        touched, places = np.unique(places.ravel(), return_inverse=True)
+        result.flat[touched] += _totals(places, terms, len(touched), result.dtype)
+
+
+def _places(x: Array, index: tuple[object, ...]) -> Array:
+    """Where in `x.flat` each element of `x[index]` lies."""
+    if x.ndim == 1 and len(index) == 1:
+        positions: Array = index[0]
+        if positions.min() >= 0 and positions.max() < len(x):
+            return positions.astype(np.intp, copy=False)
+    grid: Array = np.indices(x.shape, sparse=True)
+    steps = (line * math.prod(x.shape[axis + 1 :]) for axis, line in enumerate(grid))
+    return sum(np.broadcast_to(step, x.shape)[index] for step in steps)  # type: ignore[call-overload]
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _totals(places: Array, terms: Array, size: int, dtype: DType) -> Array:
+    if dtype.itemsize < 8:
+        return np.bincount(places, terms, size)  # adds in float64
+    # Nothing is wider than float64. Adding a large number and taking it away again rounds the terms
+    # so coarsely that their sum is exact, and what that leaves over is too small to drift.
+    large = 4 * np.bincount(places, np.abs(terms), size)
+    large = np.where(np.isfinite(large), large, 0)[places]
+    coarse = terms + large
+    coarse -= large
+    exact = np.bincount(places, coarse, size)
+    rest = np.bincount(places, np.subtract(terms, coarse, out=large), size)
+    return exact + np.where(np.isfinite(exact), rest, 0)
