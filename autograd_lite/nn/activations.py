@@ -40,32 +40,33 @@ def relu(x: Any) -> Array:
 
 def centred(x: Array, axis: Any) -> Array:
     """`x` less its maximum along `axis`, which softmax ignores, so that exp cannot overflow."""
-    x = widened(x)
     return x - np.maximum.reduce(x, axis, keepdims=True)
 
 
 @operation(lambda g, out, x, axis: out * (g - add_along(g * out, axis, keepdims=True)))
 def _softmax(x: Array, axis: Any) -> Array:
     powers = np.exp(centred(x, axis))
-    return narrowed(powers / add_along(powers, axis, keepdims=True), x)
+    return powers / add_along(powers, axis, keepdims=True)
 
 
 @with_examples(*_ALONG_AXES)
 def softmax(x: Any, axis: Any = -1) -> Array:
     """exp(x), scaled to sum to 1 along `axis`."""
-    return _softmax(as_floats(x), axis=axis)
+    x = as_floats(x)
+    return narrowed(_softmax(widened(x), axis=axis), x)
 
 
-@operation(lambda g, out, x, axis: g - np.exp(widened(out)) * add_along(g, axis, keepdims=True))
+@operation(lambda g, out, x, axis: g - np.exp(out) * add_along(g, axis, keepdims=True))
 def _log_softmax(x: Array, axis: Any) -> Array:
-    shifted = centred(x, axis)
-    return narrowed(shifted - np.log(add_along(np.exp(shifted), axis, keepdims=True)), x)
+    x = centred(x, axis)
+    return x - np.log(add_along(np.exp(x), axis, keepdims=True))
 
 
 @with_examples(*_ALONG_AXES)
 def log_softmax(x: Any, axis: Any = -1) -> Array:
     """log(softmax(x)), accurate where the softmax would round to zero."""
-    return _log_softmax(as_floats(x), axis=axis)
+    x = as_floats(x)
+    return narrowed(_log_softmax(widened(x), axis=axis), x)
 
 
 def _logsumexp_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:

@@ -54,13 +54,13 @@ def _by_logits(g: Array, out: Array, z: Array, t: Array, _memo: Memo = NO_MEMO) 
 
 
 def _by_target(g: Array, out: Array, z: Array, t: Array, _memo: Memo = NO_MEMO) -> Array:
-    return _log_softmax(z, axis=-1) * (-g / (z.size // z.shape[-1]))
+    return _log_softmax(widened(z), axis=-1) * (-g / (z.size // z.shape[-1]))
 
 
 @operation(_by_logits, _by_target)
 def _cross_entropy(z: Array, t: Array, _memo: Memo = NO_MEMO) -> Array:
     """`t` is boolean with one True in each row, or holds weights."""
-    shifted = centred(z, -1)
+    shifted = centred(widened(z), -1)
     powers = np.exp(shifted)
     totals = add_along(powers, -1, keepdims=True)
     _memo.keep(z, powers / totals)

@@ -64,7 +64,9 @@ def as_floats(x: Any) -> Array:
 
 def cast(x: Array, dtype: Any, casting: Any = "unsafe") -> Array:
     """`x` in `dtype`, or as it is if that is None."""
-    return x if dtype is None or x.dtype == dtype else x.astype(dtype, casting=casting)
+    if dtype is None or x.dtype == dtype:
+        return x
+    return x.astype(dtype) if casting == "unsafe" else x.astype(dtype, casting=casting)
 
 
 def along(x: Array, axis: int, index: Any) -> Array:

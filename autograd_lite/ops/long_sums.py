@@ -143,7 +143,7 @@ def convolved(a: Array, v: Array, mode: str) -> Array:
 def blocked_convolve(a: Array, v: Array, mode: str) -> Array:
     """Halves the shorter signal until its sums are short."""
     dtype, (v, a) = np.result_type(a, v), sorted(map(widened, (a, v)), key=len)
-    if len(v) <= LANES * LANES * longest_run(np.result_type(a, v)):  # a dot has the most lanes
+    if len(v) <= LANES * longest_run(np.result_type(a, v)):
         return np.convolve(a, v, mode).astype(dtype, copy=False)  # type: ignore[call-overload]
     half = len(v) // 2
     if mode == "valid":

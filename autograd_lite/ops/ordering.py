@@ -79,7 +79,8 @@ def _quantile(
             raise TypeError("A tracked q needs method='linear'. Otherwise pass q.data.")
         whole = 100 if function in (np.percentile, np.nanpercentile) else 1
         below = np.minimum(below, np.maximum(last - 1, 0))
-        fraction = q.reshape(q.shape + (1,) * (rows.ndim - 1)) * (last / whole) - below
+        share = cast(q, np.float64)  # float32 cannot place it between two of a million elements
+        fraction = share.reshape(q.shape + (1,) * (rows.ndim - 1)) * (last / whole) - below
         result = at(below) * (1 - fraction) + at(np.minimum(below + 1, last)) * fraction
         result = result if skips_nan else np.where(np.isnan(rows[..., -1]), np.nan, result)
     else:

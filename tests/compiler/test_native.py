@@ -1,15 +1,22 @@
 """Native code against NumPy."""
 
+import itertools
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from compiler.random_programs import random_program
 from numpy.testing import assert_allclose, assert_array_equal
+from samples import SAMPLES, function_of
 
 import autograd_lite as ag
-from autograd_lite.compiler.native import elementwise, graph, loops, machine, tiles
+from autograd_lite.compiler.native import elementwise, graph, loops, machine, runtime, tiles
 from autograd_lite.compiler.native.fuse import fuse
 from autograd_lite.compiler.native.memory import Memory
 from autograd_lite.compiler.native.partition import Partition
+from autograd_lite.core.table import EXAMPLES
 from autograd_lite.core.trees import leaves
 
 
@@ -175,3 +182,69 @@ def test_what_has_no_native_form_runs_between_stretches():
     assert {k: [x.function for x in steps] for k, steps in partition.in_numpy.items()} == {
         1: [np.sort]
     }
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=str)
+def test_every_sample_of_the_registry(sample):
+    @ag.value_and_grad
+    def both(arrays):
+        waiting = arrays[::-1]
+        result = example(function, lambda *shape, **bounds: waiting.pop())
+        parts = result if isinstance(result, tuple | list) else [result]
+        return sum(np.sum(np.tanh(part) * weights(part)) for part in parts)
+
+    def weights(part):  # unequal, so that an element in the wrong place shows
+        return np.cos(np.arange(np.size(part), dtype=np.float32)).reshape(np.shape(part))
+
+    example, function = EXAMPLES[sample.key][sample.number], function_of(sample.key)
+    compiled = ag.compile(both, native=True)
+    for dtype, seed in itertools.product([np.float64, np.float32], range(2)):
+        arrays = sample.arrays(dtype, seed)
+        tolerance = 1e-10 if dtype is np.float64 else 1e-4
+        for found, expected in zip(leaves(compiled(arrays)), leaves(both(arrays)), strict=True):
+            assert_allclose(found, expected, tolerance, tolerance, strict=True)
+        assert (compiled.tier, compiled.fallback) == ("native", None)
+
+
+def test_a_function_that_the_c_library_lacks_runs_in_numpy(monkeypatch):
+    monkeypatch.setitem(elementwise.FROM_LIBM, "hypot", "not_in_any_library")
+    f, x = lambda x: np.hypot(np.sin(x), 2) + 1, np.arange(11, dtype=np.float32)
+    assert_allclose(ag.compile(f, native=True)(x), f(x), 1e-6)
+    in_numpy = planned(f, x)[0].in_numpy.values()
+    assert [step.function for steps in in_numpy for step in steps] == [np.hypot]
+
+
+def test_code_is_never_linked_to_a_missing_symbol():
+    with pytest.raises(OSError, match="not_in_any_library"):
+        runtime.Library("declare float @not_in_any_library(float)")
+
+
+FORK_WHILE_COMPILING = """
+import os, signal, threading, numpy as np, autograd_lite as ag
+
+f, done = ag.compile(lambda a: np.tanh(a @ a.T).sum(), native=True), threading.Event()
+f.__wrapped__(np.ones((2, 2)))
+
+def compile_again_and_again(n=2):
+    while not done.is_set():
+        f(np.ones((n := n + 1, n)))
+        ag.compile(lambda a: a.sum(0), native=True)(np.ones((n, 3)))
+
+thread = threading.Thread(target=compile_again_and_again)
+thread.start()
+statuses = []
+for k in range(6):
+    if not (child := os.fork()):
+        signal.alarm(60)
+        os._exit(not np.isclose(f(np.ones((2, 99))), 4))
+    statuses.append(os.waitpid(child, 0)[1])
+done.set()
+thread.join()
+assert statuses == [0] * 6, statuses
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system does not fork")
+def test_a_child_forked_while_another_thread_compiles_can_compile():
+    result = subprocess.run([sys.executable, "-c", FORK_WHILE_COMPILING], capture_output=True)
+    assert result.returncode == 0, result.stderr
