@@ -19,6 +19,7 @@ Axis = int | tuple[int, ...] | None
 DType = np.dtype[np.generic]
 SINGLE = np.dtype(np.float32)
 BLOCK = 64
+_add_along = np.add.reduce
 LONGEST_SINGLE_RUN = 256
 _LONGEST_RUNS = {"e": 1, "f": LONGEST_SINGLE_RUN, "d": 4096, "g": 4096}
 
@@ -47,15 +48,17 @@ def narrowed(result: Array, x: Array, other: Array = None) -> Array:
 
 def add_along(x: Array, axis: Axis, keepdims: bool = False) -> Array:
     """`np.sum(x, axis)`. A tensor's own sum comes back here with its values."""
-    longest = _LONGEST_RUNS.get(x.dtype.char, math.inf)
-    if x.size > longest and isinstance(x, np.ndarray) and (x.ndim > 1 or longest == 1):
-        if type(axis) is int and -x.ndim <= axis < x.ndim:
-            terms = x.shape[axis]
-        else:
-            terms = math.prod([x.shape[one] for one in _axes(x, axis)])
-        if terms > longest:
-            return blocked_sum(x, axis=axis, keepdims=keepdims)
-    return np.add.reduce(x, axis, None, None, keepdims)
+    terms = x.shape[axis] if axis in (0, -1) and x.ndim else x.size  # at most
+    if (terms > LONGEST_SINGLE_RUN or x.itemsize == 2) and _would_drift(x, axis):
+        return blocked_sum(x, axis=axis, keepdims=keepdims)
+    return _add_along(x, axis, None, None, keepdims)
+
+
+def _would_drift(x: Array, axis: Axis) -> bool:
+    longest = longest_run(x.dtype)
+    if x.size <= longest or not isinstance(x, np.ndarray) or (x.ndim == 1 and x.itemsize > 2):
+        return False
+    return math.prod([x.shape[one] for one in _axes(x, axis)]) > longest
 
 
 def _axes(x: Array, axis: Axis) -> tuple[int, ...]:

@@ -51,6 +51,8 @@ def fit(share: Array, like: Array, node: Node) -> Array:
                 f"The rule of `{node.op and node.op.name}` returned shape {share.shape} for an "
                 f"input of shape {shape}.\nReturn the input's shape, or a broadcast of it."
             )
+    if share.dtype is like.dtype and like.itemsize > 2:
+        return share
     return share if share.dtype == (dtype := wide(like.dtype)) else share.astype(dtype)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.graph import Array
 from ..core.record import operation
-from ..core.sums import add_along, narrowed, widened
+from ..core.sums import LONGEST_SINGLE_RUN, add_along, narrowed, widened
 from ..core.table import built_in_name, with_examples
 from ..core.tensor import Tensor, values_of
 from .activations import _log_softmax, _sigmoid, _softmax, centred
@@ -66,8 +66,13 @@ def _cross_entropy(z: Array, t: Array, _memo: Memo = NO_MEMO) -> Array:
     _memo.keep(z, powers / totals)
     surprise = np.log(totals) - shifted
     # A class of weight zero counts for nothing, even if its logit is -inf.
-    terms = np.where(t, surprise, 0) if t.dtype.kind == "b" else np.where(t != 0, surprise, 0) * t
-    return narrowed(add_along(terms, None) / totals.size, z, t)
+    if t.dtype.kind != "b":
+        total = add_along(np.where(t != 0, surprise, 0) * t, None)
+    elif totals.size > LONGEST_SINGLE_RUN:  # NumPy adds the terms of a masked sum one by one
+        total = add_along(np.where(t, surprise, 0), None)
+    else:
+        total = np.add.reduce(surprise, None, where=t)
+    return narrowed(total / totals.size, z, t)
 
 
 @with_examples(

@@ -5,6 +5,7 @@ A short sum is left to NumPy. A long one is a kernel, so that native code can ta
 
 from __future__ import annotations
 
+import functools
 import math
 import string
 from collections.abc import Sequence
@@ -17,16 +18,19 @@ from ..core.graph import Array
 from ..core.sums import LONGEST_SINGLE_RUN, DType, add_along, longest_run, widened
 
 LANES = 4  # BLAS spreads a sum over several totals, so each run is that much shorter
+LONG = LANES * LONGEST_SINGLE_RUN
 PRODUCT_BLOCK = 512
-SMALL_RESULT = 256  # elements; BLAS blocks the sums of any larger product of matrices itself
+# BLAS cuts a product of two matrices into blocks itself, once it has so many multiplications.
+BLAS_BLOCKS_FROM = 2**20
+BLAS_BLOCK = 2**16
+SCATTER_BLOCK = 4096
 
 
 def multiply_matrices(a: Array, b: Array) -> Array:
     """`a @ b`, for arrays or tensors."""
-    shape = getattr(a, "shape", ())
-    if shape and shape[-1] > LANES * LONGEST_SINGLE_RUN and _is_long_product(a, b):
+    if getattr(a, "size", 0) > LONG and a.shape[-1] > LONG and _is_long_product(a, b):
         return blocked_matmul(a, b)
-    return np.matmul(a, b)
+    return a @ b
 
 
 def _is_long_product(a: Array, b: Array) -> bool:
@@ -43,12 +47,14 @@ def blocked_matmul(a: Array, b: Array) -> Array:
         _for_blas(b[:, None] if b.ndim == 1 else b),
     )
     (rows, terms), columns = left.shape[-2:], right.shape[-1]
-    if min(rows, columns) > 1 and rows * columns > SMALL_RESULT:
+    by_blas = min(rows, columns) > 1 and rows * columns * min(terms, BLAS_BLOCK) >= BLAS_BLOCKS_FROM
+    block = BLAS_BLOCK if by_blas else PRODUCT_BLOCK
+    count, extra = divmod(terms, block)
+    if not count:
         total = left @ right
     else:
-        count, extra = divmod(terms, PRODUCT_BLOCK)
-        lefts = left[..., extra:].reshape(*left.shape[:-1], count, PRODUCT_BLOCK)
-        rights = right[..., extra:, :].reshape(*right.shape[:-2], count, PRODUCT_BLOCK, columns)
+        lefts = left[..., extra:].reshape(*left.shape[:-1], count, block)
+        rights = right[..., extra:, :].reshape(*right.shape[:-2], count, block, columns)
         total = add_along(lefts.swapaxes(-2, -3) @ rights, -3)
         if extra:
             total += left[..., :extra] @ right[..., :extra, :]
@@ -58,6 +64,8 @@ def blocked_matmul(a: Array, b: Array) -> Array:
 
 def _for_blas(x: Array) -> Array:
     """NumPy multiplies float16, and layouts that BLAS cannot take, with one running total."""
+    if x.flags.forc:
+        return widened(x)
     strides = [stride for stride, n in zip(x.strides[-2:], x.shape[-2:], strict=True) if n > 1]
     fits = min(strides) > 0 and (len(strides) == 1 or x.itemsize in strides)
     return widened(x if fits else np.ascontiguousarray(x))
@@ -65,17 +73,21 @@ def _for_blas(x: Array) -> Array:
 
 def contract(subscripts: str, operands: Sequence[Array], optimize: object) -> Array:
     """`np.einsum`, for subscripts with an explicit output and no ellipsis."""
-    inputs, output = subscripts.split("->")
-    if math.prod([x.size for x in operands]) > LONGEST_SINGLE_RUN or operands[0].itemsize == 2:
-        lengths = _lengths(inputs.split(","), operands)
-        terms = math.prod([n for label, n in lengths.items() if label not in output])
-        if terms > longest_run(np.result_type(*(x.dtype for x in operands))):
-            return blocked_einsum(*operands, subscripts=subscripts)
+    terms = _count_terms(subscripts, *[x.shape for x in operands])
+    if terms > LANES * min([longest_run(x.dtype) for x in operands]):
+        return blocked_einsum(*operands, subscripts=subscripts)
     return np.einsum(subscripts, *operands, optimize=optimize)  # type: ignore[call-overload]
 
 
-def _lengths(labels: Sequence[str], operands: Sequence[Array]) -> dict[str, int]:
-    pairs = zip("".join(labels), [n for x in operands for n in x.shape], strict=True)
+@functools.lru_cache(256)
+def _count_terms(subscripts: str, *shapes: tuple[int, ...]) -> int:
+    inputs, output = subscripts.split("->")
+    terms = math.prod(n for label, n in _lengths(inputs, *shapes).items() if label not in output)
+    return terms if all(map(all, shapes)) else 0
+
+
+def _lengths(labels: str, *shapes: tuple[int, ...]) -> dict[str, int]:
+    pairs = zip(labels.replace(",", ""), sum(shapes, ()), strict=True)
     return dict(sorted(pairs))  # the longest wins, since a length of 1 broadcasts
 
 
@@ -86,7 +98,9 @@ def blocked_einsum(*operands: Array, subscripts: str) -> Array:
     dtype = np.result_type(*operands)
     arrays = [widened(x.astype(dtype, copy=False)) for x in operands]
     factors = list(zip(inputs.split(","), arrays, strict=True))
-    path = np.einsum_path(subscripts, *operands, optimize=("greedy", 2**62))[0][1:]
+    path: Sequence[Array] = [range(len(operands))]
+    if len(operands) > 2:
+        path = np.einsum_path(subscripts, *operands, optimize=("greedy", 2**62))[0][1:]
     for positions in path:
         taken = [factors.pop(position) for position in sorted(positions, reverse=True)]
         while len(taken) > 1:
@@ -95,9 +109,9 @@ def blocked_einsum(*operands: Array, subscripts: str) -> Array:
             taken = [_product_of_two(first, second, needed), *rest]
         factors += taken
     labels, total = _only(*factors[0], output)
-    shape = [_lengths(inputs.split(","), operands)[label] for label in output]
+    lengths = _lengths(inputs, *(x.shape for x in operands))
     total = total.transpose([labels.index(label) for label in output if label in labels])
-    return total.reshape(shape).astype(dtype)[()]
+    return total.reshape([lengths[label] for label in output]).astype(dtype)[()]
 
 
 def _only(labels: str, x: Array, needed: str) -> tuple[str, Array]:
@@ -114,7 +128,7 @@ def _product_of_two(
 ) -> tuple[str, Array]:
     first, second = (_only(*factor, string.ascii_letters) for factor in (first, second))
     (left, a), (right, b) = _only(*first, needed + second[0]), _only(*second, needed + first[0])
-    lengths = _lengths([left, right], [a, b])
+    lengths = _lengths(left + right, a.shape, b.shape)
     batch = [c for c in left if c in right and c in needed]
     summed = [c for c in left if c not in needed]
     rows, columns = [c for c in left if c not in right], [c for c in right if c not in left]
@@ -134,7 +148,7 @@ def _product_of_two(
 
 def convolved(a: Array, v: Array, mode: str) -> Array:
     """`np.convolve`, in the mode "full" or "valid"."""
-    if min(a.size, v.size) > LANES * LONGEST_SINGLE_RUN and mode in ("full", "valid"):
+    if min(a.size, v.size) > LONG and mode in ("full", "valid"):
         return blocked_convolve(a, v, mode=mode)
     return np.convolve(a, v, mode)  # type: ignore[call-overload]
 
@@ -202,10 +216,16 @@ def add_in_place(result: Array, index: tuple[object, ...], value: Array) -> None
     picks = math.prod([x.size for x in arrays])
     if len(arrays) > 1 and picks > longest_run(result.dtype):
         picks = np.broadcast(*arrays).size
-    if result.itemsize > 8 or not may_repeat_often(arrays, picks, result.dtype):
+    # With more picks than elements, taking care mostly costs less than looking for repeats.
+    is_crowded = picks >= result.size and (result.itemsize < 8 or result.size <= SCATTER_BLOCK)
+    if result.itemsize > 8 or not may_repeat_often(
+        [] if is_crowded else arrays, picks, result.dtype
+    ):
         np.add.at(result, index, value)  # type: ignore[arg-type]
         return
     places = _places(result, index)
+    if not places.size:
+        return
     terms = np.broadcast_to(value, places.shape).astype(np.float64, "C", copy=False).ravel()
     if result.size <= places.size:
         result += _totals(places.ravel(), terms, result.size, result.dtype).reshape(result.shape)
@@ -216,7 +236,7 @@ def add_in_place(result: Array, index: tuple[object, ...], value: Array) -> None
 
 def _places(x: Array, index: tuple[object, ...]) -> Array:
     """Where in `x.flat` each element of `x[index]` lies."""
-    if x.ndim == 1 and len(index) == 1:
+    if x.ndim == len(index) == 1:
         positions: Array = index[0]
         if positions.min() >= 0 and positions.max() < len(x):
             return positions.astype(np.intp, copy=False)
@@ -229,6 +249,9 @@ def _places(x: Array, index: tuple[object, ...]) -> Array:
 def _totals(places: Array, terms: Array, size: int, dtype: DType) -> Array:
     if dtype.itemsize < 8:
         return np.bincount(places, terms, size)  # adds in float64
+    if size <= SCATTER_BLOCK:
+        blocks = (slice(k, k + SCATTER_BLOCK) for k in range(0, len(places), SCATTER_BLOCK))
+        return add_along(np.array([np.bincount(places[k], terms[k], size) for k in blocks]), 0)
     # Nothing is wider than float64. Adding a large number and taking it away again rounds the terms
     # so coarsely that their sum is exact, and what that leaves over is too small to drift.
     large = 4 * np.bincount(places, np.abs(terms), size)

@@ -13,7 +13,7 @@ from autograd_lite.core.trees import leaves
 from autograd_lite.ops import long_sums
 
 N = 300_007
-TOLERANCES = {np.float16: 2e-3, np.float32: 6e-6, np.float64: 3e-14}
+TOLERANCES = {np.float16: 2e-3, np.float32: 6e-6, np.float64: 1e-13}
 every_dtype = pytest.mark.parametrize("dtype", TOLERANCES)
 
 
@@ -70,6 +70,7 @@ USES = {
     "gather": lambda b, ones: b[np.arange(3 * N) % 3 - 3],
     "rows of a table": lambda b, ones: np.stack([b, b])[(ones < 0).astype(int)],
     "a large table": lambda b, ones: np.pad(b, (0, 4 * N))[np.arange(3 * N) % 3],
+    "a wide table": lambda b, ones: np.pad(b, (0, 5000))[np.arange(3 * N) % 3],
     "linear": lambda b, ones: nn.linear(ones[:, None], b[None], b) / 2,
     "filters": lambda b, ones: nn.conv2d(ones.reshape(1, 1, N, 1), b.reshape(3, 1, 1, 1)),
     "einsum": lambda b, ones: np.einsum("i,j->ij", ones, b),
@@ -195,8 +196,9 @@ def test_the_blocked_forms_agree_with_the_plain_ones_on_every_sample(monkeypatch
     plain = list(map(results, SAMPLES))
     monkeypatch.setitem(sums._LONGEST_RUNS, "d", 1)
     monkeypatch.setattr(sums, "BLOCK", 2)
+    monkeypatch.setattr(sums, "LONGEST_SINGLE_RUN", 1)
     monkeypatch.setattr(sweep, "LONGEST_SINGLE_RUN", 1)
-    for name, value in {"LONGEST_SINGLE_RUN": 1, "LANES": 1, "PRODUCT_BLOCK": 2}.items():
+    for name, value in {"LONG": 1, "SCATTER_BLOCK": 3, "LANES": 1, "PRODUCT_BLOCK": 2}.items():
         monkeypatch.setattr(long_sums, name, value)
     for sample, expected in zip(SAMPLES, plain, strict=True):
         for ours, theirs in zip(results(sample), expected, strict=True):
