@@ -1,34 +1,15 @@
-"""Locks that survive a fork, after which the threads that held them are gone."""
+"""The lock that is held while code is being built or freed.
 
-from __future__ import annotations
+A fork waits for it. The child lacks the other threads, so it could never finish a module that one
+of them had half imported, nor take a lock that one of them held inside LLVM.
+"""
 
 import os
 import threading
-import weakref
 
-# Held while code is being built or freed. A fork waits for it: LLVM's own locks, and a module
-# that is half imported, cannot be mended in the child.
 building = threading.RLock()
-_locks: weakref.WeakSet[threading.RLock] = weakref.WeakSet()
-
-
-def new_lock() -> threading.RLock:
-    """A reentrant lock that no other thread holds in a forked child."""
-    lock = threading.RLock()
-    _locks.add(lock)
-    return lock
-
-
-def _free_in_child() -> None:
-    building.release()
-    for lock in _locks:
-        if lock.acquire(blocking=False):  # it is free, or the forking thread's own
-            lock.release()
-        else:
-            lock._at_fork_reinit()  # type: ignore[attr-defined]
-
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=building.acquire, after_in_parent=building.release, after_in_child=_free_in_child
+        before=building.acquire, after_in_parent=building.release, after_in_child=building.release
     )
