@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -33,10 +34,7 @@ def closed_forms(expected: Any, layout: list[Any], variables: list[Variable]) ->
     for tree, given in readings:
         pairs = _paired(tree, given)
         if pairs is not None:
-            return [
-                x if x is None or x is ... else to_array(values_of(x))
-                for x in map(pairs.get, variables)
-            ]
+            return [_form(pairs[variable]) for variable in variables]
     names = ", ".join(variable.name for variable in variables)
     raise ValueError(
         f"expected needs a gradient for each of the {len(variables)} checked arrays: {names}.\n"
@@ -44,9 +42,22 @@ def closed_forms(expected: Any, layout: list[Any], variables: list[Variable]) ->
     )
 
 
+def _form(given: object) -> Array | EllipsisType | None:
+    if given is None or given is ...:
+        return given
+    if (
+        isinstance(given, np.ndarray)
+        and given.dtype == object
+        and any(x is None for x in given.flat)
+    ):
+        return None  # as from np.array(homework(x))
+    return to_array(values_of(given))
+
+
 def _paired(tree: Any, given: Any) -> dict[Variable, Any] | None:
     if isinstance(tree, Variable):
-        return None if isinstance(given, dict) else {tree: given}
+        has_gaps = isinstance(given, list | tuple) and any(x is None or x is ... for x in given)
+        return None if has_gaps or isinstance(given, dict) else {tree: given}
     if given is None or given is ... or tree is None:
         return {variable: given for variable in leaves(tree) if variable}
     if isinstance(tree, dict) and isinstance(given, dict):
@@ -80,6 +91,8 @@ def compare(trial: Trial, forms: list[Any], report: Report) -> GradientError | N
                 lines.append(_misshapen(trial, k, form))
             elif line := _compare_one(trial, k, form, row, refuted[k]):
                 lines.append(line)
+    if left_out := [v.name for v, form in zip(trial.variables, forms, strict=True) if form is ...]:
+        report.notes.append(f"Left out: {', '.join(left_out)}.")
     if not lines:
         return None
     report.passed, culprits = False, []

@@ -325,6 +325,8 @@ def test_expected_in_each_structure():
         ([None], ["p['a']", "p['b']"]),
         ((None, None), ["p['a']", "p['b']"]),
         ([B, None], ["p['b']"]),
+        ([B, np.array(None)], ["p['b']"]),
+        ([np.full(B.shape, None), A], ["p['a']"]),
         ({"a": None, "b": A}, ["p['a']"]),
         ([..., None], ["p['b']"]),
     ],
@@ -333,6 +335,16 @@ def test_an_expected_gradient_that_is_none_is_missing(expected, missing):
     error = failure(lambda p: np.sum(p["a"] * p["b"]), {"a": A, "b": B}, expected=expected)
     assert [row.name for row in error.report.rows if "missing" in row.notes] == missing
     assert not error.report and f"{missing[0]}: the expected gradient is missing" in str(error)
+
+
+def test_the_report_says_what_was_left_out():
+    report = ag.gradcheck(lambda a, b: np.sum(a * b), A, B, expected=[B, ...])
+    assert report.notes == ["Left out: b."]
+
+
+def test_expected_has_no_place_for_an_argument_that_is_not_checked():
+    with pytest.raises(ValueError, match="each of the 1 checked arrays: a"):
+        ag.gradcheck(lambda a, n: np.sum(a * a) * n, A, 1, expected=[2 * A, None])
 
 
 def test_expected_may_not_leave_out_everything():
