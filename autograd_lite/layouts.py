@@ -6,13 +6,17 @@ holds the padded array alone, and its entry [1, 1] is the user's [0, 0].
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from .core.graph import Array
+from .core.graph import Array, Node
+from .core.table import built_in_name
+from .nn.recurrent import Cell
 
 
 class Layout(NamedTuple):
@@ -32,9 +36,12 @@ class Layout(NamedTuple):
 
 
 def layouts(x: Array, shape: tuple[int, ...]) -> Iterator[Layout]:
-    """The ways in which a layer could have made `x` from an array of `shape`."""
-    if x.ndim == 3 and shape == (x.shape[1], x.shape[0], x.shape[2]):  # steps before examples
-        yield Layout("swapaxes", lambda a: a.swapaxes(0, 1))
+    """The ways in which `x` could have been made from an array of `shape`."""
+    if x.ndim == len(shape) <= 4 and math.prod(shape) == x.size:
+        _, *reorderings = itertools.permutations(range(x.ndim))
+        for axes in reorderings:
+            if x.transpose(axes).shape == shape:
+                yield Layout("transpose", partial(np.transpose, axes=axes))
     if shape != x.shape and shape and math.prod(shape) == x.size:
         yield Layout("reshape", lambda a: a.reshape(shape))
     if x.ndim >= len(shape) >= 2 and math.prod(shape[:-2]) == math.prod(x.shape[:-2]):
@@ -45,3 +52,12 @@ def layouts(x: Array, shape: tuple[int, ...]) -> Iterator[Layout]:
             )
             if np.count_nonzero(x[..., rows, columns]) == np.count_nonzero(x):
                 yield Layout("pad", lambda a: a[..., rows, columns].reshape(shape))
+
+
+def layer_layout(node: Node, position: int) -> str | None:
+    """ "padded" or "steps_first", if a layer may have made this input so from what it was given."""
+    x = node.inputs[position]
+    if position == 0 and built_in_name(node.op) == "conv2d":
+        return None if x[..., -1, :].any() and x[..., -1].any() else "padded"
+    is_cell = isinstance(getattr(node, "block", [None])[0], Cell)
+    return "steps_first" if position == 0 and is_cell and np.ndim(x) == 3 else None

@@ -14,11 +14,13 @@ from ..core.functional import ARGUMENT
 from ..core.graph import Array, Node, observer, setting
 from ..core.table import built_in_name
 from ..core.tensor import values_of
-from ..layouts import layouts
+from ..layouts import layer_layout, layouts
 from ..ops.indexing import fill_blanks
 from ..source import held_arrays, variable_names
 from .isolation import input_name, name_of, place_of, share, sources, with_inputs
 from .report import entry_name, number
+
+_COUNTING = {"padded": "counting any padding", "steps_first": "counting steps before examples"}
 
 
 @contextmanager
@@ -160,18 +162,23 @@ def _given(node: Node, position: int, elements: Array) -> str:
     """For a value that no recorded operation made."""
     name, parent = input_name(node, position), node.parents[position]
     x, flat = node.inputs[position], _first(elements)
-    padded = "counting any padding, " * (position == 0 and built_in_name(node.op) == "conv2d")
-    entry = (not parent and _users_entry(np.asarray(x), flat)) or padded + _entry(name, x, flat)
+    entry = _entry(name, x, flat)
+    if layout := layer_layout(node, position):
+        entry = f"{_COUNTING[layout]}, {entry}"
+    entry = (not parent and _users_entry(np.asarray(x), flat)) or entry
     origin = _name(parent) if parent else "a constant, such as the data"
     return f"forward of `{name_of(node)}`, {place_of(node)}: {entry} already, in {origin}"
 
 
 def _users_entry(x: Array, flat: int) -> str | None:
     """The entry by its place in the user's array, if `x` is that array in another layout."""
-    for name, held in held_arrays():
-        for layout in layouts(x, held.shape):
-            if np.array_equal(layout.undo(x), values_of(held), equal_nan=True):
-                return _entry(name, values_of(held), _first(layout.undo(_only(flat, x.shape))))
+    arrays = [(name, values_of(held)) for name, held in held_arrays()]
+    if any(np.array_equal(x, array, equal_nan=True) for _, array in arrays):
+        return None
+    for name, array in arrays:
+        for layout in layouts(x, array.shape):
+            if np.array_equal(layout.undo(x), array, equal_nan=True):
+                return _entry(name, array, _first(layout.undo(_only(flat, x.shape))))
     return None
 
 

@@ -14,11 +14,9 @@ import numpy as np
 
 from .. import source
 from ..core.graph import Array, Node, Operation
-from ..core.table import built_in_name
 from ..core.tensor import Tensor, values_of
-from ..layouts import Layout, layouts
+from ..layouts import Layout, layer_layout, layouts
 from ..nn import Sequential
-from ..nn.recurrent import Cell
 from .notation import printable, subscript
 
 CONSTANT = Operation("constant", lambda: None)
@@ -98,8 +96,13 @@ def _tensor_names(order: Sequence[Node], uses: Uses) -> dict[Node, str]:
         # One call may record several nodes; only its last is what the statement stores.
         here = site(node)
         is_composite = len(operations_at[here]) > 1 or None in operations_at[here]
-        is_inner = is_composite and any(site(user) == here for user, _ in uses.get(node, ()))
-        return None if is_inner else assigned[here]
+        if not any(site(user) == here for user, _ in uses.get(node, ())):
+            return assigned[here]
+        # `h = np.tanh(h)` in a loop stores each result. `p = np.pad(x, 1)` also repeats one
+        # operation, once for each axis, but the half-padded array is not the user's `p`.
+        if is_composite or (node.op and node.op.selects and node.op.name not in _words(node)):
+            return None
+        return assigned[here]
 
     # Inside ag.grad, an argument's node does not point back at its tensor.
     held = source.held_arrays()[::-1]
@@ -177,7 +180,7 @@ def _plain_variables() -> dict[tuple[int, ...], list[tuple[str, Array]]]:
 
 def _equal_variable(x: Array, candidates: list[tuple[str, Array]], user: Node) -> str | None:
     equal = [name for name, array in candidates if np.array_equal(array, x, equal_nan=True)]
-    words = re.findall(r"\w+", source.source_line(user))
+    words = _words(user)
     for name in equal:
         if name in words:
             return name
@@ -185,8 +188,8 @@ def _equal_variable(x: Array, candidates: list[tuple[str, Array]], user: Node) -
     return equal[0] if equal and x.size and np.any(x != x.flat[0]) else None
 
 
-def _may_be_padded(images: Array) -> bool:
-    return not (images[..., -1, :].any() and images[..., -1].any())
+def _words(node: Node) -> list[str]:
+    return re.findall(r"\w+", source.source_line(node))
 
 
 def _default_name(node: Node, uses: Uses) -> str:
@@ -195,11 +198,8 @@ def _default_name(node: Node, uses: Uses) -> str:
     if node.op is not CONSTANT:
         return node.op.name
     user, position = uses[node][0]
-    # These two layers rearrange their input, so its indices are not those of what they were given.
-    if position == 0 and built_in_name(user.op) == "conv2d" and _may_be_padded(node.out):
-        return "padded"
-    if position == 0 and node.out.ndim == 3 and isinstance(getattr(user, "block", [0])[0], Cell):
-        return "steps_first"
+    if layout := layer_layout(user, position):
+        return layout
     forward = user.op and user.op.forward
     if inspect.isfunction(forward) and position < forward.__code__.co_argcount:
         name = forward.__code__.co_varnames[position]

@@ -165,7 +165,15 @@ def test_an_entry_that_a_layer_has_moved_is_named_by_its_place_in_the_data():
     for result, words in [
         (conv(data), r"data\[0,2,1\] = nan"),
         (rnn(data)[0], r"data\[0,2,1\] = nan"),
+        (rnn(2 * data)[0], r"counting steps before examples, first input\[2,0,1\]"),
+        (data.T @ conv.weight[0, :, 0, 0], r"data\[0,2,1\] = nan"),
         (conv(2 * data), r"counting any padding, first input\[0,0,3,2\]"),
     ]:
         with pytest.raises(FloatingPointError, match=words), ag.find_nan():
             np.sum(result).backward()
+
+
+def test_an_array_that_was_not_moved_keeps_its_own_indices():
+    flat = np.array([0, 1, 2, np.nan])
+    data = flat.reshape(2, 2)
+    assert "input[1,1] = nan" in complaint(np.sum(ag.nn.Linear(2, 1, 0)(data)))

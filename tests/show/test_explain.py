@@ -383,3 +383,19 @@ def test_an_array_that_no_variable_holds_does_not_take_a_variables_name():
     ]:
         derivation = ag.explain(loss, weight)
         assert not assert_cites_truly(derivation, x=x, t=t) and words in str(derivation)
+
+
+def test_a_transposed_array_is_cited_by_the_users_indices():
+    x, conv = np.random.default_rng(0).normal(size=(1, 3, 3, 3)), ag.nn.Conv2d(3, 1, 2, rng=0)
+    loss = conv(x.transpose(0, 3, 1, 2))[0, 0, 0, 0]
+    assert "x[0,0,1,2]" in first_step(loss, conv.weight, (0, 2, 0, 1))
+    square, w = np.arange(4.0).reshape(2, 2), tracked(np.ones((2, 2)))
+    assert "square[1,0]" in first_step(np.tensordot(square, w, (0, 0))[0, 0], w, (1, 0))
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge"])
+def test_a_half_padded_tensor_does_not_take_the_name_of_the_result(mode):
+    image, w = tracked(np.arange(4.0).reshape(2, 2)), np.arange(16.0).reshape(4, 4)
+    framed = np.pad(image, 1, mode)
+    text = str(ag.explain(np.sum(framed * w), image, (0, 0)))
+    assert "framed[1,1]" in text and not re.search("framed[₀-₉]", text)
