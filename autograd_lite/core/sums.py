@@ -13,13 +13,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .arrays import kernel
-from .graph import Array
+from .graph import Array, Function
 
 Axis = int | tuple[int, ...] | None
 DType = np.dtype[np.generic]
 SINGLE = np.dtype(np.float32)
 BLOCK = 64
-_add_along = np.add.reduce
+_add_along: Function = np.add.reduce
 LONGEST_SINGLE_RUN = 256
 _LONGEST_RUNS = {"e": 1, "f": LONGEST_SINGLE_RUN, "d": 4096, "g": 4096}
 
@@ -70,7 +70,7 @@ def blocked_sum(x: Array, axis: Axis, keepdims: bool) -> Array:
     axes, dtype = _axes(x, axis), wide(x.dtype)
     is_innermost = min(axes) == x.ndim - len(axes) and x.flags.c_contiguous
     if is_innermost and dtype == x.dtype:
-        return np.add.reduce(x, axes, keepdims=keepdims)
+        return _add_along(x, axes, keepdims=keepdims)
     total = x
     for one in sorted(axes, key=lambda one: -abs(x.strides[one])):  # keeps inner loops long
         total = _in_blocks(total.swapaxes(0, one), dtype).swapaxes(0, one)

@@ -242,7 +242,8 @@ def _places(x: Array, index: tuple[object, ...]) -> Array:
             return positions.astype(np.intp, copy=False)
     grid: Array = np.indices(x.shape, sparse=True)
     steps = (line * math.prod(x.shape[axis + 1 :]) for axis, line in enumerate(grid))
-    return sum(np.broadcast_to(step, x.shape)[index] for step in steps)  # type: ignore[call-overload]
+    spread: list[Array] = [np.broadcast_to(step, x.shape) for step in steps]
+    return sum(step[index] for step in spread)
 
 
 @np.errstate(invalid="ignore", over="ignore")

@@ -94,7 +94,7 @@ def average(
     axis = None if axis is None else axes_of(a, axis)
     if weights is None:
         result = np.mean(a, axis, keepdims=keepdims)
-        total = np.full((), count(a, axis, keepdims, True), result.dtype) if returned else None
+        total = np.array(count(a, axis, keepdims, True))
     else:
         weights = weights_for(a, operand(weights), axis)
         dtype = np.result_type(a, weights)
@@ -102,8 +102,9 @@ def average(
         if np.any(total == 0):
             raise ZeroDivisionError("The weights sum to zero, so they cannot be normalised.")
         result = cast(sum_(widened(a) * weights, axis, keepdims=keepdims) / total, dtype)
-        total = cast(total, dtype) if returned else total
-    return (result, np.copy(np.broadcast_to(total, result.shape))) if returned else result
+    if not returned:
+        return result
+    return result, np.copy(np.broadcast_to(cast(total, result.dtype), result.shape))
 
 
 def _variables(m: Any, y: Any, rowvar: bool, dtype: Any) -> Array:
