@@ -65,11 +65,11 @@ class Effects:
         """Tell the passes that came before the call what has happened to their gradients."""
         name, before = self.guards.name, self.mirror.last_pass
         self.lines += [
-            f"if {s.code}._grad is not None: {s.code}._pass.add({name(event)})"
+            f"if {s._code}._grad is not None: {s._code}._pass.add({name(event)})"
             for s in self.mirror.shadows
-            for event in sorted(s.told)
+            for event in sorted(s._told)
         ]
-        if before or any(s.holds("_pass") for s in self.mirror.shadows):
+        if before or any(s._holds("_pass") for s in self.mirror.shadows):
             self.lines.append(f"_before = {name(latest)}.backward")
         self.lines += [f"_before.add({name(event)})" for event in sorted(before)]
         self._built[id(before)] = "_before"
@@ -83,7 +83,7 @@ class Effects:
             return self.guards.name(value.data)
         self.trace.program.outputs.append(value)
         self.trace.program.output_labels.append(label)
-        self.examples.append(array.now if type(array) is Traced else value.data)
+        self.examples.append(array._now if type(array) is Traced else value.data)
         return f"_out{len(self.examples) - 1}"
 
     def _build(self, thing: Any, label: str) -> str:
@@ -173,11 +173,11 @@ class Effects:
         return lines
 
     def _commit(self, shadow: Shadow) -> list[str]:
-        code, label, lines = shadow.code, shadow.place.path, []
+        code, label, lines = shadow._code, shadow._place.path, []
         shadow._current()
-        if shadow.has_changed("_node"):
+        if shadow._has_changed("_node"):
             self.trace.refuse(f"it changes whether {label} is tracked")
-        if shadow.has_changed("_value"):
+        if shadow._has_changed("_value"):
             value = self._output(shadow._value, f"new {label}")
             lines += [
                 f"{code}._value = {value}",
@@ -185,50 +185,50 @@ class Effects:
             ]
         if shadow._link is not None:
             self._built[id(shadow._link.array)] = f"{code}.data"
-        grad = shadow._gradient() if shadow.holds("_grad") else None
+        grad = shadow._gradient() if shadow._holds("_grad") else None
         if grad is not None and type(shadow._grad) is list:
             self._built[id(grad)] = f"{code}.grad"
-        slots = [slot for slot in _LEDGER if shadow.has_changed(slot)]
-        if grad is not None and grad is shadow.lent_gradient:  # the user may hold this very array
-            if grad.current() is not shadow.lent_value:
+        slots = [slot for slot in _LEDGER if shadow._has_changed(slot)]
+        if grad is not None and grad is shadow._lent_gradient:  # the user may hold this very array
+            if grad._latest() is not shadow._lent_value:
                 lines.append(f"{code}._grad[0][...] = {self._output(grad, f'{label} grad')}")
             slots = [slot for slot in slots if slot != "_grad"]
         lines += self._ledger(shadow, code, label, slots)
-        if shadow.has_changed("_name"):
+        if shadow._has_changed("_name"):
             lines.append(f"{code}.name = {self._build(shadow._name, 'name')}")
         return lines
 
     def _guard_aliases(self, stores_attributes: bool) -> None:
         """Objects that were distinct in the dry run must be so again, if it wrote to any."""
         guards, shadows, classes = self.guards, self.mirror.shadows, self.mirror.classes
-        written = "".join(f", {s.code}" for s in shadows if s.has_changed("_value"))
+        written = "".join(f", {s._code}" for s in shadows if s._has_changed("_value"))
         arrays = "".join(
             f", {guards.variables[x]}" for x in self.trace.program.inputs if x.kind is np.ndarray
         )
         for shadow in shadows if written else ():
             check, others = (
                 (can_overwrite, arrays)
-                if shadow.has_changed("_value")
+                if shadow._has_changed("_value")
                 else (views_none_of, written)
             )
             guards.require(
-                f"{shadow.code}._link is None or {guards.name(check)}({shadow.code}{others})"
+                f"{shadow._code}._link is None or {guards.name(check)}({shadow._code}{others})"
             )
-            if shadow.real._link is not None and not eval(
-                f"{guards.name(check)}({shadow.code}{others})", guards.objects | guards.read
+            if shadow._real._link is not None and not eval(
+                f"{guards.name(check)}({shadow._code}{others})", guards.objects | guards.read
             ):
                 self.trace.refuse(
-                    f"it writes to {shadow.place.path}, and also reads it by another name"
+                    f"it writes to {shadow._place.path}, and also reads it by another name"
                 )
-        groups = [[s.code for s in shadows]] * any(s.code in guards.read for s in shadows)
+        groups = [[s._code for s in shadows]] * any(s._code in guards.read for s in shadows)
         groups += [classes.instances] * bool(stores_attributes and classes.followed)
         for names in groups:
             guards.require(f"len({{{', '.join(f'id({name})' for name in names)}}}) == {len(names)}")
 
 
 def _views_external(array: Traced) -> bool:
-    while array.source is not None:
-        array = array.source[0]
-        if array.external:
+    while array._source is not None:
+        array = array._source[0]
+        if array._external:
             return True
     return False

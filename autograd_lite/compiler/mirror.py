@@ -134,7 +134,7 @@ class Mirror:
 
     def input(self, example: Any, variable: str, place: Place) -> Traced:
         traced = self.trace.input(example, place.path)
-        self.guards.variables[traced.value] = variable
+        self.guards.variables[traced._recorded] = variable
         return traced
 
     def _array(self, array: Any, name: str, place: Place) -> Any:
@@ -145,7 +145,7 @@ class Mirror:
     def _copy(self, thing: Any, name: str, place: Place) -> Any:
         kind = type(thing)
         if kind is Tensor:
-            self.shadows.append(Shadow.of(thing, name, place, self))
+            self.shadows.append(Shadow._of(thing, name, place, self))
             return self.shadows[-1]
         if kind in (list, *_DICTS, set, frozenset) or (
             isinstance(thing, tuple) and self.classes.is_plain_tuple(kind)

@@ -20,19 +20,28 @@ class Shadow(Tensor):
     """Its gradient, and whether that is used up, are read from the real tensor only on demand:
     a step that starts from fresh gradients then serves for the first call and the later ones."""
 
-    __slots__ = ("code", "found", "lent_gradient", "lent_value", "mirror", "place", "real", "told")
+    __slots__ = (
+        "_code",
+        "_found",
+        "_lent_gradient",
+        "_lent_value",
+        "_mirror",
+        "_place",
+        "_real",
+        "_told",
+    )
 
-    code: str
-    found: dict[str, Any]  # the slots as they were read
-    lent_gradient: Any  # stands for the array that the real `.grad` had handed out, if any
-    lent_value: Any  # its value at the start
-    mirror: Mirror
-    place: Place
-    real: Tensor
-    told: set[str]  # what the real tensor's pass is to hear
+    _code: str
+    _found: dict[str, Any]  # the slots as they were read
+    _lent_gradient: Any  # stands for the array that the real `.grad` had handed out, if any
+    _lent_value: Any  # its value at the start
+    _mirror: Mirror
+    _place: Place
+    _real: Tensor
+    _told: set[str]  # what the real tensor's pass is to hear
 
     @classmethod
-    def of(cls, real: Tensor, code: str, place: Place, mirror: Mirror) -> Shadow:
+    def _of(cls, real: Tensor, code: str, place: Place, mirror: Mirror) -> Shadow:
         guards, value = mirror.guards, real._current()
         guards.require(f"{code}._link is None or {guards.name(settle)}({code})")
         if real._node is None:
@@ -47,39 +56,39 @@ class Shadow(Tensor):
         else:
             guards.require(f"{code}._node is {guards.name(real._node)}")
         self = object.__new__(cls)
-        self.real, self.code, self.mirror = real, code, mirror
-        self.place = place._replace(path=real.name) if isinstance(real.name, str) else place
-        self._node = self._link = self._name = self.lent_gradient = None
-        self._value, self.told = self._input(value, "_value", self.place.path), set()
+        self._real, self._code, self._mirror = real, code, mirror
+        self._place = place._replace(path=real.name) if isinstance(real.name, str) else place
+        self._node = self._link = self._name = self._lent_gradient = None
+        self._value, self._told = self._input(value, "_value", self._place.path), set()
         self._attach(real._node and source_node())
         del self._name
-        self.found = {"_value": self._value, "_node": self._node}
+        self._found = {"_value": self._value, "_node": self._node}
         return self
 
     def _input(self, array: Array, reader: str, path: str) -> Array:
-        variable = self.mirror.guards.follow(array, Place(f"{self.code}.{reader}", path))
-        return self.mirror.input(array, variable, Place(None, path))
+        variable = self._mirror.guards.follow(array, Place(f"{self._code}.{reader}", path))
+        return self._mirror.input(array, variable, Place(None, path))
 
     def __getattr__(self, slot: str) -> Any:
         if slot not in ("_grad", "_spent", "_note", "_name"):
             raise AttributeError(slot)
-        guards, found = self.mirror.guards, getattr(self.real, slot)
+        guards, found = self._mirror.guards, getattr(self._real, slot)
         if slot == "_grad" and found is not None:
-            found = self._input(self.real._gradient(), "_gradient()", f"{self.place.path}.grad")
-            is_lent = type(self.real._grad) is list
-            guards.require(f"(type({self.code}._grad) is list) is {is_lent}")
+            found = self._input(self._real._gradient(), "_gradient()", f"{self._place.path}.grad")
+            is_lent = type(self._real._grad) is list
+            guards.require(f"(type({self._code}._grad) is list) is {is_lent}")
             if is_lent:
-                self.lent_gradient, self.lent_value = found.copy(), found.value
-                found = [self.lent_gradient]
+                self._lent_gradient, self._lent_value = found.copy(), found._recorded
+                found = [self._lent_gradient]
         elif found is None:
-            guards.require(f"{self.code}.{slot} is None")
+            guards.require(f"{self._code}.{slot} is None")
         else:
-            guards.require(f"{self.code}.{slot} == {guards.name(found)}")
-        self.found[slot] = found
+            guards.require(f"{self._code}.{slot} == {guards.name(found)}")
+        self._found[slot] = found
         setattr(self, slot, found)
         return found
 
-    def holds(self, slot: str) -> bool:
+    def _holds(self, slot: str) -> bool:
         """Whether the dry run has read or set `slot`."""
         try:
             getattr(Tensor, slot).__get__(self)
@@ -87,53 +96,53 @@ class Shadow(Tensor):
             return False
         return True
 
-    def has_changed(self, slot: str) -> bool:
-        return self.holds(slot) and getattr(self, slot) is not self.found.get(slot, self)
+    def _has_changed(self, slot: str) -> bool:
+        return self._holds(slot) and getattr(self, slot) is not self._found.get(slot, self)
 
     def _attach(self, node: Node | None) -> None:
-        if not self.holds("_name"):
-            self.mirror.trace.refuse(f"it changes whether {self.place.path} is tracked")
+        if not self._holds("_name"):
+            self._mirror.trace.refuse(f"it changes whether {self._place.path} is tracked")
         super()._attach(node)
 
     def _is_fresh_and_read(self) -> bool:
-        if self.holds("_grad") or self.real._is_fresh_and_read():
+        if self._holds("_grad") or self._real._is_fresh_and_read():
             return super()._is_fresh_and_read()
-        self.mirror.guards.require(
-            f"{self.code}._grad is None or not {self.code}._is_fresh_and_read()"
+        self._mirror.guards.require(
+            f"{self._code}._grad is None or not {self._code}._is_fresh_and_read()"
         )
         return False
 
     def _add(self, g: Array, this_pass: Pass) -> None:
-        is_void = self.real._grad is None or self.real._spent is not None
-        if not (self.holds("_grad") or self.holds("_spent")) and is_void and self._note is None:
-            self.mirror.guards.require(
-                f"{self.code}._spent is not None or {self.code}._grad is None"
+        is_void = self._real._grad is None or self._real._spent is not None
+        if not (self._holds("_grad") or self._holds("_spent")) and is_void and self._note is None:
+            self._mirror.guards.require(
+                f"{self._code}._spent is not None or {self._code}._grad is None"
             )
             self._grad = None
         super()._add(g, this_pass)
 
     def _tell(self, event: str) -> None:
-        if self.holds("_pass"):
+        if self._holds("_pass"):
             super()._tell(event)
-        elif not self.holds("_grad") or self._grad is not None:
-            self.told.add(event)
+        elif not self._holds("_grad") or self._grad is not None:
+            self._told.add(event)
 
     def _heard(self, event: str) -> bool:
-        if self.holds("_pass"):
-            if self._pass is not self.mirror.last_pass or event in self._pass:
+        if self._holds("_pass"):
+            if self._pass is not self._mirror.last_pass or event in self._pass:
                 return event in self._pass
-            theirs = f"{self.mirror.guards.name(latest)}.backward"
+            theirs = f"{self._mirror.guards.name(latest)}.backward"
         else:
-            theirs = f"{self.code}._pass"
+            theirs = f"{self._code}._pass"
         # The real passes hear only at the end of the call what has been told to them so far.
-        guards = self.mirror.guards
+        guards = self._mirror.guards
         ways = [f"{guards.name(event)} in {theirs}"]
         ways += [
-            f"({s.code}._grad is not None and {s.code}._pass is {theirs})"
-            for s in self.mirror.shadows
-            if event in s.told
+            f"({s._code}._grad is not None and {s._code}._pass is {theirs})"
+            for s in self._mirror.shadows
+            if event in s._told
         ]
-        if event in self.mirror.last_pass:
+        if event in self._mirror.last_pass:
             ways.append(f"{guards.name(latest)}.backward is {theirs}")
         return guards.expect(" or ".join(ways))
 

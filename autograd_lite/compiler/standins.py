@@ -72,7 +72,7 @@ class Generator:
 
     def __init__(self, mirror: Mirror, generator: Any, name: str, place: Place) -> None:
         self._trace, self._original, self._twin = mirror.trace, generator, copy.deepcopy(generator)
-        self._input = mirror.input(generator, name, place).value
+        self._input = mirror.input(generator, name, place)._recorded
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -96,7 +96,7 @@ class Generator:
             trace.refuse(f"a random draw raised {error!r}")
         operands = (self._input, method.__name__, trace.last_draw, *operands)
         drawn = trace.record(DRAW, operands, recorded_settings, result, True)
-        trace.last_draw = drawn.value
+        trace.last_draw = drawn._recorded
         return drawn
 
 
@@ -142,7 +142,7 @@ def for_callable(mirror: Mirror, function: Any) -> Any:
     """What the dry run calls in place of a library's function or class; None if it is unknown."""
     trace = mirror.trace
     if function is hasattr or function is isinstance:  # a number has no __len__, unlike a Traced
-        return lambda thing, what: function(thing.now if type(thing) is Traced else thing, what)
+        return lambda thing, what: function(thing._now if type(thing) is Traced else thing, what)
     if function in known.PLAIN_PYTHON or function in known.LAYOUT_QUERIES:
         return function
     if function is float or function is int or function in known.NUMBER_FUNCTIONS:

@@ -25,7 +25,7 @@ NUMBERS = (int, float, bool)
 def real(x: Any) -> Any:
     """What NumPy is given for `x`: read-only, so that no write can go unrecorded."""
     if type(x) is Traced:
-        return x.now
+        return x._now
     if type(x) is np.ndarray:
         x = x.view()
         x.flags.writeable = False
@@ -34,8 +34,8 @@ def real(x: Any) -> Any:
 
 def fixed(x: Any) -> Any:
     """A whole number as it is now, which the program then checks. Anything else stays."""
-    is_whole = type(x) is Traced and isinstance(x.now, int | np.integer)
-    return x.trace.expect(x, type(x.now) if type(x.now) is bool else int) if is_whole else x
+    is_whole = type(x) is Traced and isinstance(x._now, int | np.integer)
+    return x._trace.expect(x, type(x._now) if type(x._now) is bool else int) if is_whole else x
 
 
 def _binary(ufunc: Any, on_numbers: Any) -> tuple[Any, Any, Any]:
@@ -51,19 +51,19 @@ def _binary(ufunc: Any, on_numbers: Any) -> tuple[Any, Any, Any]:
         return trace.call(ufunc, (a, b), {})
 
     def in_place(a: Traced, b: Any) -> Any:
-        if type(a.now) is not np.ndarray:
-            return apply(a.trace, a, b)
+        if type(a._now) is not np.ndarray:
+            return apply(a._trace, a, b)
         return ufunc(a, b, out=(a,))
 
-    return (lambda a, b: apply(a.trace, a, b)), (lambda a, b: apply(a.trace, b, a)), in_place
+    return (lambda a, b: apply(a._trace, a, b)), (lambda a, b: apply(a._trace, b, a)), in_place
 
 
 def _unary(ufunc: Any, on_numbers: Any) -> Any:
-    return lambda a: a.trace.call(on_numbers if type(a.now) in NUMBERS else ufunc, (a,), {})
+    return lambda a: a._trace.call(on_numbers if type(a._now) in NUMBERS else ufunc, (a,), {})
 
 
 def _refusal(what: str) -> Any:
-    return lambda self, *args, **settings: self.trace.refuse(f"it {what}")
+    return lambda self, *args, **settings: self._trace.refuse(f"it {what}")
 
 
 class Traced:
@@ -71,13 +71,13 @@ class Traced:
 
     __slots__ = (
         "__weakref__",
+        "_external",
+        "_now",
         "_on_write",
-        "external",
-        "now",
-        "shared",
-        "source",
-        "trace",
-        "value",
+        "_recorded",
+        "_shared",
+        "_source",
+        "_trace",
     )
     __array_priority__ = 100
 
@@ -86,84 +86,84 @@ class Traced:
     ) -> None:
         if type(now) is np.ndarray:
             now.setflags(write=False)
-        self.trace, self.value, self.now = trace, value, now
-        self.shared = shared  # something else carries the same real array
-        self.external = external  # it is the caller's own array
+        self._trace, self._recorded, self._now = trace, value, now
+        self._shared = shared  # something else carries the same real array
+        self._external = external  # it is the caller's own array
         self._on_write: Callable[[], None] | None = None  # see core/watched.py
-        self.source: Any = None  # for a view: its base, the base's value then, and its index
+        self._source: Any = None  # for a view: its base, the base's value then, and its index
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(self.now)
+        return type(self._now)
 
-    def view_of(self, base: Traced, index: Any) -> None:
-        self.source = (base, base.value, index)
+    def _view_of(self, base: Traced, index: Any) -> None:
+        self._source = (base, base._recorded, index)
 
-    def current(self) -> Value:
+    def _latest(self) -> Value:
         """This array's value, after any write to an array that it is a view of."""
-        if self.source is not None:
-            base, seen, index = self.source
-            if base.current() is not seen:
+        if self._source is not None:
+            base, seen, index = self._source
+            if base._latest() is not seen:
                 if index is None:
-                    self.trace.refuse("it reads a view of an array after writing to that array")
+                    self._trace.refuse("it reads a view of an array after writing to that array")
                 fresh = base[index]
-                self.value, self.now, self.source = fresh.value, fresh.now, fresh.source
-        return self.value
+                self._recorded, self._now, self._source = fresh._recorded, fresh._now, fresh._source
+        return self._recorded
 
-    def become(self, result: Traced) -> None:
+    def _become(self, result: Traced) -> None:
         """Take a write."""
-        if self.external:
-            self.trace.refuse("it writes to an array that it was given or has captured")
+        if self._external:
+            self._trace.refuse("it writes to an array that it was given or has captured")
         if self._on_write is not None:
             self._on_write()
-        if self.source is not None:
-            base, _, index = self.source
+        if self._source is not None:
+            base, _, index = self._source
             if index is None:
-                self.trace.refuse("it writes through a reshaped view of a plain array")
+                self._trace.refuse("it writes through a reshaped view of a plain array")
             base[index] = result
-            self.view_of(base, index)
-        self.value, self.now, self.shared = result.value, result.now, True
+            self._view_of(base, index)
+        self._recorded, self._now, self._shared = result._recorded, result._now, True
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **settings: Any) -> Any:
         for x in inputs + settings.get("out", ()):
             if isinstance(x, Tensor):
                 return NotImplemented
-        return self.trace.call_ufunc(ufunc, method, inputs, settings)
+        return self._trace.call_ufunc(ufunc, method, inputs, settings)
 
     def __array_function__(self, function: Any, types: Any, args: Any, settings: Any) -> Any:
         if any(issubclass(kind, Tensor) for kind in types):
             return NotImplemented
-        return self.trace.call_function(function, args, settings)
+        return self._trace.call_function(function, args, settings)
 
     def __getitem__(self, index: Any) -> Any:
         index = substitute(index if type(index) is tuple else (index,), _index_part)
         varies = any(_sizes_result(part) for part in index)
-        result = self.trace.call(operator.getitem, (self, index), {}, varies)
-        if type(result) is Traced and type(result.now) is np.ndarray and is_basic(index):
-            result.view_of(self, index)
+        result = self._trace.call(operator.getitem, (self, index), {}, varies)
+        if type(result) is Traced and type(result._now) is np.ndarray and is_basic(index):
+            result._view_of(self, index)
         return result
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        if type(self.now) is not np.ndarray:
-            self.trace.refuse("it assigns to an item of a number")
+        if type(self._now) is not np.ndarray:
+            self._trace.refuse("it assigns to an item of a number")
         index = substitute(index if type(index) is tuple else (index,), _index_part)
         if isinstance(value, Tensor):
             value = value._as_constant("part of a plain array")
-        self.become(self.trace.update(assigned, value, self, index))
+        self._become(self._trace.update(assigned, value, self, index))
 
     def __getattr__(self, name: str) -> Any:
-        if name in _LAYOUT or not hasattr(self.now, name):
-            return getattr(self.now, name)
-        if name in _SAME_AS_FUNCTION and type(self.now) not in NUMBERS:
+        if name in _LAYOUT or not hasattr(self._now, name):
+            return getattr(self._now, name)
+        if name in _SAME_AS_FUNCTION and type(self._now) not in NUMBERS:
             function = getattr(np, name)
             return functools.partial(self._as_method, function)
         if name.startswith("__array_"):  # NumPy probes for these before it calls __array__
             raise AttributeError(name)
-        return self.trace.refuse(f"it uses .{name} of an array")
+        return self._trace.refuse(f"it uses .{name} of an array")
 
     def _as_method(self, function: Any, *args: Any, **settings: Any) -> Any:
         if any(isinstance(x, Tensor) for x in (*args, *settings.values())):
-            self.trace.refuse(
+            self._trace.refuse(
                 "it passes a tensor to a method of a plain array"
             )  # no dispatch there
         return function(self, *args, **settings)
@@ -172,21 +172,21 @@ class Traced:
         self[...] = value
 
     def copy(self, order: str = "C") -> Traced:
-        value, now = self.current(), self.now
+        value, now = self._latest(), self._now
         if type(now) is np.ndarray:
             # A piece of an array that is being filled must not keep the whole of it in use.
             if value.function is operator.getitem and value.args[0].function != INPUT:
-                return self.trace.call(np.copy, (self,), {"order": order})
+                return self._trace.call(np.copy, (self,), {"order": order})
             same_layout = order == "K" or (order == "C" and now.flags.c_contiguous)
             if not (same_layout and now.flags.owndata):
-                return Traced(self.trace, value, now.copy(order))  # type: ignore[arg-type]
-        self.shared = True
-        return Traced(self.trace, value, now, shared=True)
+                return Traced(self._trace, value, now.copy(order))  # type: ignore[arg-type]
+        self._shared = True
+        return Traced(self._trace, value, now, shared=True)
 
     def astype(self, dtype: Any, order: str = "K", *, copy: bool = True) -> Any:
         if np.dtype(dtype) == self.dtype:
             return self.copy(order) if copy else self
-        return self.trace.call(cast, (self, np.dtype(dtype)), {})
+        return self._trace.call(cast, (self, np.dtype(dtype)), {})
 
     def reshape(self, *shape: Any, **settings: Any) -> Any:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape, **settings)
@@ -198,47 +198,47 @@ class Traced:
         return np.ravel(self, order).copy()
 
     def item(self, *index: Any) -> Any:
-        return self.trace.call(item, (self, *index), {})
+        return self._trace.call(item, (self, *index), {})
 
     def tolist(self) -> Any:
         return [row.tolist() for row in self] if self.ndim else self.item()
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        if self.current().function != CONSTANT:
-            self.trace.refuse("it hands an array to code that cannot be traced")
-        return np.array(self.now, dtype, copy=copy)
+        if self._latest().function != CONSTANT:
+            self._trace.refuse("it hands an array to code that cannot be traced")
+        return np.array(self._now, dtype, copy=copy)
 
     def __float__(self) -> float:
         return float(self.__array__())
 
     def __bool__(self) -> bool:
-        self.current()
-        return self.trace.expect(self, bool)
+        self._latest()
+        return self._trace.expect(self, bool)
 
     def __index__(self) -> int:
-        self.current()
-        return self.trace.expect(self, operator.index)
+        self._latest()
+        return self._trace.expect(self, operator.index)
 
     def __int__(self) -> int:
-        return operator.index(self.trace.call(int, (self,), {}))
+        return operator.index(self._trace.call(int, (self,), {}))
 
     def __round__(self, digits: Any = None) -> Any:
-        return self.trace.call(round, (self, digits), {})
+        return self._trace.call(round, (self, digits), {})
 
     def __hash__(self) -> int:
-        return hash(fixed(self) if isinstance(self.now, int | np.integer) else float(self))
+        return hash(fixed(self) if isinstance(self._now, int | np.integer) else float(self))
 
     def __len__(self) -> int:
-        return len(self.now)
+        return len(self._now)
 
     def __iter__(self) -> Any:
-        return (self[row] for row in range(len(self.now)))
+        return (self[row] for row in range(len(self._now)))
 
     def __divmod__(self, other: Any) -> Any:
         return self // other, self % other
 
     shape, dtype, ndim, size = (
-        property(operator.attrgetter(f"now.{name}")) for name in ("shape", "dtype", "ndim", "size")
+        property(operator.attrgetter(f"_now.{name}")) for name in ("shape", "dtype", "ndim", "size")
     )
     T = property(transpose)
     mT = property(lambda self: np.swapaxes(self, -1, -2))
@@ -287,4 +287,4 @@ def _sizes_result(part: Any) -> bool:
         return Traced in (type(part.start), type(part.stop), type(part.step))
     if type(part) is list:
         return any(type(x) is Traced or _sizes_result(x) for x in part)
-    return type(part) is Traced and np.result_type(part.now).kind == "b"
+    return type(part) is Traced and np.result_type(part._now).kind == "b"

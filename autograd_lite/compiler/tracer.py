@@ -57,16 +57,16 @@ class Trace:
 
     def expect(self, traced: Traced, convert: Any) -> Any:
         """The bool or int that `traced` is now. The program checks that it is so again."""
-        answer = convert(traced.now)
-        if traced.value.function != CONSTANT:
-            self.program.steps.append(Value(EXPECT, (traced.value, answer), {}, None))
+        answer = convert(traced._now)
+        if traced._recorded.function != CONSTANT:
+            self.program.steps.append(Value(EXPECT, (traced._recorded, answer), {}, None))
         return answer
 
     def operand(self, x: Any) -> Any:
         """What the program holds for the argument `x`."""
         kind = type(x)
         if kind is Traced:
-            return x.current()
+            return x._latest()
         if kind in _LITERALS:
             return x
         if (kind is np.ndarray or isinstance(x, np.generic)) and x.dtype.kind in "fiubc":
@@ -147,10 +147,10 @@ class Trace:
             self.refuse("it depends on the layout of an array in memory")
         result = self.call(function, args, settings, varies=not _has_static_shape(function, args))
         for part in result if isinstance(result, tuple | list) else (result,):
-            if type(part) is Traced and type(part.now) is np.ndarray:
+            if type(part) is Traced and type(part._now) is np.ndarray:
                 for x in (*args, *settings.values()):
-                    if type(x) is Traced and (function in _MAY_VIEW or _overlap(part.now, x.now)):
-                        part.view_of(x, None)
+                    if type(x) is Traced and (function in _MAY_VIEW or _overlap(part._now, x._now)):
+                        part._view_of(x, None)
         return result
 
     def call_ufunc(self, ufunc: Any, method: str, inputs: Any, settings: dict[str, Any]) -> Any:
@@ -179,10 +179,10 @@ class Trace:
             self.refuse("it stores a result in an array that it did not make")
         if not np.can_cast(result.dtype, out.dtype, "same_kind"):
             self.refuse(f"it stores {result.dtype} in an array of {out.dtype}")
-        fits = type(result) is Traced and result.now.__class__ is np.ndarray
+        fits = type(result) is Traced and result._now.__class__ is np.ndarray
         if not (fits and (result.shape, result.dtype) == (out.shape, out.dtype)):
             result = self.update(assigned, result, out, (...,))
-        out.become(result)
+        out._become(result)
         return out
 
     def update(self, function: Any, value: Any, base: Any, index: Any, reuse: bool = False) -> Any:
@@ -191,8 +191,10 @@ class Trace:
         settings = {"index": substitute(index, self.operand)}
         if all(x.function == CONSTANT for x in values_in((args, settings["index"]))):
             return self.call(function, (value, base), {"index": index})
-        reuse = reuse and (type(base) is not Traced or (not base.shared and base.now.flags.owndata))
-        buffer = base.now if type(base) is Traced else base
+        reuse = reuse and (
+            type(base) is not Traced or (not base._shared and base._now.flags.owndata)
+        )
+        buffer = base._now if type(base) is Traced else base
         if reuse and type(buffer) is np.ndarray:
             buffer.flags.writeable = True
         try:
@@ -220,25 +222,25 @@ def _overlap(a: Any, b: Any) -> bool:
 
 
 def _copy(x: Traced, order: str = "K", subok: bool = False) -> Any:
-    return x.copy(order) if type(x.now) is np.ndarray else NotImplemented
+    return x.copy(order) if type(x._now) is np.ndarray else NotImplemented
 
 
 def _array(x: Traced, dtype: Any = None, **settings: Any) -> Any:
-    if type(x.now) is not np.ndarray or settings:
+    if type(x._now) is not np.ndarray or settings:
         return NotImplemented
     return x.astype(x.dtype if dtype is None else dtype)
 
 
 def _asarray(x: Traced, dtype: Any = None, **settings: Any) -> Any:
-    if type(x.now) is not np.ndarray or settings:
+    if type(x._now) is not np.ndarray or settings:
         return NotImplemented
     return x.astype(x.dtype if dtype is None else dtype, copy=False)
 
 
 def _like(function: Any) -> Any:
     def make(x: Traced, *args: Any, **settings: Any) -> Any:
-        return x.trace.constant(
-            function(x.now, *substitute(args, fixed), **substitute(settings, fixed))
+        return x._trace.constant(
+            function(x._now, *substitute(args, fixed), **substitute(settings, fixed))
         )
 
     return make
@@ -253,6 +255,6 @@ _SHORTCUTS: dict[Any, Any] = {
     np.empty_like: _like(np.zeros_like),
     np.ones_like: _like(np.ones_like),
     same_bits: lambda a, b: (
-        True if type(b) is Traced and a.current() is b.current() else NotImplemented
+        True if type(b) is Traced and a._latest() is b._latest() else NotImplemented
     ),
 }
