@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import abc
 import enum
+import inspect
 import types
 import typing
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from ..core.tensor import Tensor
 from ..optim import Optimizer
 from .guards import Place
-from .known import is_compiled
-from .standins import Opaque
+from .known import is_compiled, is_stable
+from .standins import Call, Opaque
+from .traced import asked_by_user
 
 if TYPE_CHECKING:
     from .mirror import Mirror
@@ -24,6 +26,7 @@ _LEFT_OUT = {"__dict__", "__weakref__", "__slots__", "__del__", "__init_subclass
 _LEFT_OUT |= {"__abstractmethods__", "_abc_impl", "__class_getitem__", "__classcell__"}
 _AS_THEY_ARE = {"__module__", "__doc__", "__qualname__", "__firstlineno__", "__static_attributes__"}
 _TUPLE_METHODS = {"_replace", "__replace__", "_asdict", "__repr__", "__getnewargs__"}
+_SHARED_MODULES = ("autograd_lite.core", "numbers", "collections.abc")  # their classes need no copy
 _IMMUTABLE_TYPE = 1 << 8  # set in the flags of classes written in C
 _MISSING = object()
 
@@ -32,8 +35,6 @@ class Classes:
     def __init__(self, mirror: Mirror) -> None:
         self.mirror = mirror
         self.real: dict[type, type] = {}
-        self.followed: list[str] = []  # instances that are read anew at each run
-        self.instances: list[str] = []
 
     def is_plain_tuple(self, kind: type) -> bool:
         """A tuple, or a named tuple with no code of its own."""
@@ -47,6 +48,7 @@ class Classes:
             base in _EMPTY_BASES
             or not (
                 base.__flags__ & _IMMUTABLE_TYPE
+                or base.__module__.startswith(_SHARED_MODULES)
                 or "__getattribute__" in vars(base)
                 or "__array__" in vars(base)
                 or (
@@ -57,17 +59,11 @@ class Classes:
             for base in kind.__mro__
         )
 
-    def type_of(self, thing: Any) -> Any:
-        kind = Tensor if isinstance(thing, Tensor) else thing.__class__
-        return kind if kind in self.real else self.mirror(kind, Place(None, kind.__name__))
-
     def copy(self, thing: Any, name: str, place: Place) -> Any:
         """The copy of a class or an instance, or an Opaque."""
         if isinstance(thing, type):
             harmless = (np.generic, BaseException)
-            if issubclass(thing, harmless) or thing.__module__.startswith(
-                ("autograd_lite.core", "numbers", "collections.abc")
-            ):
+            if issubclass(thing, harmless) or thing.__module__.startswith(_SHARED_MODULES):
                 return thing
             if self.is_plain_tuple(thing) or _is_plain_enum(thing):
                 return thing
@@ -90,8 +86,15 @@ class Classes:
             elif name not in _LEFT_OUT and not isinstance(member, types.MemberDescriptorType):
                 lazy = _Setter if hasattr(type(member), "__set__") else _Member
                 members[name] = lazy(self, kind, name)
-        copy = type(kind.__name__, tuple(bases) or (_Copy,), members)
+        if kind is types.SimpleNamespace or types.SimpleNamespace in kind.__bases__:
+            refuse = Opaque(self.mirror.trace, kind, "the == or text of a SimpleNamespace")
+            members = {"__eq__": refuse, "__repr__": refuse} | members
+        members |= {"_copy_classes": self, "__qualname__": kind.__qualname__}
+        copy = _CopiedClass(kind.__name__, tuple(bases) or (_Copy,), members)
         self.real[copy] = kind
+        if not is_stable(kind.__module__):  # Python looks for `__len__` and its kin unheard
+            guards = self.mirror.guards
+            guards.require(f"len({guards.name(vars(kind))}) == {len(vars(kind))}")
         self.mirror.forbid_changes(lambda: list(vars(copy).values()), f"the class {kind.__name__}")
         return copy
 
@@ -101,19 +104,59 @@ class Classes:
         origin = _Origin(mirror, thing, name, place, object.__getattribute__(copy, "__dict__"))
         object.__setattr__(copy, "_copy_origin", origin)
         mirror.watchers.append(origin.changes)
-        self.instances.append(name)
-        if place.fresh:
-            self.followed.append(name)
+        if not is_stable(type(thing).__module__):  # `__class__` can be assigned to
+            mirror.guards.require(f"type({name}) is {mirror.guards.name(type(thing))}")
+        if hasattr(thing, "__dict__"):
+            mirror.attribute_dicts.append((f"{name}.__dict__", vars(thing)))
         if isinstance(thing, Optimizer):
             mirror.expect_changes(f"{place.path}.steps")
         return copy
 
 
 def _is_plain_enum(kind: type) -> bool:
-    code = (types.FunctionType, property)
-    return issubclass(kind, enum.Enum) and not any(
-        isinstance(member, code) and not name.startswith("_") for name, member in vars(kind).items()
+    """An enum with no code of its own, and nothing in its members that can change."""
+    if not issubclass(kind, enum.Enum):
+        return False
+    own = [base for base in kind.__mro__ if base.__module__ not in ("enum", "builtins")]
+    members = (getattr(x, "__func__", x) for base in own for x in vars(base).values())
+    has_code = any(
+        type(x) is property or (type(x) is types.FunctionType and x.__module__ != "enum")
+        for x in members
     )
+    values = [x for member in kind for key, x in vars(member).items() if key != "__objclass__"]
+    return not has_code and all(isinstance(x, int | float | str | None) for x in _flattened(values))
+
+
+def _flattened(values: Iterable[object]) -> list[object]:
+    return [y for x in values for y in (_flattened(x) if type(x) is tuple else [x])]
+
+
+class _CopiedClass(type):
+    """The class of every copied class."""
+
+    _copy_classes: Classes
+
+    def __getattr__(cls, name: str) -> NoReturn:
+        mirror, real = cls._copy_classes.mirror, cls._copy_classes.real.get(cls)
+        is_there = real and mirror.guards.expect(f"hasattr({mirror.guards.name(real)}, {name!r})")
+        if is_there and (not name.startswith("__") or asked_by_user()):  # such as a slot
+            mirror.trace.refuse(f"it uses {cls.__name__}.{name}")
+        raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")
+
+    @property
+    def __dict__(cls) -> Mapping[str, object]:  # type: ignore[override]
+        if asked_by_user():
+            cls._copy_classes.mirror.trace.refuse(f"it looks through the class {cls.__name__}")
+        return vars(type)["__dict__"].__get__(cls)  # type: ignore[no-any-return]
+
+    def __call__(cls, /, *args: object, **settings: object) -> object:
+        real = cls._copy_classes.real[cls]
+        if hasattr(real, "__del__") or inspect.isabstract(real):
+            cls._copy_classes.mirror.trace.refuse(f"it makes a {cls.__name__}")
+        return super().__call__(*args, **settings)
+
+    def __instancecheck__(cls, thing: object) -> bool:
+        return cls._copy_classes.mirror.questions.isinstance(thing, cls)
 
 
 class _Origin:
@@ -204,6 +247,8 @@ class _Member:
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         copy = self._copy(self.classes.real[owner or type(instance)])
+        if type(copy) is Call and instance is not None and hasattr(type(copy._real), "__get__"):
+            return types.MethodType(copy, instance)
         is_descriptor = type(copy) in (types.FunctionType, property, staticmethod, classmethod)
         return copy.__get__(instance, owner) if is_descriptor else copy
 

@@ -166,7 +166,7 @@ class Compiled:
         result = version.run(args, settings) if self._native else OTHER_PATH
         if result is OTHER_PATH or result is OTHER_CALL:
             for generator in mirror.generators:
-                generator.commit()
+                generator._commit()
             result = commit_dry_run(guards, effects, program)
         guards.read.clear()
         effects.forget_dry_run()

@@ -10,9 +10,10 @@ import numpy as np
 from ..core.graph import COMPILED, FINISHED, Node, source_node
 from ..core.ledger import latest
 from ..core.tensor import Tensor, wrap
+from . import aliases
 from .mirror import Mirror
 from .program import CONSTANT, Value
-from .shadow import Shadow, can_overwrite, views_none_of
+from .shadow import Shadow
 from .traced import Traced
 
 _LEDGER = ("_grad", "_spent", "_note", "_pass")
@@ -44,7 +45,9 @@ class Effects:
         self.examples: list[Any] = []
         self.lines: list[str] = []
         self._built: dict[int, str] = {}
+        self._lent: dict[int, str] = {}  # the arrays that `.data` and `.grad` have handed out
         self._alive: list[Any] = []
+        self._handed_out: list[Traced | Tensor] = []
 
         self._pass_on_news()
         # Tensors come first, since a result may be the array that `.grad` or `.data` then lends.
@@ -55,11 +58,14 @@ class Effects:
         ending = [f"{code} = {self._build(value, 'stored')}" for code, value in stores]
         ending.append(f"return {self._build(result, 'result')}")
         self.lines += ending
-        self._guard_aliases(bool(stores))
+        aliases.guard_identities(mirror, bool(stores))
+        aliases.guard_memory(mirror)
+        if aliases.any_overlap(self._handed_out):
+            self.trace.refuse("two of its results share memory, as y and y[0] do without .copy()")
 
     def forget_dry_run(self) -> None:
         """Let go of everything but the code."""
-        del self.mirror, self.trace, self.finished, self.examples, self._alive
+        del self.mirror, self.trace, self.finished, self.examples, self._alive, self._handed_out
 
     def _pass_on_news(self) -> None:
         """Tell the passes that came before the call what has happened to their gradients."""
@@ -90,6 +96,8 @@ class Effects:
         """Code for the real counterpart of something that the dry run holds."""
         if id(thing) in self.mirror.originals:
             return self.mirror.originals[id(thing)]
+        if id(thing) in self._lent:
+            return self._lent[id(thing)]
         if type(thing) is not Traced and isinstance(thing, _LITERALS):
             return self.guards.name(thing)
         if id(thing) not in self._built:
@@ -106,11 +114,15 @@ class Effects:
     def _construct(self, thing: Any, label: str) -> str:
         kind, name = type(thing), self.guards.name
         if kind is Traced or kind is np.ndarray:
-            if kind is Traced and _views_external(thing):
-                self.trace.refuse("it returns a view of an array that it was given")
+            if kind is Traced and thing._source is not None:
+                root = thing._bases()[-1]
+                if root._external or id(root) in self._lent:
+                    self.trace.refuse("it returns a view of an array that it was given")
+            self._handed_out += [thing] * (kind is Traced and type(thing._now) is np.ndarray)
             self.trace.program.in_users_hands.add(len(self.examples))
             return self._output(thing, label)
         if kind is Tensor:
+            self._handed_out.append(thing)
             return self._tensor(thing, label)
         if kind is set:
             return (
@@ -184,10 +196,10 @@ class Effects:
                 f"if {code}._link is not None: {code}._link.array[...] = {value}",
             ]
         if shadow._link is not None:
-            self._built[id(shadow._link.array)] = f"{code}.data"
+            self._lent[id(shadow._link.array)] = f"{code}.data"
         grad = shadow._gradient() if shadow._holds("_grad") else None
         if grad is not None and type(shadow._grad) is list:
-            self._built[id(grad)] = f"{code}.grad"
+            self._lent[id(grad)] = f"{code}.grad"
         slots = [slot for slot in _LEDGER if shadow._has_changed(slot)]
         if grad is not None and grad is shadow._lent_gradient:  # the user may hold this very array
             if grad._latest() is not shadow._lent_value:
@@ -197,38 +209,3 @@ class Effects:
         if shadow._has_changed("_name"):
             lines.append(f"{code}.name = {self._build(shadow._name, 'name')}")
         return lines
-
-    def _guard_aliases(self, stores_attributes: bool) -> None:
-        """Objects that were distinct in the dry run must be so again, if it wrote to any."""
-        guards, shadows, classes = self.guards, self.mirror.shadows, self.mirror.classes
-        written = "".join(f", {s._code}" for s in shadows if s._has_changed("_value"))
-        arrays = "".join(
-            f", {guards.variables[x]}" for x in self.trace.program.inputs if x.kind is np.ndarray
-        )
-        for shadow in shadows if written else ():
-            check, others = (
-                (can_overwrite, arrays)
-                if shadow._has_changed("_value")
-                else (views_none_of, written)
-            )
-            guards.require(
-                f"{shadow._code}._link is None or {guards.name(check)}({shadow._code}{others})"
-            )
-            if shadow._real._link is not None and not eval(
-                f"{guards.name(check)}({shadow._code}{others})", guards.objects | guards.read
-            ):
-                self.trace.refuse(
-                    f"it writes to {shadow._place.path}, and also reads it by another name"
-                )
-        groups = [[s._code for s in shadows]] * any(s._code in guards.read for s in shadows)
-        groups += [classes.instances] * bool(stores_attributes and classes.followed)
-        for names in groups:
-            guards.require(f"len({{{', '.join(f'id({name})' for name in names)}}}) == {len(names)}")
-
-
-def _views_external(array: Traced) -> bool:
-    while array._source is not None:
-        array = array._source[0]
-        if array._external:
-            return True
-    return False

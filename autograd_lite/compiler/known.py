@@ -45,7 +45,7 @@ _NUMPY |= {np.lib.stride_tricks.sliding_window_view}
 LAYOUT_QUERIES = _named(
     np,
     """broadcast_shapes can_cast finfo iinfo iscomplexobj isrealobj isscalar issubdtype iterable
-    may_share_memory ndim promote_types result_type shape shares_memory size""",
+    ndim promote_types result_type shape size""",
 )
 
 NUMBER_FUNCTIONS = _named(
@@ -59,9 +59,8 @@ NUMBER_FUNCTIONS = _named(
 PLAIN_PYTHON = (
     _named(
         builtins,
-        """abs all any bool callable dict divmod enumerate filter frozenset getattr id
-        issubclass iter len list map next object pow range repr reversed round set
-        setattr slice sorted str sum super tuple vars zip""",
+        """abs all any bool dict divmod enumerate filter frozenset iter len list map next object
+        pow range repr reversed round set setattr slice sorted str sum super tuple vars zip""",
     )
     | _named(itertools, "accumulate chain combinations islice pairwise permutations product repeat")
     | _named(itertools, "starmap zip_longest")

@@ -6,13 +6,12 @@ leaves a guard. Whatever is not understood here becomes an Opaque, whose use end
 
 from __future__ import annotations
 
-import builtins
 import collections
 import enum
 import functools
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -22,10 +21,12 @@ from ..core.ledger import Pass
 from ..core.no_grad import no_grad
 from ..core.tensor import Tensor
 from ..core.watched import Watched
-from . import known, standins
+from . import known, scan, standins
 from .classes import Classes
 from .guards import Guards, Place
 from .known import is_stable
+from .namespaces import Module, Namespace, UsersNamespace
+from .questions import Questions
 from .shadow import Shadow
 from .traced import Traced
 from .tracer import Trace
@@ -46,22 +47,26 @@ class Mirror:
 
     def __init__(self, trace: Trace, earlier: dict[str, Any]) -> None:
         self.trace, self.earlier, self.guards = trace, earlier, Guards()
-        self.classes = Classes(self)
+        self.classes, self.questions = Classes(self), Questions(self)
+        self.outer_error = sys.exception()  # the caller may be in an `except` block
+        self.arrays: list[Traced] = []
+        self.has_array_subclass = False
         self.shadows: list[Shadow] = []
         self.last_pass: Pass = set()  # stands for the latest backward() before the call
         self.generators: list[standins.Generator] = []
         self.originals: dict[int, str] = {}  # id of a copy -> the code that names its original
+        self.real_of: dict[int, object] = {}  # id of a copy -> its original
+        self.attribute_dicts: list[tuple[str, object]] = []  # of instances and modules, with code
         # Each reports what the dry run stored in one copy, as (code of the place, new value).
         self.watchers: list[Callable[[], list[tuple[str, Any]]]] = []
         self._copies: dict[int, tuple[Any, str]] = {}
-        self._globals: dict[int, Any] = {}
-        self._cells: dict[int, Any] = {}
+        self._namespaces: dict[int, Namespace] = {}
         self._alive: list[Any] = []  # ids stay unique only while their objects live
 
     def __call__(self, thing: Any, place: Place) -> Any:
         """The copy of `thing`, which was read from `place`."""
         kind = type(thing)
-        if kind is float or kind is int:
+        if kind is int:
             return self._number(thing, place)
         if kind in _EQUAL_IS_SAME or isinstance(thing, np.dtype):
             if place.code is not None:
@@ -77,9 +82,13 @@ class Mirror:
                 self.guards.require(f"{place.code} is {name}")
             return copy
 
+        if kind is float:
+            return self._number(thing, place)
         if kind is np.memmap or kind is Watched:
-            code = f"np.asarray({self.guards.follow(thing, place)})"
-            return self(np.asarray(thing), place._replace(code=code))
+            self.has_array_subclass, name = True, self.guards.follow(thing, place)
+            plain = np.asarray(thing)
+            variable = self.guards.follow(plain, place._replace(code=f"np.asarray({name})"))
+            return self.remember(thing, name, self._array(plain, variable, place))
         is_data = kind is np.ndarray or isinstance(thing, np.generic)
         by_content = is_data or kind in (list, *_DICTS, *_METHODS)
         if kind is types.BuiltinMethodType and isinstance(thing.__self__, types.ModuleType | None):
@@ -100,7 +109,7 @@ class Mirror:
 
     def remember(self, thing: Any, name: str, copy: Any) -> Any:
         self._copies[id(thing)] = copy, name
-        self.originals[id(copy)] = name
+        self.originals[id(copy)], self.real_of[id(copy)] = name, thing
         self._alive += [thing, copy]
         return copy
 
@@ -125,12 +134,18 @@ class Mirror:
         ) or self.classes.can_copy(type(thing))
 
     def _number(self, number: float, place: Place) -> Any:
-        if self._has_changed(place, repr(number)):
-            return self.input(number, self.guards.follow(number, place), place)
-        if place.code is not None:
-            name = self.guards.name(number)
-            self.guards.require(f"{place.code} is {name} or repr({place.code}) == {repr(number)!r}")
-        return number
+        guards, copy = self.guards, number
+        if self._has_changed(place, repr(number) if number - number == 0 else id(number)):
+            name = guards.follow(number, place)
+            copy = self.input(number, name, place)
+        else:
+            name = guards.name(number)
+            if place.code is not None:
+                equal = f" or repr({place.code}) == {repr(number)!r}"
+                is_finite = number - number == 0
+                guards.require(f"{place.code} is {name}{equal * is_finite}")
+        # People write `fill is np.nan` and `rate is DEFAULT`. Whole numbers are shared by chance.
+        return self.remember(number, name, copy) if type(number) is float else copy
 
     def input(self, example: Any, variable: str, place: Place) -> Traced:
         traced = self.trace.input(example, place.path)
@@ -140,7 +155,8 @@ class Mirror:
     def _array(self, array: Any, name: str, place: Place) -> Any:
         if array.dtype.kind not in "fiub" or not array.dtype.isnative:
             return standins.Opaque(self.trace, array, f"{place.path}, an array of {array.dtype}")
-        return self.input(array, name, place)
+        self.arrays.append(self.input(array, name, place))
+        return self.arrays[-1]
 
     def _copy(self, thing: Any, name: str, place: Place) -> Any:
         kind = type(thing)
@@ -172,12 +188,13 @@ class Mirror:
             )
             return functools.partial(f, *args, **settings)
         if kind is types.ModuleType:
-            return standins.Module(self, thing, name)
+            return Module(self, thing)
         if kind in standins.GENERATORS:
             self.generators.append(standins.Generator(self, thing, name, place))
             return self.generators[-1]
         if known.is_compiled(thing):
-            return self(thing.__wrapped__, place.attribute(name, "__wrapped__"))
+            plain = self(thing.__wrapped__, place.attribute(name, "__wrapped__"))
+            return standins.Call(self.trace, thing, plain)
         if kind in _METHODS and type(thing.__self__) in standins.GENERATORS:
             self.guards.require(f"{name}.__name__ == {thing.__name__!r}")
             return getattr(self(thing.__self__, place.attribute(name, "__self__")), thing.__name__)
@@ -218,6 +235,8 @@ class Mirror:
                 else f"len({name}) == {len(thing)}"
             )
             guards.require(same, passing=True)
+            if keys is thing and set(kinds := list(map(type, keys))) - {str}:  # 1 == 1.0 == True
+                guards.require(f"list(map(type, {name})) == {guards.name(kinds)}", passing=True)
 
         def place_of(key: Any) -> Place:
             return place.item(name, repr(key) if type(key) is int else guards.name(key), key)
@@ -229,11 +248,11 @@ class Mirror:
             return getattr(thing, "_make", tuple)([item(key) for key in keys])
         if kind is frozenset:
             return thing
-        copy = self.remember(thing, name, kind())  # before its items, which may lead back to it
         if kind is set:
-            copy.update(keys)
-            self.forbid_changes(lambda: list(copy), place.path)
+            copy = _SetInOrder(keys)
+            self.forbid_changes(lambda: list(set.__iter__(copy)), place.path)
             return copy
+        copy = self.remember(thing, name, kind())  # before its items, which may lead back to it
         before = {key: item(key) for key in keys}
         copy.extend(before.values()) if kind is list else copy.update(before)
 
@@ -242,10 +261,8 @@ class Mirror:
             if list(after) != list(before):
                 self.trace.refuse(f"it adds to or takes from {place.path.rpartition(':')[2]}")
             changed = [key for key in before if after[key] is not before[key]]
-            self.classes.followed += [name] * bool(changed)
             return [(str(place_of(key).code), after[key]) for key in changed]
 
-        self.classes.instances.append(name)
         self.watchers.append(watcher)
         return copy
 
@@ -267,56 +284,52 @@ class Mirror:
         stable = is_stable(module)
         if hasattr(f, "definition"):  # a user's primitive
             define, *parts = f.definition
-            return define(
-                *(self(part, Place(None, f"{place.path}.{k}")) for k, part in enumerate(parts))
-            )
+            parts = [self(part, Place(None, f"{place.path}.{k}")) for k, part in enumerate(parts)]
+            return standins.Call(self.trace, f, define(*parts))
         if module.startswith(_ENGINE) and (hasattr(f, "operation") or not f.__closure__):
             return f
         if module.startswith(_NOT_TRACED) or module.partition(".")[0] == "numpy":
             return standins.for_callable(self, f) or standins.Opaque(self.trace, f, _title(f))
         if not stable:
             self.guards.pin(f.__code__, place.attribute(name, "__code__"))
+            if (objection := scan.objection(f.__code__, self.guards)) is not None:
+                return standins.Opaque(self.trace, f, f.__name__, objection)
         if place.fresh:
             self.guards.pin(f.__globals__, place.attribute(name, "__globals__"))
 
-        cells = f.__closure__ or ()
-        new = [k for k, cell in enumerate(cells) if id(cell) not in self._cells]
-        self._cells |= {id(cells[k]): types.CellType() for k in new}
-        namespace = (
-            f.__globals__ if module.startswith(_ENGINE) else self._namespace(f.__globals__, stable)
-        )
-        copy = types.FunctionType(
-            f.__code__, namespace, f.__name__, None, tuple(self._cells[id(c)] for c in cells)
-        )
-        self.remember(f, name, copy)
-        for k, cell in enumerate(cells):
-            code = f"{name}.__closure__[{k}]" if place.fresh else self.guards.name(cell)
-            if k in new:
+        is_engine, cells, unfilled = module.startswith(_ENGINE), [], []
+        for k, cell in enumerate(f.__closure__ or ()):
+            at = Place(f"{name}.__closure__[{k}]" if place.fresh else None, "")
+            if id(cell) not in self._copies:
+                code = self.guards.follow(cell, at)
                 path = (
                     f"{f.__qualname__}:{id(cell) * (not place.fresh)}:{f.__code__.co_freevars[k]}"
                 )
-                self._fill(
-                    cell,
-                    Place(f"{code}.cell_contents", path, place.fresh),
-                    stable and module.startswith(_ENGINE),
-                )
-            elif place.fresh:
-                self.guards.require(f"{code} is {self.guards.name(cell)}")
-        for attribute in ("__defaults__", "__kwdefaults__", "__dict__"):
-            found = getattr(f, attribute)
-            if found and not (
-                attribute == "__dict__" and (stable or set(found) == {"__wrapped__"})
-            ):
+                unfilled.append((cell, Place(f"{code}.cell_contents", path, place.fresh)))
+                self.remember(cell, code, types.CellType())
+                at = at._replace(code=None)
+            cells.append(self(cell, at))
+        namespace = f.__globals__ if is_engine else self.namespace(f.__globals__)
+        copy = types.FunctionType(f.__code__, namespace, f.__name__, None, tuple(cells))
+        copy.__qualname__, copy.__module__, copy.__doc__ = f.__qualname__, f.__module__, f.__doc__
+        self.remember(f, name, copy)  # before its variables, which may lead back to it
+        for cell, at in unfilled:
+            self._fill(cell, at, is_engine)
+        for attribute in ("__defaults__", "__kwdefaults__"):
+            if found := getattr(f, attribute):
                 at = place.attribute(name, attribute)
                 setattr(copy, attribute, self(found, at._replace(code=None) if stable else at))
-        if not vars(copy):
+        if not stable and set(vars(f)) - {"__wrapped__"}:
+            copy.__dict__ = self(vars(f), place.attribute(name, "__dict__"))
+        else:
             self.forbid_changes(lambda: list(vars(copy)), f"an attribute of {f.__name__}")
+            if not stable:
+                self.guards.require(f"len({name}.__dict__) == {len(vars(f))}")
         return copy
 
     def _fill(self, cell: Any, place: Place, fixed: bool) -> None:
         """Copy a closure's variable."""
-        copy = self._cells[id(cell)]
-        self._alive.append(cell)
+        copy = self._copies[id(cell)][0]
         try:
             contents = cell.cell_contents
         except ValueError:
@@ -327,10 +340,26 @@ class Mirror:
             lambda: [] if copy.cell_contents is before else [(code, copy.cell_contents)]
         )
 
-    def _namespace(self, real: dict[str, Any], stable: bool) -> dict[str, Any]:
-        if id(real) not in self._globals:
-            self._globals[id(real)] = Namespace(self, real, stable)
-        return self._globals[id(real)]
+    def namespace(self, real: dict[str, Any]) -> Namespace:
+        if id(real) not in self._namespaces:
+            kind = Namespace if is_stable(real.get("__name__")) else UsersNamespace
+            self._namespaces[id(real)] = kind(self, real)
+            self.attribute_dicts.append((self.guards.name(real), real))
+        return self._namespaces[id(real)]
+
+
+class _SetInOrder(set[object]):
+    """A copy of a set, which might otherwise be walked in another order."""
+
+    def __init__(self, real: set[object]) -> None:
+        super().__init__(real)
+        self._order = list(real)
+
+    def __iter__(self) -> Iterator[object]:
+        return iter(self._order)
+
+    def __repr__(self) -> str:
+        return f"{{{repr(self._order)[1:-1]}}}" if self else "set()"
 
 
 def _title(f: Any) -> str:
@@ -340,38 +369,3 @@ def _title(f: Any) -> str:
 
 def _is_flat(key: Any) -> bool:
     return type(key) is tuple and all(type(part) in (str, int) for part in key)
-
-
-class Namespace(dict[str, Any]):
-    """A module's globals, copied one by one as the dry run asks for them."""
-
-    def __init__(self, mirror: Mirror, real: dict[str, Any], stable: bool) -> None:
-        super().__init__({key: real.get(key) for key in ("__name__", "__package__")})
-        self["__builtins__"] = {"__import__": self._import}
-        self.mirror, self.real, self.stable, self.found = mirror, real, stable, dict(self)
-        mirror.watchers.append(self._changes)
-
-    def __missing__(self, key: str) -> Any:
-        guards = self.mirror.guards
-        if key in self.real:
-            thing, code = self.real[key], f"{guards.name(self.real)}[{key!r}]"
-        else:
-            thing, code = vars(builtins)[key], None
-            if not self.stable:
-                guards.require(f"{key!r} not in {guards.name(self.real)}")
-        place = Place(None if self.stable else code, f"{self['__name__']}:{key}")
-        self[key] = self.found[key] = self.mirror(thing, place)
-        return self[key]
-
-    def _import(self, name: str, _: Any, __: Any, names: Any = (), level: int = 0) -> Any:
-        if level == 0 and name not in sys.modules and not is_stable(name):
-            self.mirror.trace.refuse(f"it imports {name}")
-        return self.mirror(
-            builtins.__import__(name, self.real, None, names, level), Place(None, name)
-        )
-
-    def _changes(self) -> list[tuple[str, Any]]:
-        if not self.found.keys() <= self.keys():
-            self.mirror.trace.refuse("it deletes a global")
-        changed = [key for key, value in self.items() if self.found.get(key, MISSING) is not value]
-        return [(f"{self.mirror.guards.name(self.real)}[{key!r}]", self[key]) for key in changed]

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from ..core.graph import Array, Node, source_node
 from ..core.ledger import Pass, latest
-from ..core.tensor import Loan, Tensor
-from ..ops.views import View
+from ..core.tensor import Tensor
 from .guards import Place
 
 if TYPE_CHECKING:
@@ -64,6 +61,10 @@ class Shadow(Tensor):
         del self._name
         self._found = {"_value": self._value, "_node": self._node}
         return self
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return Tensor
 
     def _input(self, array: Array, reader: str, path: str) -> Array:
         variable = self._mirror.guards.follow(array, Place(f"{self._code}.{reader}", path))
@@ -151,13 +152,3 @@ def settle(tensor: Tensor) -> bool:
     """Bring a linked tensor's value up to date. Always true, so that it can stand in a guard."""
     tensor._current()
     return True
-
-
-def can_overwrite(tensor: Tensor, *read: Any) -> bool:
-    """Whether a linked tensor can take its new value at the end, with nothing seeing it sooner."""
-    link = tensor._link
-    return type(link) is Loan and not any(np.may_share_memory(link.array, x) for x in read)
-
-
-def views_none_of(tensor: Tensor, *written: Tensor) -> bool:
-    return type(tensor._link) is not View or all(tensor._link.root is not x for x in written)

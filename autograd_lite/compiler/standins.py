@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import copy
 import functools
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..core.graph import Function
 from ..core.tensor import Tensor
 from ..core.trees import leaves
-from . import known
+from . import known, questions
 from .guards import Place
 from .program import DRAW, substitute
-from .traced import Traced, fixed, real
+from .traced import Traced, asked_by_user, fixed, real
 from .tracer import Trace
 
 if TYPE_CHECKING:
@@ -30,60 +32,88 @@ _SPECIAL += """abs array array_function array_ufunc bool call contains delattr d
 class Opaque:
     """An object that can be passed along, and that ends the dry run if it is used."""
 
-    def __init__(self, trace: Trace, thing: Any, what: str) -> None:
-        object.__setattr__(self, "about", (trace, type(thing), what.rpartition(":")[2]))
+    def __init__(
+        self, trace: Trace, thing: Any, what: str, why: str = "may change or have effects"
+    ) -> None:
+        reason = f"it uses {what.rpartition(':')[2]}, which {why}"
+        object.__setattr__(self, "about", (trace, type(thing), reason))
+        for kind, like in _LIKE.items():
+            if isinstance(thing, kind):
+                object.__setattr__(self, "__class__", like)
 
     def __getattribute__(self, name: str) -> Any:
         return object.__getattribute__(self, "about")[1] if name == "__class__" else _refuse(self)
 
 
 def _refuse(self: Opaque, *args: Any, **settings: Any) -> None:
-    trace, _, what = object.__getattribute__(self, "about")
-    trace.refuse(f"it uses {what}, which may change or have effects")
+    trace, _, reason = object.__getattribute__(self, "about")
+    trace.refuse(reason)
 
 
 for _name in _SPECIAL:
     setattr(Opaque, f"__{_name}__", _refuse)
+# `match` looks inside only what is registered as one of these.
+_LIKE = {kind: kind.register(type("Opaque", (Opaque,), {})) for kind in (Mapping, Sequence)}
 
 
-class Module:
-    """A Python module, whose attributes are copied as they are read."""
+class Call:
+    """A function that passes for `real`, and that calls `instead`."""
 
-    def __init__(self, mirror: Mirror, module: Any, name: str) -> None:
-        object.__setattr__(self, "about", (mirror, module, name))
+    __slots__ = ("_instead", "_real", "_trace")
 
-    def __getattribute__(self, attribute: str) -> Any:
-        mirror, module, name = object.__getattribute__(self, "about")
-        if attribute == "__class__":
-            return type(module)
-        if not hasattr(module, attribute):
-            mirror.trace.refuse(f"{module.__name__} has no {attribute}")
-        place = Place(None, f"{module.__name__}").attribute(name, attribute)
-        place = place._replace(code=None) if known.is_stable(module.__name__) else place
-        return mirror(getattr(module, attribute), place)
+    def __init__(self, trace: Trace, real: object, instead: Function) -> None:
+        self._trace, self._real, self._instead = trace, real, instead
 
-    def __setattr__(self, attribute: str, value: Any) -> None:
-        mirror, module, _ = object.__getattribute__(self, "about")
-        mirror.trace.refuse(f"it sets {module.__name__}.{attribute}")
+    def __call__(self, /, *args: object, **settings: object) -> object:
+        return self._instead(*args, **settings)
+
+    def __getattribute__(self, name: str) -> object:
+        if name in Call.__slots__ or name == "__call__":
+            return object.__getattribute__(self, name)
+        if name in ("__class__", "__doc__", "__module__", "__name__", "__qualname__"):
+            return getattr(self._real, name)
+        if name == "__dict__" and not asked_by_user():  # functools.wraps
+            return {}
+        if name.startswith("__") and not asked_by_user():
+            raise AttributeError(name)
+        self._trace.refuse(f"it looks for .{name} of {self._real!r}")
+
+    def __repr__(self) -> str:
+        return repr(self._real)
 
 
-class Generator:
-    """A random generator. The dry run draws from a twin; the program draws from the real one."""
+class _Drawing:
+    """What the stand-ins for random generators share. Only draws are understood."""
 
-    def __init__(self, mirror: Mirror, generator: Any, name: str, place: Place) -> None:
-        self._trace, self._original, self._twin = mirror.trace, generator, copy.deepcopy(generator)
-        self._input = mirror.input(generator, name, place)._recorded
+    _trace: Trace
+    _twin: Any  # what the dry run draws from
+    _draw: Function
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(self._original)
+        return type(self._twin)
 
-    def __getattr__(self, method: str) -> Any:
-        if method not in known.DRAWS:
-            self._trace.refuse(f"it uses a random generator's {method}")
-        return functools.partial(self._draw, getattr(self._twin, method))
+    def __getattr__(self, name: str) -> Call:
+        method = getattr(self._twin, name)
+        if name not in known.DRAWS:
+            self._trace.refuse(f"it uses a random generator's {name}")
+        return Call(self._trace, method, functools.partial(self._draw, method))
 
-    def commit(self) -> None:
+    def __repr__(self) -> str:
+        self._trace.refuse("it turns a random generator into text")
+
+
+class Generator(_Drawing):
+    """The dry run draws from a twin; the program draws from the real generator."""
+
+    def __init__(self, mirror: Mirror, generator: Any, name: str, place: Place) -> None:
+        self._trace, self._original = mirror.trace, generator
+        self._twin = copy.deepcopy(generator)
+        self._input = mirror.input(generator, name, place)._recorded
+        if any(_bits_of(generator) is _bits_of(other._original) for other in mirror.generators):
+            self._trace.refuse("two of its random generators draw on one bit generator")
+
+    def _commit(self) -> None:
         restore(self._original, state_of(self._twin))
 
     def _draw(self, method: Any, *args: Any, **settings: Any) -> Any:
@@ -98,6 +128,21 @@ class Generator:
         drawn = trace.record(DRAW, operands, recorded_settings, result, True)
         trace.last_draw = drawn._recorded
         return drawn
+
+
+class _SeededGenerator(_Drawing):
+    """A generator that the function makes from a fixed seed, whose draws are constants."""
+
+    def __init__(self, trace: Trace, seed: Any) -> None:
+        self._trace, self._twin = trace, np.random.default_rng(substitute(seed, fixed))
+
+    def _draw(self, method: Any, *args: Any, **settings: Any) -> Any:
+        args, settings = substitute((args, settings), _as_constant)
+        return self._trace.constant(method(*args, **settings))
+
+
+def _bits_of(generator: Any) -> np.random.BitGenerator:
+    return generator._bit_generator  # RandomState has no public name for it
 
 
 def state_of(generator: Any) -> Any:
@@ -116,40 +161,43 @@ def restore(generator: Any, state: Any) -> None:
 class _BuiltinType(type):
     """`float`, `int` or `type`, with a call that knows about stand-ins."""
 
-    real: Any
-    convert: Any
+    _instead: Function
+    _mirror: Mirror
 
     def __call__(cls, *args: Any, **settings: Any) -> Any:
-        return cls.convert(*args, **settings)
+        return cls._instead(*args, **settings)
 
-    def __instancecheck__(cls, thing: Any) -> bool:
-        return isinstance(thing, cls.real)
+    def __instancecheck__(cls, thing: object) -> bool:
+        return cls._mirror.questions.isinstance(thing, cls)
 
-    def __subclasscheck__(cls, other: Any) -> bool:
-        return issubclass(
-            getattr(other, "real", other) if type(other) is _BuiltinType else other, cls.real
-        )
+    def __getattr__(cls, name: str) -> object:
+        real = cls._mirror.real_of[id(cls)]
+        if name == "dtype" and real is not type:  # how NumPy takes it for `float` or `int`
+            return np.dtype(real)
+        getattr(real, name)
+        cls._mirror.trace.refuse(f"it uses {cls.__name__}.{name}")
 
-
-def _builtin_type(kind: Any, convert: Any) -> type:
-    members = {"real": kind, "convert": staticmethod(convert)}
-    return _BuiltinType(
-        kind.__name__, (), members | ({} if kind is type else {"dtype": np.dtype(kind)})
-    )
+    def __repr__(cls) -> str:
+        return repr(cls._mirror.real_of[id(cls)])
 
 
 def for_callable(mirror: Mirror, function: Any) -> Any:
     """What the dry run calls in place of a library's function or class; None if it is unknown."""
-    trace = mirror.trace
-    if function is hasattr or function is isinstance:  # a number has no __len__, unlike a Traced
-        return lambda thing, what: function(thing._now if type(thing) is Traced else thing, what)
     if function in known.PLAIN_PYTHON or function in known.LAYOUT_QUERIES:
         return function
+    instead = _instead_of(mirror, function)
+    if function in (float, int, type):
+        members = {"_instead": staticmethod(instead), "_mirror": mirror, "__module__": "builtins"}
+        return _BuiltinType(function.__name__, (), members)
+    return instead and Call(mirror.trace, function, instead)
+
+
+def _instead_of(mirror: Mirror, function: Any) -> Function | None:
+    trace = mirror.trace
+    if function in questions.BUILTINS:
+        return getattr(mirror.questions, function.__name__)  # type: ignore[no-any-return]
     if function is float or function is int or function in known.NUMBER_FUNCTIONS:
-        call = functools.partial(_on_numbers, trace, function)
-        return _builtin_type(function, call) if isinstance(function, type) else call
-    if function is type:
-        return _builtin_type(type, lambda thing: mirror.classes.type_of(thing))
+        return functools.partial(_on_numbers, trace, function)
     if function is np.errstate:
         return lambda **modes: (
             trace.refuse("it raises on floating-point errors")
@@ -192,27 +240,6 @@ def _on_arrays(trace: Trace, function: Any, *args: Any, **settings: Any) -> Any:
             )
         return function(*args, **settings)
     return trace.call_function(function, args, settings)
-
-
-class _SeededGenerator:
-    """A generator that the function makes from a fixed seed, whose draws are constants."""
-
-    def __init__(self, trace: Trace, seed: Any) -> None:
-        self._trace, self._generator = trace, np.random.default_rng(substitute(seed, fixed))
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return np.random.Generator
-
-    def __getattr__(self, method: str) -> Any:
-        if method not in known.DRAWS:
-            self._trace.refuse(f"it uses a random generator's {method}")
-
-        def draw(*args: Any, **settings: Any) -> Any:
-            args, settings = substitute((args, settings), _as_constant)
-            return self._trace.constant(getattr(self._generator, method)(*args, **settings))
-
-        return draw
 
 
 def _as_constant(x: Any) -> Any:

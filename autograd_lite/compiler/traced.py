@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from .tracer import Trace
 
 NUMBERS = (int, float, bool)
+_NUMERIC = (np.ndarray, np.generic, int, float, complex)
 
 
 def real(x: Any) -> Any:
@@ -35,7 +37,20 @@ def real(x: Any) -> Any:
 def fixed(x: Any) -> Any:
     """A whole number as it is now, which the program then checks. Anything else stays."""
     is_whole = type(x) is Traced and isinstance(x._now, int | np.integer)
-    return x._trace.expect(x, type(x._now) if type(x._now) is bool else int) if is_whole else x
+    return type(x._now)(x._trace.expect(x, int)) if is_whole else x
+
+
+def fixed_size(x: Any) -> Any:
+    """An axis or a length, for which the type of integer makes no difference."""
+    return int(x) if isinstance(x := fixed(x), np.integer) else x
+
+
+def asked_by_user() -> bool:
+    """Whether the caller's caller is the user's code, rather than a library's."""
+    frame = sys._getframe(2)
+    if frame.f_code.co_name in ("getattr", "hasattr") and frame.f_back:  # those of questions.py
+        frame = frame.f_back.f_back or frame
+    return getattr(frame.f_globals, "is_users", False)
 
 
 def _binary(ufunc: Any, on_numbers: Any) -> tuple[Any, Any, Any]:
@@ -44,8 +59,12 @@ def _binary(ufunc: Any, on_numbers: Any) -> tuple[Any, Any, Any]:
             return NotImplemented
         if a.__class__ in NUMBERS and b.__class__ in NUMBERS:
             return trace.call(on_numbers, (a, b), {}, varies=on_numbers is operator.pow)
-        if type(a) in (list, tuple) and b.__class__ is not np.ndarray:
-            return on_numbers(a, fixed(b))  # [0] * n
+        for number, other in ((a, b), (b, a)):
+            if type(number) is Traced and not isinstance(other, _NUMERIC):
+                if type(number._now) in NUMBERS:
+                    return NotImplemented  # as for `rate == None`. Python goes on to `[0] * n`
+                if type(number._now) is not np.ndarray:
+                    return trace.call(on_numbers, (fixed(a), fixed(b)), {}, varies=True)
         if ufunc is np.power and type(b) in (int, float) and b in (2, 0.5) and a.dtype.kind == "f":
             return trace.call(np.square if b == 2 else np.sqrt, (a,), {})
         return trace.call(ufunc, (a, b), {})
@@ -98,6 +117,13 @@ class Traced:
 
     def _view_of(self, base: Traced, index: Any) -> None:
         self._source = (base, base._recorded, index)
+
+    def _bases(self) -> list[Traced]:
+        """This array, what it is a view of, and so on."""
+        bases = [self]
+        while bases[-1]._source is not None:
+            bases.append(bases[-1]._source[0])
+        return bases
 
     def _latest(self) -> Value:
         """This array's value, after any write to an array that it is a view of."""
@@ -152,7 +178,9 @@ class Traced:
         self._become(self._trace.update(assigned, value, self, index))
 
     def __getattr__(self, name: str) -> Any:
-        if name in _LAYOUT or not hasattr(self._now, name):
+        # A stand-in lies in memory as the real array does, but is never writable or its owner.
+        is_layout = name in ("flags", "strides") and not asked_by_user()
+        if is_layout or name in ("itemsize", "nbytes") or not hasattr(self._now, name):
             return getattr(self._now, name)
         if name in _SAME_AS_FUNCTION and type(self._now) not in NUMBERS:
             function = getattr(np, name)
@@ -184,6 +212,9 @@ class Traced:
         return Traced(self._trace, value, now, shared=True)
 
     def astype(self, dtype: Any, order: str = "K", *, copy: bool = True) -> Any:
+        if order != "K" and type(self._now) is np.ndarray:
+            function = np.array if copy else np.asarray
+            return self._trace.call_function(function, (self, dtype), {"order": order})
         if np.dtype(dtype) == self.dtype:
             return self.copy(order) if copy else self
         return self._trace.call(cast, (self, np.dtype(dtype)), {})
@@ -262,7 +293,15 @@ class Traced:
     __contains__ = _refusal("searches an array with `in`")
 
 
-_LAYOUT = {"nbytes", "itemsize", "flags", "strides"}
+def _if_it_has(name: str) -> property:
+    """Traced's method of this name, unless it carries a Python number, which has none."""
+    member = vars(Traced)[name]
+    return property(lambda self: (getattr(self._now, name), member.__get__(self))[1])
+
+
+for _name in "T astype copy fill flatten item mT reshape tolist transpose".split():  # noqa: SIM905
+    setattr(Traced, _name, _if_it_has(_name))
+
 _SAME_AS_FUNCTION = set(
     """all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min nonzero prod
     ravel repeat round searchsorted squeeze std sum swapaxes take trace var""".split()  # noqa: SIM905

@@ -15,7 +15,7 @@ from ..core.arrays import same_bits
 from ..ops.indexing import added_at, assigned, picked
 from . import known
 from .program import CONSTANT, EXPECT, INPUT, Program, Value, constant, substitute, values_in
-from .traced import NUMBERS, Traced, fixed, real
+from .traced import NUMBERS, Traced, fixed, fixed_size, real
 
 MAX_STEPS = 500_000
 _LITERALS = {int, float, bool, str, type(None), type(...)}
@@ -116,7 +116,9 @@ class Trace:
 
     def call_function(self, function: Any, args: Any, settings: dict[str, Any]) -> Any:
         """Record a call of one of NumPy's functions, or of a kernel."""
-        if function in known.LAYOUT_QUERIES:
+        if function in known.LAYOUT_QUERIES or function is np.may_share_memory:  # the engine's
+            if function is np.size:
+                args, settings = (args[0], *map(fixed, args[1:])), substitute(settings, fixed)
             return function(*substitute(args, real), **substitute(settings, real))
         if not known.is_pure_array_function(function):
             self.refuse(f"it calls {function.__name__}, which is not known to be free of effects")
@@ -142,16 +144,16 @@ class Trace:
             return self.call_ufunc(_REDUCTIONS[function], "reduce", args[:1], settings)
         # A whole number past the first argument is a size or an axis, which shapes depend on.
         if function is not np.where and function is not np.clip:
-            args, settings = (*args[:1], *substitute(args[1:], fixed)), substitute(settings, fixed)
-        if function is np.ravel and "K" in (*args[1:], *settings.values()):
+            fix = fixed_size if function in _REARRANGING else fixed
+            args, settings = (*args[:1], *substitute(args[1:], fix)), substitute(settings, fix)
+        given = (*args, *settings.values())
+        if function in _MAY_VIEW and {x.upper() for x in given if type(x) is str} & {"A", "K"}:
             self.refuse("it depends on the layout of an array in memory")
         result = self.call(function, args, settings, varies=not _has_static_shape(function, args))
-        for part in result if isinstance(result, tuple | list) else (result,):
-            if type(part) is Traced and type(part._now) is np.ndarray:
-                for x in (*args, *settings.values()):
-                    if type(x) is Traced and (function in _MAY_VIEW or _overlap(part._now, x._now)):
-                        part._view_of(x, None)
-        return result
+        if isinstance(result, tuple | list):
+            parts = (_tied(part, function, given) for part in result)
+            return getattr(result, "_make", type(result))(parts)
+        return _tied(result, function, given)
 
     def call_ufunc(self, ufunc: Any, method: str, inputs: Any, settings: dict[str, Any]) -> Any:
         if ufunc not in _PURE_UFUNCS:
@@ -169,7 +171,7 @@ class Trace:
         elif method == "__call__":
             result = self.call(ufunc, inputs, settings)
         else:
-            result = self.call(getattr(ufunc, method), inputs, substitute(settings, fixed))
+            result = self.call(getattr(ufunc, method), inputs, substitute(settings, fixed_size))
         stored = result if out is None else self._store(result, out)
         return None if method == "at" else stored
 
@@ -217,8 +219,18 @@ def _has_static_shape(function: Any, args: Any) -> bool:
     return function in (np.dot, np.clip) or (function is np.where and len(args) == 3)
 
 
-def _overlap(a: Any, b: Any) -> bool:
-    return a is b or (a.base is not None and np.may_share_memory(a, b))
+def _tied(result: object, function: object, given: tuple[object, ...]) -> object:
+    """`result`, as the very argument that NumPy gave back, or as a view of the one it shows."""
+    if type(result) is Traced and type(now := result._now) is np.ndarray:
+        for x in given:
+            if type(x) is Traced:
+                if now is x._now:
+                    return x
+                if function in _MAY_VIEW or (
+                    now.base is not None and np.may_share_memory(now, x._now)
+                ):
+                    result._view_of(x, None)
+    return result
 
 
 def _copy(x: Traced, order: str = "K", subok: bool = False) -> Any:
@@ -250,7 +262,7 @@ _SHORTCUTS: dict[Any, Any] = {
     np.copy: _copy,
     np.array: _array,
     np.asarray: _asarray,
-    np.astype: Traced.astype,
+    np.astype: lambda x, dtype, **settings: x.astype(dtype, **settings),
     np.zeros_like: _like(np.zeros_like),
     np.empty_like: _like(np.zeros_like),
     np.ones_like: _like(np.ones_like),

@@ -1,0 +1,91 @@
+"""Python's questions about an object, answered for the real one that a copy stands for."""
+
+from __future__ import annotations
+
+import abc
+import enum
+import types
+import typing
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .guards import Place
+from .traced import Traced
+
+if TYPE_CHECKING:
+    from .mirror import Mirror
+
+BUILTINS = {callable, getattr, hasattr, id, isinstance, issubclass, type}
+_PLAIN_METACLASSES = (type, abc.ABCMeta, enum.EnumType)  # they run none of the user's code
+
+
+class Questions:
+    """Each of the BUILTINS, as the method of that name."""
+
+    def __init__(self, mirror: Mirror) -> None:
+        self.mirror = mirror
+
+    def _real(self, thing: object) -> object:
+        return thing._now if type(thing) is Traced else self.mirror.real_of.get(id(thing), thing)
+
+    def _class_of(self, thing: object) -> type:
+        real = self._real(thing)
+        return typing.cast(type, self._real(thing.__class__)) if real is thing else type(real)
+
+    def _classes(self, kinds: object) -> type | tuple[type, ...]:
+        if type(kinds) is tuple or typing.get_origin(kinds) in (types.UnionType, typing.Union):
+            parts = kinds if type(kinds) is tuple else typing.get_args(kinds)
+            return typing.cast(tuple[type, ...], tuple(map(self._classes, parts)))
+        kind = self._real(kinds)
+        is_plain = type(kind) in _PLAIN_METACLASSES and isinstance(kind, type)
+        if not is_plain and not kind.__module__.startswith("numpy"):
+            self.mirror.trace.refuse(f"it asks whether something is a {kind!r}")
+        kind = typing.cast(type, kind)
+        if type(kind) is abc.ABCMeta and not kind.__module__.startswith(("numbers", "collections")):
+            token = self.mirror.guards.name(abc.get_cache_token)  # it changes at each `register`
+            self.mirror.guards.require(f"{token}() == {abc.get_cache_token()}")
+        if kind is np.memmap and self.mirror.has_array_subclass:
+            self.mirror.trace.refuse("it asks whether an array is a memory map")
+        return kind
+
+    def isinstance(self, thing: object, kinds: object) -> bool:
+        return issubclass(self._class_of(thing), self._classes(kinds))
+
+    def issubclass(self, kind: object, kinds: object) -> bool:
+        return issubclass(typing.cast(type, self._real(kind)), self._classes(kinds))
+
+    def type(self, thing: object) -> object:
+        kind = self._class_of(thing)
+        if kind is np.ndarray and type(thing) is Traced:
+            is_lent = any(x._on_write is not None for x in thing._bases())
+            if is_lent or self.mirror.has_array_subclass:
+                self.mirror.trace.refuse("it asks for the type of what may be no plain array")
+        own = type(thing)  # for an instance made in the dry run, this is already the copy
+        return own if self._real(own) is not own else self.mirror(kind, Place(None, kind.__name__))
+
+    def callable(self, thing: object) -> bool:
+        return callable(self._real(thing))
+
+    def getattr(self, thing: object, name: str, *default: object) -> object:
+        is_absent = type(thing) is Traced and not self.hasattr(thing, name)
+        return getattr(self._real(thing) if is_absent else thing, name, *default)
+
+    def hasattr(self, thing: object, name: str) -> bool:
+        """A number has no `__len__`, unlike the Traced that carries it."""
+        if type(thing) is Traced and not hasattr(thing._now, name):
+            if self.mirror.has_array_subclass and name in ("filename", "flush", "mode", "offset"):
+                self.mirror.trace.refuse(f"it looks for .{name} of what may be a memory map")
+            return False
+        return type(thing) is Traced or hasattr(thing, name)
+
+    def id(self, thing: object) -> int:
+        mirror = self.mirror
+        if id(thing) in mirror.real_of:
+            number, name = id(mirror.real_of[id(thing)]), mirror.originals[id(thing)]
+            if name in mirror.guards.read:
+                mirror.guards.require(f"id({name}) == {number}", passing=True)
+            return number
+        if isinstance(thing, np.ndarray | int | float | str) or type(thing) is Traced:
+            mirror.trace.refuse("it takes the id of a value")  # such as `w.data`
+        return id(thing)  # made in this call, so no older object has its id

@@ -1,0 +1,72 @@
+"""What a user's function does, in its bytecode, that no stand-in would get to hear of."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import types
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..core.tensor import Tensor
+from .guards import Guards
+from .known import is_stable
+
+# Special names that lead to nothing behind the copies' backs. Others, such as `__globals__`,
+# `__mro__` and `__wrapped__`, would show the copies for what they are.
+_HARMLESS = {name for name in dir(np.ndarray) if callable(getattr(np.ndarray, name))}
+_HARMLESS -= {"__getattribute__", "__new__", "__reduce__", "__reduce_ex__", "__sizeof__"}
+_HARMLESS |= {"__call__", "__dict__", "__doc__", "__enter__", "__exit__", "__getattr__"}
+_HARMLESS |= {"__main__", "__module__", "__name__", "__next__", "__post_init__", "__qualname__"}
+_SINGLETONS = {"True_", "False_"}  # `flag is np.True_` asks no stand-in
+
+
+def _with_inner(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for inner in code.co_consts:
+        if type(inner) is types.CodeType:
+            yield from _with_inner(inner)
+
+
+@functools.lru_cache(1024)
+def _names(code: types.CodeType) -> frozenset[str]:
+    """The globals and attributes that `code` mentions, and its strings, for `getattr`."""
+    mentioned = (x for part in _with_inner(code) for x in part.co_names + part.co_consts)
+    return frozenset(x for x in mentioned if type(x) is str and x.isidentifier())
+
+
+@functools.lru_cache(1024)
+def _unheard(code: types.CodeType) -> str | None:
+    for name in sorted(_names(code)):
+        if name in _SINGLETONS or (name[:2] == name[-2:] == "__" and name not in _HARMLESS):
+            return f"uses {name}"
+    for part in _with_inner(code):
+        if part.co_exceptiontable or "__class__" in part.co_names:
+            steps = list(dis.get_instructions(part))
+            for before, step, after in zip(steps, steps[1:], steps[2:], strict=False):
+                if step.opname == "PUSH_EXC_INFO" and after.opname == "POP_TOP":
+                    return "has a bare `except:`"
+                is_plain_use = before.argval == "self" or after.argval == "__name__"
+                if (step.opname, step.argval) == ("LOAD_ATTR", "__class__") and not is_plain_use:
+                    return "uses __class__, where type() would be understood"
+    return None
+
+
+def _is_ours(member: object) -> bool:
+    member = getattr(member, "fget", member)
+    if isinstance(member, types.FunctionType):
+        return is_stable(member.__globals__.get("__name__"))
+    return type(member).__module__ == "builtins" or is_stable(type(member).__module__)
+
+
+def objection(code: types.CodeType, guards: Guards) -> str | None:
+    """Why `code` cannot be traced, if that shows. Tensor's methods run as they are, with no
+    copy, so those that it names must be and stay the library's own."""
+    for name, member in vars(Tensor).items():
+        is_named = name in _names(code) and name not in ("__doc__", "__module__")
+        if is_named:
+            guards.require(f"{guards.name(Tensor)}.{name} is {guards.name(member)}")
+        if (is_named or name.startswith("__")) and not _is_ours(member):
+            return f"may use Tensor.{name}, which has been patched"
+    return _unheard(code)
