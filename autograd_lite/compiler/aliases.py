@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,7 +19,7 @@ def guard_identities(mirror: Mirror, stores: bool) -> None:
     """Objects that were two in the dry run must be two again: `is` asks no stand-in, and a
     write to one was not seen through the other. Those that were one already have a guard."""
     guards = mirror.guards
-    groups: dict[Hashable, list[tuple[str, object]]] = collections.defaultdict(list)
+    groups: dict[object, list[tuple[str, object]]] = collections.defaultdict(list)
     for key, thing in mirror.real_of.items():
         kind = (thing.shape, thing.dtype) if isinstance(thing, np.ndarray) else type(thing)
         groups[kind].append((mirror.originals[key], thing))
@@ -50,7 +50,7 @@ def guard_memory(mirror: Mirror) -> None:
     )
     for shadow in shadows:
         code, checks = shadow._code, []
-        if shadow._has_changed("_value") or shadow._link is not None:
+        if shadow._has_changed("_value") or shadow._lent_data:
             checks.append(f"{code}._link is None or {guards.name(_is_apart)}({code}{arrays})")
         elif written:
             checks.append(f"{code}._link is None or {guards.name(_views_none)}({code}{written})")
@@ -76,10 +76,11 @@ def any_overlap(results: Sequence[Traced | Tensor]) -> bool:
     """Whether a write to one of these would show in another. A program's outputs never overlap."""
     by_root = collections.defaultdict(list)
     for x in results:
+        array: Array = x._current() if isinstance(x, Tensor) else x
         if isinstance(x, Tensor):
-            root, array = x._link.root if type(x._link) is View else x, x._current()
+            root: object = x._link.root if type(x._link) is View else x
         else:
-            root, array = x._bases()[-1], x
+            root = x._bases()[-1]
         by_root[id(root)].append(array._now if type(array) is Traced else array)
     pairs = (pair for group in by_root.values() for pair in itertools.combinations(group, 2))
     return any(np.shares_memory(a, b) for a, b in pairs)

@@ -143,11 +143,11 @@ class _CopiedClass(type):
             mirror.trace.refuse(f"it uses {cls.__name__}.{name}")
         raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")
 
-    @property
+    @property  # type: ignore[misc]
     def __dict__(cls) -> Mapping[str, object]:  # type: ignore[override]
         if asked_by_user():
             cls._copy_classes.mirror.trace.refuse(f"it looks through the class {cls.__name__}")
-        return vars(type)["__dict__"].__get__(cls)  # type: ignore[no-any-return]
+        return vars(type)["__dict__"].__get__(cls)
 
     def __call__(cls, /, *args: object, **settings: object) -> object:
         real = cls._copy_classes.real[cls]

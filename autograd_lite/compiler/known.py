@@ -60,7 +60,7 @@ PLAIN_PYTHON = (
     _named(
         builtins,
         """abs all any bool dict divmod enumerate filter frozenset iter len list map next object
-        pow range repr reversed round set setattr slice sorted str sum super tuple vars zip""",
+        pow range repr reversed round set setattr slice sorted str sum super tuple zip""",
     )
     | _named(itertools, "accumulate chain combinations islice pairwise permutations product repeat")
     | _named(itertools, "starmap zip_longest")

@@ -20,7 +20,7 @@ from ..core.graph import serials
 from ..core.ledger import Pass
 from ..core.no_grad import no_grad
 from ..core.tensor import Tensor
-from ..core.watched import Watched
+from ..core.watched import Watched, watch
 from . import known, scan, standins
 from .classes import Classes
 from .guards import Guards, Place
@@ -88,7 +88,10 @@ class Mirror:
             self.has_array_subclass, name = True, self.guards.follow(thing, place)
             plain = np.asarray(thing)
             variable = self.guards.follow(plain, place._replace(code=f"np.asarray({name})"))
-            return self.remember(thing, name, self._array(plain, variable, place))
+            copy = self._array(plain, variable, place)
+            return self.remember(
+                thing, name, watch(copy, lambda: None) if type(copy) is Traced else copy
+            )
         is_data = kind is np.ndarray or isinstance(thing, np.generic)
         by_content = is_data or kind in (list, *_DICTS, *_METHODS)
         if kind is types.BuiltinMethodType and isinstance(thing.__self__, types.ModuleType | None):
@@ -133,18 +136,18 @@ class Mirror:
             thing, (tuple, slice, Tensor, *standins.GENERATORS)
         ) or self.classes.can_copy(type(thing))
 
-    def _number(self, number: float, place: Place) -> Any:
-        guards, copy = self.guards, number
-        if self._has_changed(place, repr(number) if number - number == 0 else id(number)):
+    def _number(self, number: float, place: Place) -> float | Traced:
+        """People write `fill is np.nan` and `rate is DEFAULT`, so which float it is counts too."""
+        guards, is_finite = self.guards, number - number == 0
+        copy: float | Traced = number
+        if self._has_changed(place, repr(number) if is_finite else id(number)):
             name = guards.follow(number, place)
             copy = self.input(number, name, place)
         else:
             name = guards.name(number)
             if place.code is not None:
                 equal = f" or repr({place.code}) == {repr(number)!r}"
-                is_finite = number - number == 0
                 guards.require(f"{place.code} is {name}{equal * is_finite}")
-        # People write `fill is np.nan` and `rate is DEFAULT`. Whole numbers are shared by chance.
         return self.remember(number, name, copy) if type(number) is float else copy
 
     def input(self, example: Any, variable: str, place: Place) -> Traced:
@@ -249,7 +252,7 @@ class Mirror:
         if kind is frozenset:
             return thing
         if kind is set:
-            copy = _SetInOrder(keys)
+            copy = _SetInOrder(thing)
             self.forbid_changes(lambda: list(set.__iter__(copy)), place.path)
             return copy
         copy = self.remember(thing, name, kind())  # before its items, which may lead back to it

@@ -16,7 +16,7 @@ from .traced import Traced
 if TYPE_CHECKING:
     from .mirror import Mirror
 
-BUILTINS = {callable, getattr, hasattr, id, isinstance, issubclass, type}
+BUILTINS = {callable, getattr, hasattr, id, isinstance, issubclass, type, vars}
 _PLAIN_METACLASSES = (type, abc.ABCMeta, enum.EnumType)  # they run none of the user's code
 
 
@@ -27,7 +27,7 @@ class Questions:
         self.mirror = mirror
 
     def _real(self, thing: object) -> object:
-        return thing._now if type(thing) is Traced else self.mirror.real_of.get(id(thing), thing)
+        return self.mirror.real_of.get(id(thing), thing._now if type(thing) is Traced else thing)
 
     def _class_of(self, thing: object) -> type:
         real = self._real(thing)
@@ -73,11 +73,18 @@ class Questions:
 
     def hasattr(self, thing: object, name: str) -> bool:
         """A number has no `__len__`, unlike the Traced that carries it."""
+        if name == "__dict__":
+            return hasattr(self._real(thing), name)
         if type(thing) is Traced and not hasattr(thing._now, name):
             if self.mirror.has_array_subclass and name in ("filename", "flush", "mode", "offset"):
                 self.mirror.trace.refuse(f"it looks for .{name} of what may be a memory map")
             return False
         return type(thing) is Traced or hasattr(thing, name)
+
+    def vars(self, thing: object) -> dict[str, object]:
+        if type(thing) not in self.mirror.classes.real:
+            self.mirror.trace.refuse(f"it looks through a {self._class_of(thing).__name__}")
+        return vars(thing)
 
     def id(self, thing: object) -> int:
         mirror = self.mirror

@@ -17,7 +17,7 @@ from .known import is_stable
 # `__mro__` and `__wrapped__`, would show the copies for what they are.
 _HARMLESS = {name for name in dir(np.ndarray) if callable(getattr(np.ndarray, name))}
 _HARMLESS -= {"__getattribute__", "__new__", "__reduce__", "__reduce_ex__", "__sizeof__"}
-_HARMLESS |= {"__call__", "__dict__", "__doc__", "__enter__", "__exit__", "__getattr__"}
+_HARMLESS |= {"__call__", "__dict__", "__enter__", "__exit__", "__getattr__"}
 _HARMLESS |= {"__main__", "__module__", "__name__", "__next__", "__post_init__", "__qualname__"}
 _SINGLETONS = {"True_", "False_"}  # `flag is np.True_` asks no stand-in
 
@@ -47,8 +47,8 @@ def _unheard(code: types.CodeType) -> str | None:
             for before, step, after in zip(steps, steps[1:], steps[2:], strict=False):
                 if step.opname == "PUSH_EXC_INFO" and after.opname == "POP_TOP":
                     return "has a bare `except:`"
-                is_plain_use = before.argval == "self" or after.argval == "__name__"
-                if (step.opname, step.argval) == ("LOAD_ATTR", "__class__") and not is_plain_use:
+                reads_class = step.opname == "LOAD_ATTR" and step.argval == "__class__"
+                if reads_class and before.argval != "self":
                     return "uses __class__, where type() would be understood"
     return None
 
@@ -64,7 +64,7 @@ def objection(code: types.CodeType, guards: Guards) -> str | None:
     """Why `code` cannot be traced, if that shows. Tensor's methods run as they are, with no
     copy, so those that it names must be and stay the library's own."""
     for name, member in vars(Tensor).items():
-        is_named = name in _names(code) and name not in ("__doc__", "__module__")
+        is_named = name in _names(code)
         if is_named:
             guards.require(f"{guards.name(Tensor)}.{name} is {guards.name(member)}")
         if (is_named or name.startswith("__")) and not _is_ours(member):

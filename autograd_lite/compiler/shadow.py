@@ -20,6 +20,7 @@ class Shadow(Tensor):
     __slots__ = (
         "_code",
         "_found",
+        "_lent_data",
         "_lent_gradient",
         "_lent_value",
         "_mirror",
@@ -30,6 +31,7 @@ class Shadow(Tensor):
 
     _code: str
     _found: dict[str, Any]  # the slots as they were read
+    _lent_data: bool
     _lent_gradient: Any  # stands for the array that the real `.grad` had handed out, if any
     _lent_value: Any  # its value at the start
     _mirror: Mirror
@@ -56,6 +58,7 @@ class Shadow(Tensor):
         self._real, self._code, self._mirror = real, code, mirror
         self._place = place._replace(path=real.name) if isinstance(real.name, str) else place
         self._node = self._link = self._name = self._lent_gradient = None
+        self._lent_data = False
         self._value, self._told = self._input(value, "_value", self._place.path), set()
         self._attach(real._node and source_node())
         del self._name
@@ -65,6 +68,12 @@ class Shadow(Tensor):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return Tensor
+
+    def _lend_data(self) -> Array:
+        self._lent_data = True
+        return super().data
+
+    data = property(_lend_data, vars(Tensor)["data"].fset)
 
     def _input(self, array: Array, reader: str, path: str) -> Array:
         variable = self._mirror.guards.follow(array, Place(f"{self._code}.{reader}", path))

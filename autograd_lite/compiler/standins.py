@@ -173,7 +173,7 @@ class _BuiltinType(type):
     def __getattr__(cls, name: str) -> object:
         real = cls._mirror.real_of[id(cls)]
         if name == "dtype" and real is not type:  # how NumPy takes it for `float` or `int`
-            return np.dtype(real)
+            return np.dtype(cls.__name__)
         getattr(real, name)
         cls._mirror.trace.refuse(f"it uses {cls.__name__}.{name}")
 
@@ -185,17 +185,18 @@ def for_callable(mirror: Mirror, function: Any) -> Any:
     """What the dry run calls in place of a library's function or class; None if it is unknown."""
     if function in known.PLAIN_PYTHON or function in known.LAYOUT_QUERIES:
         return function
-    instead = _instead_of(mirror, function)
+    if (instead := _instead_of(mirror, function)) is None:
+        return None
     if function in (float, int, type):
         members = {"_instead": staticmethod(instead), "_mirror": mirror, "__module__": "builtins"}
         return _BuiltinType(function.__name__, (), members)
-    return instead and Call(mirror.trace, function, instead)
+    return Call(mirror.trace, function, instead)
 
 
 def _instead_of(mirror: Mirror, function: Any) -> Function | None:
     trace = mirror.trace
     if function in questions.BUILTINS:
-        return getattr(mirror.questions, function.__name__)  # type: ignore[no-any-return]
+        return getattr(mirror.questions, function.__name__)
     if function is float or function is int or function in known.NUMBER_FUNCTIONS:
         return functools.partial(_on_numbers, trace, function)
     if function is np.errstate:

@@ -208,6 +208,8 @@ class Traced:
             same_layout = order == "K" or (order == "C" and now.flags.c_contiguous)
             if not (same_layout and now.flags.owndata):
                 return Traced(self._trace, value, now.copy(order))  # type: ignore[arg-type]
+        else:
+            now.copy(order)  # only to check `order`
         self._shared = True
         return Traced(self._trace, value, now, shared=True)
 
@@ -219,8 +221,8 @@ class Traced:
             return self.copy(order) if copy else self
         return self._trace.call(cast, (self, np.dtype(dtype)), {})
 
-    def reshape(self, *shape: Any, **settings: Any) -> Any:
-        return np.reshape(self, shape[0] if len(shape) == 1 else shape, **settings)
+    def reshape(self, shape: Any, /, *more: Any, **settings: Any) -> Any:
+        return np.reshape(self, (shape, *more) if more else shape, **settings)
 
     def transpose(self, *axes: Any) -> Any:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)

@@ -21,6 +21,7 @@ MAX_STEPS = 500_000
 _LITERALS = {int, float, bool, str, type(None), type(...)}
 # Whether these give a view can depend on the layout, so their result is always taken as one.
 _MAY_VIEW = {np.reshape, np.ravel, np.transpose}
+_TO_PLAIN = {np.array, np.asarray, np.ascontiguousarray}
 _REDUCTIONS: dict[Any, Any] = {np.sum: np.add, np.prod: np.multiply, np.all: np.logical_and}
 _REDUCTIONS |= {np.any: np.logical_or, np.max: np.maximum, np.min: np.minimum}
 
@@ -129,6 +130,8 @@ class Trace:
             x = args[0] if type(args[0]) is Traced else self.constant(np.array(args[0]))
             return x[settings["index"]]
         first = args[0] if args else None
+        if function in _TO_PLAIN and type(first) is Traced and first._on_write is not None:
+            args = (first[...], *args[1:])  # it stands for a subclass, of which NumPy makes a view
         if function in _SHORTCUTS and type(first) is Traced:
             result = _SHORTCUTS[function](*args, **settings)
             if result is not NotImplemented:

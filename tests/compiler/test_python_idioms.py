@@ -19,6 +19,7 @@ import numpy as np
 import pytest
 
 import autograd_lite as ag
+from autograd_lite.compiler import known
 
 X = np.array([1.0, 2.0, 3.0])
 
@@ -136,8 +137,9 @@ QUESTIONS = """callable(a); type(a).__name__; a.__class__.__name__; type(a) is f
 ARITHMETIC = """[0] * a; a * (1,); a * "x"; a + [1, 2, 3]; a * 4; a * a; -a; a // 2; a % 2; 1 / a
     a ** -1; a ** 0.5; 2 ** (a % 70); a << 1; divmod(7, a); round(a); int(a); float(a); abs(a)
     math.sqrt(a); math.floor(a); max(a, 0); a is np.nan; (np.sum(a) > 0) is np.True_
-    np.full(3, np.max(a)) + a; np.append(np.max(a), np.min(a)); np.full(2, a); np.arange(np.max(a) % 5)
-    np.sum(a)[np.sum(a) > 0]; np.sum(a)[True]; np.sum(a)[...]; np.sum(a)[None]; (a * 1)[np.sum(a) > 0]
+    np.full(3, np.max(a)) + a; np.append(np.max(a), np.min(a)); np.full(2, a)
+    np.sum(a)[np.sum(a) > 0]; np.sum(a)[True]; np.sum(a)[...]; np.sum(a)[None]
+    (a * 1)[np.sum(a) > 0]; np.arange(np.max(a) % 5)
     np.reshape(a * 2, -1, order="A") * 1; np.ravel(a * 2, "k") * 1; (a * 2).flatten("a")
     np.ravel(a.astype(float, order="C"), "K") * 1; (a * 2).flags.c_contiguous; (a * 2).strides
     a.flags.writeable; (a * 2).flags.owndata; np.size(np.ones((2, 3)), int(np.sum(a)) % 2)
@@ -170,7 +172,26 @@ def test_every_attribute_of_an_array_or_a_number():
     names = {name for x in (X, 1, 1.0) for name in dir(x) if name[0] != "_"} - {"dump", "tofile"}
     uses = [f"(a * 1).{name}{call}" for name in sorted(names) for call in ("", "()", "(0)")]
     kinds = {name: VALUES[name] for name in ("float", "int", "uint8", "transposed")}
-    assert disagreements([use for use in uses if "ctypes" not in use], kinds) == []
+    assert disagreements(uses, kinds) == []
+
+
+@pytest.mark.parametrize("arguments", ["a", "a, a", "a, 1", "a, np.max(a)", "2, a", "a, a, a"])
+def test_every_known_function(arguments):
+    modules = {"np": np, "np.linalg": np.linalg, "math": math}
+    functions = known._NUMPY | known.LAYOUT_QUERIES | known.NUMBER_FUNCTIONS
+    calls = [
+        f"{title}.{name}({arguments})"
+        for title, module in modules.items()
+        for name, f in vars(module).items()
+        if callable(f) and f in functions and not name.startswith("empty")
+    ]
+    kinds = {
+        "int": VALUES["int"],
+        "small": lambda k: np.uint8([k, 0, 1]),
+        "vector": VALUES["vector"],
+    }
+    assert len(calls) > 200
+    assert disagreements(calls, kinds) == []
 
 
 PROGRAMS = []
@@ -341,7 +362,11 @@ def data_known_by_identity(wrap):
     w = parameter(X)
     held = w.data
     known = {id(held)}
-    for f in (lambda: w.data is held, lambda: id(w.data) in known, lambda: type(w.data) is np.ndarray):
+    for f in (
+        lambda: w.data is held,
+        lambda: id(w.data) in known,
+        lambda: type(w.data) is np.ndarray,
+    ):
         f = wrap(f)
         yield f(), f()
 
@@ -413,7 +438,11 @@ def objects_with_a_life_of_their_own(wrap):
 
     bits = np.random.PCG64(0)
     one, other = np.random.Generator(bits), np.random.Generator(bits)
-    for f in (lambda: Timer() and 1, lambda: Table.ROW.value[0], lambda: one.random() - other.random()):
+    for f in (
+        lambda: Timer() and 1,
+        lambda: Table.ROW.value[0],
+        lambda: one.random() - other.random(),
+    ):
         f = wrap(f)
         for _ in range(3):
             yield f(), len(ended)

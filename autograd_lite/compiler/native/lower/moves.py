@@ -41,6 +41,9 @@ def _picked(lowering: Lowering, x: Access, index: tuple[Any, ...]) -> tuple[Acce
     )
     if not arrays:
         return sliced(x, index), None
+    for part in (index[k] for k in arrays):
+        is_whole = part.dtype is not None and part.dtype.kind in "iu" and part.dtype != np.uint64
+        require(is_whole or part.kind is int)
     fancy = [k for k, part in enumerate(index) if type(part) in (Value, int)]
     require(fancy[-1] - fancy[0] == len(fancy) - 1)
     first = sum(part is not ... for part in index[: fancy[0]])
@@ -50,11 +53,6 @@ def _picked(lowering: Lowering, x: Access, index: tuple[Any, ...]) -> tuple[Acce
     offset = graph.literal(0, INDEX)
     for axis, k in enumerate(fancy, first):
         part, n = index[k], x.shape[axis]
-        require(
-            type(part) is int
-            or part.kind is int
-            or (part.dtype is not None and part.dtype.kind in "iu" and part.dtype != np.uint64)
-        )
         place = lowering.array(part, INDEX)
         place = graph.map("where", graph.map("less", place, 0), graph.map("add", place, n), place)
         inside = graph.map("minimum", graph.map("maximum", place, 0), n - 1)
