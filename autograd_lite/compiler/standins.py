@@ -53,7 +53,9 @@ def _refuse(self: Opaque, *args: Any, **settings: Any) -> None:
 for _name in _SPECIAL:
     setattr(Opaque, f"__{_name}__", _refuse)
 # `match` looks inside only what is registered as one of these.
-_LIKE = {kind: kind.register(type("Opaque", (Opaque,), {})) for kind in (Mapping, Sequence)}
+_LIKE: dict[type, type] = {
+    kind: kind.register(type("Opaque", (Opaque,), {})) for kind in (Mapping, Sequence)
+}
 
 
 class Call:
@@ -183,6 +185,8 @@ class _BuiltinType(type):
 
 def for_callable(mirror: Mirror, function: Any) -> Any:
     """What the dry run calls in place of a library's function or class; None if it is unknown."""
+    if function in (np.issubdtype, np.promote_types):  # would take a Traced for its dtype
+        return Call(mirror.trace, function, lambda *args: function(*map(real, args)))
     if function in known.PLAIN_PYTHON or function in known.LAYOUT_QUERIES:
         return function
     if (instead := _instead_of(mirror, function)) is None:

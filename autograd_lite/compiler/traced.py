@@ -217,9 +217,9 @@ class Traced:
         if order != "K" and type(self._now) is np.ndarray:
             function = np.array if copy else np.asarray
             return self._trace.call_function(function, (self, dtype), {"order": order})
-        if np.dtype(dtype) == self.dtype:
+        if (dtype := np.dtype(real(dtype))) == self.dtype:
             return self.copy(order) if copy else self
-        return self._trace.call(cast, (self, np.dtype(dtype)), {})
+        return self._trace.call(cast, (self, dtype), {})
 
     def reshape(self, shape: Any, /, *more: Any, **settings: Any) -> Any:
         return np.reshape(self, (shape, *more) if more else shape, **settings)

@@ -253,10 +253,9 @@ def _asarray(x: Traced, dtype: Any = None, **settings: Any) -> Any:
 
 
 def _like(function: Any) -> Any:
-    def make(x: Traced, *args: Any, **settings: Any) -> Any:
-        return x._trace.constant(
-            function(x._now, *substitute(args, fixed), **substitute(settings, fixed))
-        )
+    def make(x: Traced, dtype: Any = None, *args: Any, **settings: Any) -> Any:
+        args, settings = substitute((args, settings), fixed)
+        return x._trace.constant(function(x._now, real(dtype), *args, **settings))
 
     return make
 
