@@ -10,6 +10,7 @@ import numpy as np
 
 from .core.arrays import all_finite
 from .core.graph import Array
+from .core.sums import widened
 from .core.tensor import Tensor, values_of
 
 __all__ = ["SGD", "Adam", "ExponentialDecay", "InverseTimeDecay", "LinearDecay", "Optimizer"]
@@ -97,14 +98,14 @@ class Optimizer:
         for p, state in zip(self.params, self.state, strict=True):
             value = p._current()
             if p._counts_for(token):
-                arrays = [value, p._gradient(), *map(values_of, state)]
+                g, kept = p._gradient(), map(values_of, state) if state else ()
                 if value.itemsize == 2:  # float16 is too coarse and too narrow for an average
-                    arrays = [x.astype(np.promote_types(x.dtype, np.float32)) for x in arrays]
-                updates.append((p, state, update(*arrays[:2], rate, *arrays[2:])))
+                    value, g, kept = widened(value), widened(g), map(widened, kept)
+                updates.append((p, state, update(value, g, rate, *kept)))
         for p, state, new in updates:  # only now, so that an error above changes nothing
             p._spend(token)
             p._write(_as_array(new[0], p._value.dtype), p._node)
-            for position, tensor in enumerate(state, 1):
+            for position, tensor in enumerate(state, 1) if state else ():
                 entry, dtype = new[position], tensor._value.dtype
                 if entry.dtype != dtype and dtype.kind == "f":
                     dtype = np.promote_types(dtype, entry.dtype)

@@ -16,8 +16,13 @@ import numpy as np
 
 from ..core.sums import blocked_sum, longest_run
 from ..ops.indexing import added_at, assigned, is_basic
-from ..ops.long_sums import add_in_place, blocked_cumsum, blocked_einsum, blocked_matmul
-from ..ops.products import blocked_tensordot
+from ..ops.long_sums import (
+    add_in_place,
+    blocked_cumsum,
+    blocked_einsum,
+    blocked_matmul,
+    blocked_tensordot,
+)
 from ..ops.shapes import broadcast
 from .program import DRAW, EXPECT, EXPECT_FINITE, Program, Value, uniform, values_in
 from .traced import cast, item

@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from ..core.sums import blocked_sum
-from ..ops.long_sums import blocked_einsum, blocked_matmul
-from ..ops.products import blocked_tensordot
+from ..ops.long_sums import blocked_einsum, blocked_matmul, blocked_tensordot
 from .program import Program, Value
 
 SECONDS_PER_CALL = 1e-6  # of one NumPy function, whatever the size

@@ -17,6 +17,7 @@ from .tensor import Tensor, wrap
 
 # A node points at the first line of source outside these packages.
 LIBRARY = {f"autograd_lite.{package}" for package in ("core", "ops", "nn", "check")}
+_UNCHANGING = {type(None), bool, int, float, str}
 
 
 def recorded(op: Operation) -> Function:
@@ -56,7 +57,9 @@ def recorded(op: Operation) -> Function:
             if not tracked:
                 return wrap(forward(*inputs, **frozen(settings)))
         if settings:
-            settings = {key: frozen(value) for key, value in settings.items()}
+            for key, value in settings.items():  # this call's own dict
+                if type(value) not in _UNCHANGING:
+                    settings[key] = frozen(value)
             out = forward(*inputs, **settings)
         else:
             out = forward(*inputs)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .arrays import kernel
 from .graph import Array, Function
@@ -19,9 +19,10 @@ Axis = int | tuple[int, ...] | None
 DType = np.dtype[np.generic]
 SINGLE = np.dtype(np.float32)
 BLOCK = 64
-_add_along: Function = np.add.reduce
 LONGEST_SINGLE_RUN = 256
+# By `dtype.char`: e is float16, f float32, d float64 and g long double.
 _LONGEST_RUNS = {"e": 1, "f": LONGEST_SINGLE_RUN, "d": 4096, "g": 4096}
+_add_along: Function = np.add.reduce
 
 
 def longest_run(dtype: DType) -> float:
@@ -55,22 +56,27 @@ def add_along(x: Array, axis: Axis, keepdims: bool = False) -> Array:
 
 
 def _would_drift(x: Array, axis: Axis) -> bool:
-    longest = longest_run(x.dtype)
-    if x.size <= longest or not isinstance(x, np.ndarray) or (x.ndim == 1 and x.itemsize > 2):
+    if not isinstance(x, np.ndarray) or (x.ndim == 1 and x.itemsize > 2):
         return False
-    return math.prod([x.shape[one] for one in _axes(x, axis)]) > longest
+    if x.size <= (longest := longest_run(x.dtype)):
+        return False
+    if type(axis) is int:
+        return x.shape[normalize_axis_index(axis, x.ndim)] > longest
+    return axis is None or math.prod([x.shape[one] for one in _axes(x, axis)]) > longest
 
 
 def _axes(x: Array, axis: Axis) -> tuple[int, ...]:
+    if type(axis) is int:
+        return (normalize_axis_index(axis, x.ndim),)
     return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
 
 
 @kernel
 def blocked_sum(x: Array, axis: Axis, keepdims: bool) -> Array:
-    axes, dtype = _axes(x, axis), wide(x.dtype)
-    is_innermost = min(axes) == x.ndim - len(axes) and x.flags.c_contiguous
-    if is_innermost and dtype == x.dtype:
-        return _add_along(x, axes, keepdims=keepdims)
+    axes = _axes(x, axis)
+    if min(axes) == x.ndim - len(axes) and x.flags.c_contiguous and x.itemsize > 2:
+        return _add_along(x, axes, None, None, keepdims)  # NumPy sums this pairwise
+    dtype = wide(x.dtype)
     total = x
     for one in sorted(axes, key=lambda one: -abs(x.strides[one])):  # keeps inner loops long
         total = _in_blocks(total.swapaxes(0, one), dtype).swapaxes(0, one)

@@ -9,7 +9,7 @@ from ..core.graph import Array
 from ..core.record import operation
 from ..core.sums import longest_run
 from ..core.table import with_examples
-from ..ops.products import blocked_tensordot
+from ..ops.long_sums import AxisPairs, blocked_tensordot
 from .layers import uniform_parameter
 from .memo import NO_MEMO, Memo
 from .module import Module
@@ -66,7 +66,7 @@ def _examples_last(x: Array) -> Array:
     return x.transpose((*range(1, x.ndim), 0))
 
 
-def _tensordot(a: Array, b: Array, axes: Any) -> Array:
+def _tensordot(a: Array, b: Array, axes: AxisPairs) -> Array:
     """`np.tensordot`. A sum over all the pixels of a batch is long enough to drift."""
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return blocked_tensordot(a, b, axes=axes)
@@ -82,7 +82,7 @@ def _patches(x: Array, w: Array, stride: Pair) -> Array:
 def _by_images(
     g: Array, out: Array, x: Array, w: Array, stride: Pair, _memo: Memo = NO_MEMO
 ) -> Array:
-    patches = _tensordot(w, _examples_last(g), (0, 0)).transpose(5, 0, 3, 4, 1, 2)
+    patches = _tensordot(w, _examples_last(g), ((0,), (0,))).transpose(5, 0, 3, 4, 1, 2)
     return overlap_add(patches, shape=x.shape, stride=stride)
 
 
@@ -95,7 +95,8 @@ def _by_filters(
 
 @operation(_by_images, _by_filters, product=True)
 def _conv2d(x: Array, w: Array, stride: Pair, _memo: Memo = NO_MEMO) -> Array:
-    return _tensordot(w, _memo.keep(x, _patches(x, w, stride)), 3).transpose(3, 0, 1, 2)
+    patches = _memo.keep(x, _patches(x, w, stride))
+    return _tensordot(w, patches, ((1, 2, 3), (0, 1, 2))).transpose(3, 0, 1, 2)
 
 
 @with_examples(

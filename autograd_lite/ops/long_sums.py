@@ -17,6 +17,7 @@ from ..core.arrays import kernel
 from ..core.graph import Array
 from ..core.sums import LONGEST_SINGLE_RUN, DType, add_along, longest_run, widened
 
+AxisPairs = tuple[tuple[int, ...], tuple[int, ...]]
 LANES = 4  # BLAS spreads a sum over several totals, so each run is that much shorter
 LONG = LANES * LONGEST_SINGLE_RUN
 PRODUCT_BLOCK = 512
@@ -69,6 +70,18 @@ def _for_blas(x: Array) -> Array:
     strides = [stride for stride, n in zip(x.strides[-2:], x.shape[-2:], strict=True) if n > 1]
     fits = min(strides) > 0 and (len(strides) == 1 or x.itemsize in strides)
     return widened(x if fits else np.ascontiguousarray(x))
+
+
+@kernel
+def blocked_tensordot(a: Array, b: Array, axes: AxisPairs) -> Array:
+    """`np.tensordot`, for axes that are listed and not negative."""
+    rows = [k for k in range(a.ndim) if k not in axes[0]]
+    columns = [k for k in range(b.ndim) if k not in axes[1]]
+    a, b = a.transpose(*rows, *axes[0]), b.transpose(*axes[1], *columns)
+    tall, wide = a.shape[: len(rows)], b.shape[len(axes[1]) :]
+    terms = math.prod(a.shape[len(rows) :])
+    a, b = a.reshape(math.prod(tall), terms), b.reshape(terms, math.prod(wide))
+    return multiply_matrices(a, b).reshape(tall + wide)
 
 
 def contract(subscripts: str, operands: Sequence[Array], optimize: object) -> Array:

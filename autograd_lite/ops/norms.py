@@ -24,10 +24,10 @@ def _squared_norm(x: Array, axis: Any, keepdims: bool) -> Array:
     return add_along(np.square(x), axis, keepdims=keepdims)
 
 
+@np.errstate(over="ignore")
 def root_of_squares(x: Array, axis: Any, keepdims: bool, divisor: Array = None) -> Array:
     """`sqrt(sum(x**2) / divisor)`, even where the squares overflow or vanish."""
-    with np.errstate(over="ignore"):
-        total = _squared_norm(x, axis, keepdims)
+    total = _squared_norm(x, axis, keepdims)
     least, up = _RANGES[x.dtype.char]
     ordinary, scale = (total >= least) & (total < np.inf), None
     if not (ordinary.all() if ordinary.ndim else ordinary) and _spoils(x, total):

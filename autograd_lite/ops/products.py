@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import kernel
 from ..core.graph import Array
 from ..core.record import operation
 from ..core.table import implements
@@ -83,12 +82,6 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
     a, b = as_rows(a, of_a), as_rows(b, of_b)
     left, right = (x.reshape(math.prod(x.shape[:-1]), x.shape[-1]) for x in (a, b))
     return matmul(left, right.T).reshape(a.shape[:-1] + b.shape[:-1])
-
-
-@kernel
-def blocked_tensordot(a: Array, b: Array, axes: Any) -> Array:
-    """`np.tensordot` of plain arrays, with long sums in blocks."""
-    return tensordot(a, b, axes)
 
 
 @composite(np.inner, examples=[lambda f, r: f(r(2, 3), r(2, 1, 3)), lambda f, r: f(r(), r(2))])

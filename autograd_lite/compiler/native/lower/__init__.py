@@ -12,8 +12,7 @@ import numpy as np
 from ....core.sums import blocked_sum
 from ....nn.convolution import overlap_add
 from ....ops.indexing import added_at, assigned
-from ....ops.long_sums import blocked_einsum, blocked_matmul
-from ....ops.products import blocked_tensordot
+from ....ops.long_sums import blocked_einsum, blocked_matmul, blocked_tensordot
 from ...program import EXPECT, EXPECT_FINITE, Value
 from ...traced import cast
 from ..ir import BOOL, INDEX, Access
