@@ -85,7 +85,9 @@ def blocked_sum(x: Array, axis: Axis, keepdims: bool) -> Array:
 
 def _in_blocks(rows: Array, dtype: DType) -> Array:
     """The sum of `rows`, as one row."""
-    is_pairwise = rows.strides[0] == dtype.itemsize == rows.itemsize
+    # NumPy sums pairwise along the axis of least stride. Any broadcast axis has less than this one.
+    others = [abs(s) for s, n in zip(rows.strides[1:], rows.shape[1:], strict=True) if n > 1]
+    is_pairwise = rows.strides[0] == dtype.itemsize == rows.itemsize < min(others, default=math.inf)
     while len(rows) > 2 * BLOCK and not is_pairwise:
         count, extra = divmod(len(rows), BLOCK)
         totals = np.add.reduce(rows[extra:].reshape(BLOCK, count, *rows.shape[1:]), 0, dtype)

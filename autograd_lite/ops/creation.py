@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import Array, Function
+from ..core.sums import narrowed, wide, widened
 from ..core.table import FUNCTIONS, implements
 from ..core.tensor import Tensor, values_of, wrap
 from .composites import along, cast, composite, operand
@@ -58,17 +59,17 @@ def linspace(
     device: Any = None,
 ) -> Any:
     start, stop = (x if type(x) in (int, float) else operand(x) for x in (start, stop))
-    like = np.linspace(values_of(start), values_of(stop), num, device=device)
+    like = np.linspace(values_of(start), values_of(stop), min(num, 2), device=device)
     steps = operator.index(num) - bool(endpoint)
-    step = (stop - start) / steps if steps > 0 else np.nan
-    counts = np.arange(num, dtype=like.dtype).reshape(num, *[1] * (like.ndim - 1))
-    points = counts * (step if steps > 0 else stop - start) + start
+    step = widened(stop - start) / max(steps, 1)
+    counts = np.arange(num, dtype=wide(like.dtype)).reshape(num, *[1] * (like.ndim - 1))
+    points = counts * step + start
     if endpoint and num > 1:
         points = np.where(counts == steps, stop, points)
     if dtype is not None and np.dtype(dtype).kind in "iu":
         points = np.floor(points)
-    points = cast(np.moveaxis(points, 0, axis) if axis else points, dtype)
-    return (points, step) if retstep else points
+    points = cast(narrowed(np.moveaxis(points, 0, axis) if axis else points, like), dtype)
+    return (points, narrowed(step, like) if steps > 0 else np.nan) if retstep else points
 
 
 @composite(np.logspace, examples=[lambda f, r: f(r(), r(2), 3, base=2.0)])

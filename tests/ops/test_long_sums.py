@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import SAMPLES
 
@@ -38,6 +39,8 @@ COLUMN_SUMS = {
     "transposed": lambda x, ones: np.sum(x.T, -1, keepdims=True),
     "two axes": lambda x, ones: np.sum(x[:, :, None] * ones[:2], (0, 2)) / 2,
     "slice": lambda x, ones: np.sum(x[:, :2]) / 2,
+    "broadcast": lambda x, ones: np.sum(np.broadcast_to(x[:, 0].copy(), (3, N)), 1),
+    "windows": lambda x, ones: np.sum(sliding_window_view(x.ravel()[: N + 2], N), 1),
     "masked": lambda x, ones: np.sum(x, 0, where=ones[:, None] > 0),
     "nansum": lambda x, ones: np.nansum(x, 0),
     "cumsum": lambda x, ones: np.cumsum(x, 0)[-1],
@@ -66,6 +69,8 @@ def test_values(name, dtype):
 USES = {
     "broadcast": lambda b, ones: b + ones[:, None],
     "inner axes": lambda b, ones: b[:, None] + ones[:, None, None],
+    "outer": lambda b, ones: np.outer(b, ones),
+    "linspace": lambda b, ones: np.linspace(b, b[::-1], N),
     "tile": lambda b, ones: np.tile(b, N),
     "gather": lambda b, ones: b[np.arange(3 * N) % 3 - 3],
     "rows of a table": lambda b, ones: np.stack([b, b])[(ones < 0).astype(int)],
