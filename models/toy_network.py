@@ -71,6 +71,7 @@ class ToyNetwork(nn.Module):
         self.z2, self.a2, self.z3, self.y, self.C, self.C_reg = self.tensors()
         self.zero_grad()
         self.C_reg.backward(keep_graph=True)
+        _ = self.W1.grad, self.W2.grad  # once read, they are spent by a change of the weights
         return self.C
 
     def equations(self) -> str:

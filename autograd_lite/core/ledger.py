@@ -14,6 +14,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from .graph import Array
+from .sums import narrowed, widened
 from .watched import watch
 
 # A pass is one backward(), as the set of things that have happened to its gradients since.
@@ -62,6 +63,7 @@ class Ledger:
 
     __slots__ = ("_grad", "_note", "_pass", "_spent")
 
+    _value: Array
     _grad: Array  # may be shared until it is first read, and is then held in a one-item list
     _spent: tuple[object, ...] | None  # once spent: the optimizers that have used it
     _note: str | None
@@ -75,7 +77,7 @@ class Ledger:
         if self._grad is None or self._is_dropped():
             return None
         if type(self._grad) is not list:
-            self._grad = [np.copy(self._grad, order="C")]
+            self._grad = [np.copy(narrowed(self._grad, self._value), order="C")]
         held = self._grad
         if self._spent is None:
             return held[0]
@@ -107,7 +109,7 @@ class Ledger:
         if self._grad is not None:
             note = self._note
             if self._spent is None:
-                g = self._gradient() + g
+                g = widened(self._gradient()) + g
                 if note is None and self._heard(USED) and not self._heard(CLEARED):
                     note = PILED
             elif note is not None:

@@ -241,3 +241,12 @@ def test_long_sums_of_unequal_terms_in_awkward_layouts(f):
     for found in in_every_tier(both, x.astype(np.float32), rows):
         assert_allclose(found[0], value, 3e-6)
         assert_allclose(found[1], slopes, 3e-6)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, ag.compile])
+def test_float16_micro_batches_add_up_in_float32(wrap):
+    w = ag.Tensor(np.zeros(2, np.float16), requires_grad=True)
+    accumulate = wrap(lambda: np.sum(w).backward())
+    for _ in range(3000):
+        accumulate()
+    np.testing.assert_array_equal(w.grad, np.full(2, 3000, np.float16), strict=True)
