@@ -155,7 +155,7 @@ class Helper(NamedTuple):
 def helpers_among(found: list[Member]) -> list[Helper]:
     """The helpers among a module's direct members."""
     # Most modules have none, which their few classes tell quickly.
-    kinds = {type(member[3]) for member in found}
+    kinds: set[type] = {type(member[3]) for member in found}
     if np.ndarray not in kinds and not any(packages_of(kind) is not None for kind in kinds):
         return []
     candidates = [(path, x) for path, _, _, x in found if may_be_helper(x)]
