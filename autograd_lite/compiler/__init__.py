@@ -3,7 +3,6 @@
 mirror.py      copies what a function can reach (classes.py, namespaces.py, shadow.py, standins.py)
 known.py       lists the library functions that it may call, and scan.py the Python that it may not
 questions.py   answers id, isinstance and their kin for the real objects
-helpers.py     answers which parameters a module keeps in plain objects
 guards.py      notes what must stay the same (aliases.py)
 tracer.py      records the NumPy calls of a dry run on those copies, (traced.py, program.py)
 effects.py     finds what the dry run returned and changed
@@ -14,7 +13,6 @@ version.py     moves one trace from NumPy to native code, once that pays (payoff
 compiled.py    keeps the traces, and decides when to make another
 """
 
-from . import helpers  # noqa: F401  it registers itself
 from .compiled import Compiled, compile
 
 __all__ = ["Compiled", "compile"]

@@ -11,27 +11,17 @@ import numpy as np
 from ..core.arrays import same_bits, snapshot
 from ..core.graph import Array
 from ..core.tensor import Tensor, values_of
-from .module import (
-    Helper,
-    Member,
-    Module,
-    contents,
-    direct_members,
-    helpers_among,
-    is_own_tensor,
-    merely_held,
-)
+from .module import Module, contents, is_own_tensor, members
 
 Generator = np.random.Generator | np.random.RandomState
-_MUTABLE = (Module, dict, list, set)
-DATA_FROM_BYTES = 1 << 20  # such an array is not worth a copy if no method uses it
+_MUTABLE = (Module, dict, list)
 MAX_HOPS = 6  # from a function to a module that it names, through helpers and attributes
 LONGEST_CONTAINER = 100  # a longer one that a function names holds data, not modules
 
 
 def is_weight(value: object) -> bool:
     """Whether `value` is a tensor that was not computed from others, or an array of numbers."""
-    return is_own_tensor(value) or (isinstance(value, np.ndarray) and value.dtype.kind in "fiubc")
+    return is_own_tensor(value) or (isinstance(value, np.ndarray) and value.dtype.kind in "fiub")
 
 
 def generator_state(generator: Generator) -> dict[str, Any]:
@@ -62,23 +52,13 @@ class Snapshot:
         self.arrays: list[tuple[Array, Array]] = []
         self.generators: list[tuple[Generator, dict[str, Any]]] = []
         self.tensors: dict[Tensor, tuple[Array, bool]] = {}  # its value, and if it is a parameter
-        things: dict[int, object] = {}
-        holders: dict[int, object] = {}
-        for root in roots:  # one at a time: what is a helper to one module may own another
-            found = direct_members([root])[1:]
-            if helpers := helpers_among(found):
-                holders |= {id(x): x for helper in helpers for x in helper.holders}
-                found += _without_data(root, helpers)
-            things |= {id(x): x for _, _, _, x in found}
-        for key, x in things.items():
+        for _, _, _, x in members(roots):
             if isinstance(x, Tensor):
                 self.add(x)
-            elif isinstance(x, _MUTABLE) or (key in holders and not isinstance(x, tuple)):
-                inside = x if isinstance(x, set) else contents(x)
-                self.holders.append((x, dict(inside) if hasattr(inside, "keys") else list(inside)))
+            elif isinstance(x, _MUTABLE):
+                self.holders.append((x, contents(x).copy()))
             elif isinstance(x, np.ndarray) and is_weight(x) and x.flags.writeable:
-                plain = np.asarray(x)
-                self.arrays.append((x, plain.copy() if x.dtype.kind == "c" else snapshot(plain)))
+                self.arrays.append((x, snapshot(np.asarray(x))))
             elif isinstance(x, Generator):
                 self.generators.append((x, generator_state(x)))
 
@@ -101,30 +81,16 @@ class Snapshot:
     def restore_attributes(self) -> None:
         """Put back all but the values of tensors and the positions of generators."""
         for holder, before in self.holders:
-            now: Any = holder if isinstance(holder, set | np.ndarray) else contents(holder)
-            if isinstance(before, dict):
-                if not (_identical(now, before) and _identical(now.values(), before.values())):
-                    now.clear()
-                    now.update(before)
-            elif isinstance(now, np.ndarray):
-                if not _identical(now.ravel(), before):
-                    now[...] = np.fromiter(before, object).reshape(now.shape)
-            elif not _identical(now, before):
+            now = contents(holder)
+            if isinstance(before, list):
+                if not _identical(now, before):
+                    now[:] = before
+            elif not (_identical(now, before) and _identical(now.values(), before.values())):
                 now.clear()
-                now.update(before) if isinstance(now, set) else now.extend(before)
+                now.update(before)
         for array, before in self.arrays:
             if not same_bits(np.asarray(array), before):
                 np.asarray(array)[...] = before
-
-
-def _without_data(root: object, helpers: list[Helper]) -> list[Member]:
-    """The members of these helpers of `[root]`, less the large arrays that are merely held."""
-    inside = [member for helper in helpers for member in helper.members]
-    large = {
-        at for at, _, _, x in inside if isinstance(x, np.ndarray) and x.nbytes >= DATA_FROM_BYTES
-    }
-    data = {at for helper in merely_held([root]) for at, *_ in helper.members} if large else set()
-    return [member for member in inside if not (member[0] in large and member[0] in data)]
 
 
 def _identical(these: Collection[object], those: Collection[object]) -> bool:

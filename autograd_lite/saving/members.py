@@ -10,9 +10,8 @@ import numpy as np
 from ..core.tensor import Tensor, values_of
 from ..nn import Module
 from ..nn.module import members
-from ..nn.state import Generator, is_weight
+from ..nn.state import Generator
 from ..optim import Optimizer
-from .helpers import is_series
 
 SCALARS = (bool, int, float, str, type(None), np.generic)
 
@@ -26,27 +25,13 @@ class Member(NamedTuple):
 
 
 def by_path(module: Module) -> dict[str, Member]:
-    """Everything in `module`, by the paths of `named_tensors`. Its own path is empty.
-
-    The items of a series have no paths, since their number changes.
-    """
+    """Everything in `module`, by the paths of `named_tensors`. Its own path is empty."""
     found: dict[str, Member] = {}
-    whole: set[str] = set()  # the paths of each series, and of what is in one
     for path, owner, key, value in members(module):
-        if whole and path.removesuffix(f".{key}") in whole and path != str(key):
-            whole.add(path)
-            continue
-        if is_series(value):
-            whole.add(path)
         if path in found:
             raise ValueError(f"Two parts of the module have the path {path!r}. Rename one key.")
         found[path] = Member(owner, key, value)
     return found
-
-
-def is_stored(value: object) -> bool:
-    """Whether a file has `value` among a module's weights."""
-    return is_weight(value) or is_series(value)
 
 
 def outline(module: Module) -> dict[str, Any]:

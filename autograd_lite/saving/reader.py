@@ -1,6 +1,5 @@
 """`load`: objects from JSON and named arrays. It makes only what classes.py can find."""
 
-import collections
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -66,7 +65,6 @@ class Reader:
         self.undo = ExitStack()
         self._objects: dict[int, Any] = {}
         self._parts: dict[int, Any] = {}  # by a module's number, its members
-        self._unlisted: set[int] = set()  # ids of the parameters that a file is too old to hold
         self._skips = False
 
     def read(self, node: Any) -> Any:
@@ -108,8 +106,7 @@ class Reader:
             self.changes += self._fill_module(target, node)
         elif kind == "optimizer":
             paths = {id(m.value): at for own in self._parts.values() for at, m in own.items()}
-            fields = self._optimizer_fields(node)
-            self.changes += fill_optimizer(target, fields, paths, self._unlisted)
+            self.changes += fill_optimizer(target, self._optimizer_fields(node), paths)
         else:
             self.changes.append(fill_tensor(target, self.read(node["array"]), "the tensor"))
         return target
@@ -135,10 +132,6 @@ class Reader:
     def _items(self, node: Any) -> Any:
         items, dtype = self.read(node["items"]), np.dtype(node["dtype"])
         return np.fromiter(items, object, len(items)).astype(dtype).reshape(node["shape"])
-
-    def _complex(self, node: Any) -> Any:
-        parts = self.read(node["array"])
-        return parts.view(np.result_type(parts, np.complex64))[..., 0]
 
     def _tensor(self, node: Any) -> Any:
         tensor = Tensor(self.read(node["array"]), node["tracked"], self.read(node["name"]))
@@ -170,12 +163,7 @@ class Reader:
 
     def _fill_module(self, module: Module, node: Any, exact: bool = False) -> list[Change]:
         weights, generators = self._each(node["weights"]), self._each(node["generators"])
-        values, helpers = self._each(node["values"]), node.get("helpers")
-        if helpers is None:
-            self._unlisted |= {
-                id(x) for at, x in module.named_tensors().items() if at not in weights
-            }
-        return fill_module(module, weights, generators, values, helpers, exact)
+        return fill_module(module, weights, generators, self._each(node["values"]), exact)
 
     def _optimizer_fields(self, node: Any) -> dict[str, Any]:
         read = {"lr": self.read(node["lr"]), "state": self.read(node["state"])}
@@ -218,8 +206,6 @@ _READERS: dict[str, Callable[[Reader, Any], Any]] = {
     "function": lambda reader, node: FUNCTIONS[node["name"]],
     "array": Reader._array,
     "items": Reader._items,
-    "complex": Reader._complex,
-    "deque": lambda reader, node: collections.deque(reader.read(node["items"]), node["maxlen"]),
     "times": lambda reader, node: reader.read(node["array"]).astype(node["dtype"]),
     "scalar": lambda reader, node: reader.read(node["array"])[()],
     "record": lambda reader, node: find_record(node["class"])(**reader._each(node["fields"])),

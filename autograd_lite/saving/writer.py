@@ -1,6 +1,5 @@
 """`save`: objects as JSON and named arrays."""
 
-import collections
 import dataclasses
 import math
 from typing import Any
@@ -9,16 +8,16 @@ import numpy as np
 
 from ..core.tensor import Tensor, values_of
 from ..nn import Module
-from ..nn.module import direct_members, helpers_among, is_own_tensor, joined, members
-from ..nn.state import Generator, generator_state
+from ..nn.module import is_own_tensor, joined, members
+from ..nn.state import Generator, generator_state, is_weight
 from ..optim import Optimizer
 from .classes import FUNCTIONS, Savable, attributes_of, is_record, name_of
 from .container import Arrays, LoadError, write_file
-from .members import SCALARS, by_path, is_stored, optimizer_settings, outline
+from .members import SCALARS, by_path, optimizer_settings, outline
 from .reader import Reader
 
 _COLLECTIONS = {kind: kind.__name__ for kind in (tuple, set, frozenset)}
-_NUMPY_NUMBERS = (np.inexact, np.integer, np.bool_)
+_NUMPY_NUMBERS = (np.floating, np.integer, np.bool_)
 
 
 def save(obj: Any, path: Any) -> None:
@@ -64,8 +63,6 @@ class Writer:
                 [self.write(k, path), self.write(x, joined(path, k))] for k, x in value.items()
             ]
             return {"type": "dict", "items": items}
-        if kind is collections.deque:
-            return {"type": "deque", "items": self.write(list(value), path), "maxlen": value.maxlen}
         if kind is range:
             return {"type": "range", "items": [value.start, value.stop, value.step]}
         if kind is bytes:
@@ -100,9 +97,6 @@ class Writer:
         if kind in "Mm":
             counts = self._array(array.astype(np.int64), path)
             return {"type": "times", "dtype": array.dtype.str, "array": counts}
-        if kind == "c":
-            parts = np.stack([array.real, array.imag], axis=-1)
-            return {"type": "complex", "array": self._array(np.ascontiguousarray(parts), path)}
         if kind not in "fiub" or array.itemsize > 8:
             raise TypeError(
                 f"Cannot save {path or 'this'}, an array of {array.dtype}. Convert it to float64."
@@ -157,18 +151,14 @@ class Writer:
             where = joined(path, inner)
             if isinstance(value, Module) or is_own_tensor(value):
                 self._parts[id(value)] = number, inner
-            if isinstance(value, Tensor) and is_stored(value):
-                weights[inner] = self._tensor(value, where)
-            elif isinstance(value, np.ndarray) and is_stored(value):
-                weights[inner] = self._array(value, where)
-            elif is_stored(value):
-                weights[inner] = self.write(value, where)
+            if is_weight(value):
+                describe = self._tensor if isinstance(value, Tensor) else self._array
+                weights[inner] = describe(value, where)
             elif isinstance(value, Generator):
                 generators[inner] = self._generator(value, where)
             elif isinstance(value, _NUMPY_NUMBERS if isinstance(owner, tuple) else scalars):
                 values[inner] = self.write(value, where)
-        node = {"type": "weights", "weights": weights, "generators": generators, "values": values}
-        return node | {"helpers": [helper.path for helper in helpers_among(direct_members(module))]}
+        return {"type": "weights", "weights": weights, "generators": generators, "values": values}
 
     def _optimizer(self, optimizer: Optimizer, path: str) -> dict[str, Any]:
         rate: Any = optimizer.lr

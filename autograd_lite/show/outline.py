@@ -7,7 +7,7 @@ from typing import Any
 
 from ..core.tensor import Tensor
 from ..nn import Module, Sequential
-from ..nn.module import direct_members, is_own_tensor, parts_in_helpers
+from ..nn.module import is_own_tensor
 from ..source import branches
 from .boxes import shape_text, shortened
 from .folding import MAX_BOXES
@@ -30,11 +30,7 @@ def _members(module: Module) -> list[tuple[str, Any]]:
         elif isinstance(member, list | tuple | dict) and id(member) not in seen:
             seen.add(id(member))
             stack += [(name + step, x) for step, x in reversed(branches(member))]
-    direct = direct_members(module)
-    parts = parts_in_helpers(module, direct)
-    members = {path: x for path, _, _, x in direct} | parts
-    layers = tuple(f"{path}." for path, x in members.items() if path and isinstance(x, Module))
-    return found + [(path, x) for path, x in parts.items() if not path.startswith(layers)]
+    return found
 
 
 def _description(layer: Any) -> str:

@@ -19,8 +19,7 @@ from ..core.arrays import NUMBERS
 from ..core.graph import history
 from ..core.tensor import Tensor, values_of
 from ..nn import Module
-from ..nn.helpers import Attributes
-from ..nn.module import contents, is_own_tensor, members
+from ..nn.module import is_own_tensor, members
 from ..nn.state import is_weight
 from ..optim import Optimizer
 from .examples import Examples
@@ -36,11 +35,11 @@ class Holdings:
     """The objects that `steps` can reach, in the same order in each copy of it.
 
     A snapshot travels with numbers in place of those objects, so it fits any copy.
-    `unsent` lists the attributes that a `__getstate__` leaves out, such as a lock.
+    `unsent` lists the attributes that a module's `__getstate__` leaves out, such as a lock.
     """
 
     def __init__(
-        self, steps: Steps, shared: list[object], unsent: list[tuple[object, str]]
+        self, steps: Steps, shared: list[object], unsent: list[tuple[Module, str]]
     ) -> None:
         self.optimizer, self.shared, self.unsent = steps.optimizer, shared, unsent
         self.tensors = [x for x in shared if isinstance(x, Tensor)]
@@ -49,12 +48,12 @@ class Holdings:
 
     @contextmanager
     def _without_unsent(self) -> Iterator[None]:
-        aside = [(m, key, contents(m).pop(key)) for m, key in self.unsent if key in contents(m)]
+        aside = [(m, name, vars(m).pop(name)) for m, name in self.unsent if name in vars(m)]
         try:
             yield
         finally:
-            for holder, key, value in aside:
-                contents(holder)[key] = value
+            for module, name, value in aside:
+                vars(module)[name] = value
 
     def state(self) -> State:
         with self._without_unsent():
@@ -119,20 +118,11 @@ class Parcel:
         for _, holder, key, x in members(modules):
             if id(x) in reached and not isinstance(x, (*NUMBERS, str)):
                 shared[id(x)] = x
-            elif (
-                holder is not None
-                and id(holder) in shared
-                and _has_attributes(holder)
-                and not isinstance(x, (*NUMBERS, str, np.ndarray))
-            ):
+            elif isinstance(holder, Module) and not isinstance(x, (*NUMBERS, str, np.ndarray)):
                 unsent.append((holder, key))
-        held: tuple[list[object], list[tuple[object, str]]] = list(shared.values()), unsent
+        held: tuple[list[object], list[tuple[Module, str]]] = list(shared.values()), unsent
         pickler.dump(held)  # the same objects again, by the pickler's memo
         return cls(file.getvalue(), native), Holdings(steps, *held)
-
-
-def _has_attributes(holder: object) -> bool:
-    return isinstance(holder, Module) or isinstance(contents(holder), Attributes)
 
 
 class Replica:

@@ -1,8 +1,6 @@
 """Whatever puts a module back does so for every way of keeping a running statistic."""
 
-import collections
 import copy
-import dataclasses
 import functools
 import threading
 import types
@@ -119,113 +117,7 @@ class Counting(Rebound):
         return self.steps / 10
 
 
-@dataclasses.dataclass
-class Record:
-    total: np.ndarray
-
-
-@dataclasses.dataclass(slots=True)
-class Slotted:
-    total: np.ndarray
-
-
-@dataclasses.dataclass(frozen=True, slots=True)
-class Frozen:
-    total: np.ndarray
-
-
-class Totaller:
-    """A plain class that refers back to its module, and has a lock."""
-
-    def __init__(self, owner):
-        self.owner, self.lock, self.inner = owner, threading.Lock(), Record(np.zeros(2))
-
-    def __getstate__(self):
-        return {"owner": self.owner, "inner": self.inner}
-
-    def __setstate__(self, state):
-        vars(self).update(state, lock=threading.Lock())
-
-
-class InRecord(Rebound):
-    def start(self):
-        self.kept = Record(np.zeros(2))
-
-    def add(self, amount):
-        self.kept.total = self.kept.total + amount
-
-    def read(self):
-        return self.kept.total
-
-
-class InSlots(InRecord):
-    def start(self):
-        self.kept = Slotted(np.zeros(2))
-
-
-class InFrozen(InRecord):
-    def start(self):
-        self.kept = Frozen(np.zeros(2))
-
-    def add(self, amount):
-        self.kept.total[:] += amount
-
-
-class LateInNamespace(InRecord):
-    def start(self):
-        self.kept = types.SimpleNamespace()
-
-    def add(self, amount):
-        self.kept.total = getattr(self.kept, "total", 0) + amount
-
-
-class InPlainClass(Rebound):
-    def start(self):
-        self.kept = [Totaller(self)]
-
-    def add(self, amount):
-        self.kept[0].inner.total += amount
-
-    def read(self):
-        return self.kept[0].inner.total
-
-
-class InDeque(Growing):
-    def start(self):
-        self.amounts = collections.deque(maxlen=30)
-
-
-class NumbersInDeque(InDeque):
-    def add(self, amount):
-        self.amounts.append(float(amount.mean()))
-
-
-class Complex(InPlace):
-    def start(self):
-        self.total = np.zeros(2, complex)
-
-    def add(self, amount):
-        self.total += 1j * amount
-
-    def read(self):
-        return self.total.imag
-
-
-class InObjectArray(Rebound):
-    def start(self):
-        self.parts = np.array([np.zeros(2), 0.0], object)
-
-    def add(self, amount):
-        self.parts[0] += amount / 2
-        self.parts[1] += float(amount.mean()) / 2
-
-    def read(self):
-        return self.parts[0] + self.parts[1]
-
-
 SAVABLE = [Rebound, InPlace, Aliased, Nested, ReboundTensor, TensorInPlace, Scalar, NoAxes, Late]
-SAVABLE += [InRecord, InSlots, InFrozen, LateInNamespace, InPlainClass]
-SAVABLE += [InDeque, NumbersInDeque, Complex, InObjectArray]
 every_kind = pytest.mark.parametrize("kind", [*SAVABLE, Growing, Counting])
 
 
@@ -393,9 +285,7 @@ def test_a_view_of_a_parameter_stays_tied_to_it():
     assert_array_equal(net.transposed.data, net.weight.data.T)
 
 
-@pytest.mark.parametrize(
-    "kind", [Rebound, Aliased, Nested, ReboundTensor, NoAxes, InRecord, InFrozen, InPlainClass]
-)
+@pytest.mark.parametrize("kind", [Rebound, Aliased, Nested, ReboundTensor, NoAxes])
 def test_astype_converts_it(kind):
     net, wanted = kind().astype(np.float32), kind()
     for _ in range(2):
