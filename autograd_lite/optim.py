@@ -10,6 +10,7 @@ import numpy as np
 
 from .core.arrays import all_finite
 from .core.graph import Array
+from .core.ledger import CLAIMED
 from .core.sums import widened
 from .core.tensor import Tensor, values_of
 
@@ -115,7 +116,7 @@ class Optimizer:
     def zero_grad(self) -> None:
         """Clear the gradient of every parameter."""
         for p in self.params:
-            p._clear()
+            p._clear(CLAIMED)
 
     def _zeros(self, like: Tensor) -> Tensor:
         return Tensor(np.zeros(like.shape, np.promote_types(like.dtype, np.float32)))

@@ -27,6 +27,7 @@ _LEFT_OUT |= {"__abstractmethods__", "_abc_impl", "__class_getitem__", "__classc
 _AS_THEY_ARE = {"__module__", "__doc__", "__qualname__", "__firstlineno__", "__static_attributes__"}
 _TUPLE_METHODS = {"_replace", "__replace__", "_asdict", "__repr__", "__getnewargs__"}
 _SHARED_MODULES = ("autograd_lite.core", "numbers", "collections.abc")  # their classes need no copy
+_FOR_TEXT = {"__format__", "__repr__", "__str__"}
 _IMMUTABLE_TYPE = 1 << 8  # set in the flags of classes written in C
 _MISSING = object()
 
@@ -118,7 +119,8 @@ def _is_plain_enum(kind: type) -> bool:
     if not issubclass(kind, enum.Enum):
         return False
     own = [base for base in kind.__mro__ if base.__module__ not in ("enum", "builtins")]
-    members = (getattr(x, "__func__", x) for base in own for x in vars(base).values())
+    pairs = (pair for base in own for pair in vars(base).items())
+    members = (getattr(x, "__func__", x) for name, x in pairs if name not in _FOR_TEXT)
     has_code = any(
         type(x) is property or (type(x) is types.FunctionType and x.__module__ != "enum")
         for x in members
@@ -134,6 +136,7 @@ def _flattened(values: Iterable[object]) -> list[object]:
 class _CopiedClass(type):
     """The class of every copied class."""
 
+    __class__ = type  # type: ignore[assignment]
     _copy_classes: Classes
 
     def __getattr__(cls, name: str) -> NoReturn:
@@ -153,7 +156,7 @@ class _CopiedClass(type):
         real = cls._copy_classes.real[cls]
         if hasattr(real, "__del__") or inspect.isabstract(real):
             cls._copy_classes.mirror.trace.refuse(f"it makes a {cls.__name__}")
-        return super().__call__(*args, **settings)
+        return type.__call__(cls, *args, **settings)
 
     def __instancecheck__(cls, thing: object) -> bool:
         return cls._copy_classes.mirror.questions.isinstance(thing, cls)

@@ -181,7 +181,7 @@ class Effects:
                 new = self._build(entry, label) if slot == "_pass" else self.guards.name(entry)
             lines.append(f"{code}.{slot} = {new}")
         if "_grad" in slots and tensor._is_fresh_and_read():
-            lines.append(f"{code}._read()")
+            lines.append(f"{code}._lend(False)")
         return lines
 
     def _commit(self, shadow: Shadow) -> list[str]:
@@ -199,7 +199,7 @@ class Effects:
             self._lent[id(shadow._link.array)] = f"{code}.data"
         grad = shadow._gradient() if shadow._holds("_grad") else None
         if grad is not None and type(shadow._grad) is list:
-            self._lent[id(grad)] = f"{code}.grad"
+            self._lent[id(grad)] = f"{code}._lend({grad._on_write is not None})"
         slots = [slot for slot in _LEDGER if shadow._has_changed(slot)]
         if grad is not None and grad is shadow._lent_gradient:  # the user may hold this very array
             if grad._latest() is not shadow._lent_value:

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import serials
-from ..core.ledger import Pass
+from ..core.ledger import Pass, latest
 from ..core.no_grad import no_grad
 from ..core.tensor import Tensor
 from ..core.watched import Watched, watch
@@ -39,6 +39,7 @@ _INERT = (bool, type(None), type(...), type(NotImplemented), object, no_grad)
 _DICTS = (dict, collections.OrderedDict)
 _METHODS = (types.MethodType, types.BuiltinMethodType)
 MISSING = object()
+_USES_IS = "is"  # a key of `earlier` that is no path
 
 
 class Mirror:
@@ -52,7 +53,8 @@ class Mirror:
         self.arrays: list[Traced] = []
         self.has_array_subclass = False
         self.shadows: list[Shadow] = []
-        self.last_pass: Pass = set()  # stands for the latest backward() before the call
+        self.real_last_pass = latest.backward  # the latest backward() before the call
+        self.last_pass: Pass = set()  # stands for it
         self.generators: list[standins.Generator] = []
         self.originals: dict[int, str] = {}  # id of a copy -> the code that names its original
         self.real_of: dict[int, object] = {}  # id of a copy -> its original
@@ -66,7 +68,7 @@ class Mirror:
     def __call__(self, thing: Any, place: Place) -> Any:
         """The copy of `thing`, which was read from `place`."""
         kind = type(thing)
-        if kind is int:
+        if kind is int or (kind is float and _USES_IS not in self.earlier):
             return self._number(thing, place)
         if kind in _EQUAL_IS_SAME or isinstance(thing, np.dtype):
             if place.code is not None:
@@ -137,7 +139,6 @@ class Mirror:
         ) or self.classes.can_copy(type(thing))
 
     def _number(self, number: float, place: Place) -> float | Traced:
-        """People write `fill is np.nan` and `rate is DEFAULT`, so which float it is counts too."""
         guards, is_finite = self.guards, number - number == 0
         copy: float | Traced = number
         if self._has_changed(place, repr(number) if is_finite else id(number)):
@@ -148,7 +149,9 @@ class Mirror:
             if place.code is not None:
                 equal = f" or repr({place.code}) == {repr(number)!r}"
                 guards.require(f"{place.code} is {name}{equal * is_finite}")
-        return self.remember(number, name, copy) if type(number) is float else copy
+        # People write `fill is np.nan` and `rate is DEFAULT`, so which float it is may count too.
+        is_object = type(number) is float and _USES_IS in self.earlier
+        return self.remember(number, name, copy) if is_object else copy
 
     def input(self, example: Any, variable: str, place: Place) -> Traced:
         traced = self.trace.input(example, place.path)
@@ -295,8 +298,11 @@ class Mirror:
             return standins.for_callable(self, f) or standins.Opaque(self.trace, f, _title(f))
         if not stable:
             self.guards.pin(f.__code__, place.attribute(name, "__code__"))
+        if not stable and module not in scan.UNDERSTOOD:
             if (objection := scan.objection(f.__code__, self.guards)) is not None:
                 return standins.Opaque(self.trace, f, f.__name__, objection)
+            if scan.uses_is(f.__code__):
+                self.expect_changes(_USES_IS)
         if place.fresh:
             self.guards.pin(f.__globals__, place.attribute(name, "__globals__"))
 
@@ -354,8 +360,10 @@ class Mirror:
 class _SetInOrder(set[object]):
     """A copy of a set, which might otherwise be walked in another order."""
 
+    __class__ = set  # type: ignore[assignment]
+
     def __init__(self, real: set[object]) -> None:
-        super().__init__(real)
+        set.__init__(self, real)
         self._order = list(real)
 
     def __iter__(self) -> Iterator[object]:

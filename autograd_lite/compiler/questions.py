@@ -38,6 +38,7 @@ class Questions:
             parts = kinds if type(kinds) is tuple else typing.get_args(kinds)
             return typing.cast(tuple[type, ...], tuple(map(self._classes, parts)))
         kind = self._real(kinds)
+        kind = typing.get_origin(kind) or kind  # typing.Sequence
         is_plain = type(kind) in _PLAIN_METACLASSES and isinstance(kind, type)
         if not is_plain and not kind.__module__.startswith("numpy"):
             self.mirror.trace.refuse(f"it asks whether something is a {kind!r}")

@@ -19,6 +19,8 @@ _HARMLESS = {name for name in dir(np.ndarray) if callable(getattr(np.ndarray, na
 _HARMLESS -= {"__getattribute__", "__new__", "__reduce__", "__reduce_ex__", "__sizeof__"}
 _HARMLESS |= {"__call__", "__dict__", "__enter__", "__exit__", "__getattr__"}
 _HARMLESS |= {"__main__", "__module__", "__name__", "__next__", "__post_init__", "__qualname__"}
+_HARMLESS |= {"__file__", "__version__"}
+UNDERSTOOD = {"contextlib", "dataclasses"}  # they use such names, in ways that the copies bear
 _SINGLETONS = {"True_", "False_"}  # `flag is np.True_` asks no stand-in
 
 
@@ -48,9 +50,16 @@ def _unheard(code: types.CodeType) -> str | None:
                 if step.opname == "PUSH_EXC_INFO" and after.opname == "POP_TOP":
                     return "has a bare `except:`"
                 reads_class = step.opname == "LOAD_ATTR" and step.argval == "__class__"
-                if reads_class and before.argval != "self":
+                is_plain_use = "self" in (before.argval, after.argval) or after.argval == "__name__"
+                if reads_class and not is_plain_use:
                     return "uses __class__, where type() would be understood"
     return None
+
+
+@functools.lru_cache(1024)
+def uses_is(code: types.CodeType) -> bool:
+    """Whether it has an `is`, other than the usual test for None."""
+    return any(dis.opmap["IS_OP"] in part.co_code[::2] for part in _with_inner(code))
 
 
 def _is_ours(member: object) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..core.graph import Array, Node, source_node
-from ..core.ledger import Pass, latest
+from ..core.ledger import Pass, apart, latest
 from ..core.tensor import Tensor
 from .guards import Place
 
@@ -81,6 +81,10 @@ class Shadow(Tensor):
 
     def __getattr__(self, slot: str) -> Any:
         if slot not in ("_grad", "_spent", "_note", "_name"):
+            if slot.startswith("_"):
+                raise AttributeError(slot)
+            guards = self._mirror.guards
+            guards.require(f"not hasattr({guards.name(Tensor)}, {slot!r})")
             raise AttributeError(slot)
         guards, found = self._mirror.guards, getattr(self._real, slot)
         if slot == "_grad" and found is not None:
@@ -154,7 +158,8 @@ class Shadow(Tensor):
         ]
         if event in self._mirror.last_pass:
             ways.append(f"{guards.name(latest)}.backward is {theirs}")
-        return guards.expect(" or ".join(ways))
+        with apart(self._mirror.real_last_pass):
+            return guards.expect(" or ".join(ways))
 
 
 def settle(tensor: Tensor) -> bool:

@@ -163,6 +163,7 @@ def restore(generator: Any, state: Any) -> None:
 class _BuiltinType(type):
     """`float`, `int` or `type`, with a call that knows about stand-ins."""
 
+    __class__ = type  # type: ignore[assignment]
     _instead: Function
     _mirror: Mirror
 

@@ -270,6 +270,9 @@ class Traced:
     def __divmod__(self, other: Any) -> Any:
         return self // other, self % other
 
+    def __rdivmod__(self, other: Any) -> Any:
+        return other // self, other % self
+
     shape, dtype, ndim, size = (
         property(operator.attrgetter(f"_now.{name}")) for name in ("shape", "dtype", "ndim", "size")
     )
@@ -286,6 +289,8 @@ class Traced:
     __and__, __rand__, __iand__ = _binary(np.bitwise_and, operator.and_)
     __or__, __ror__, __ior__ = _binary(np.bitwise_or, operator.or_)
     __xor__, __rxor__, __ixor__ = _binary(np.bitwise_xor, operator.xor)
+    __lshift__, __rlshift__, __ilshift__ = _binary(np.left_shift, operator.lshift)
+    __rshift__, __rrshift__, __irshift__ = _binary(np.right_shift, operator.rshift)
     __lt__, __le__ = _binary(np.less, operator.lt)[0], _binary(np.less_equal, operator.le)[0]
     __gt__, __ge__ = _binary(np.greater, operator.gt)[0], _binary(np.greater_equal, operator.ge)[0]
     __eq__, __ne__ = _binary(np.equal, operator.eq)[0], _binary(np.not_equal, operator.ne)[0]

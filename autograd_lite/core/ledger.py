@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from .graph import Array
+from .graph import Array, Node
 from .sums import narrowed, widened
 from .watched import watch
 
@@ -21,16 +21,20 @@ from .watched import watch
 Pass = set[str]
 USED, CLEARED, OVER = "one was spent", "one was cleared", "a later backward() has run"
 
-# Notes on how a gradient came to be: it began at a zero_grad(), or it is in doubt.
-BEGUN, PILED, THINNED = "begun", "piled", "thinned"
+# What can be done to a spent gradient, besides an optimizer's step.
+READ, REWRITTEN = "read", "rewritten"
+
+# Notes on how a gradient came to be. The user assigned it; or it began where the user cleared it,
+# or where an optimizer's zero_grad() claimed it for that optimizer; or else it is in doubt.
+ASSIGNED, BEGUN, CLAIMED = USERS_OWN = "assigned", "begun", "claimed"
+PILED, THINNED = "piled", "thinned"
 DOUBTS = {
     PILED: "This gradient was left over when others from its backward() were used for an update, "
     "and a later backward() added to it, as in a GAN. That sum may not be what you meant.\n"
     "Call optimizer.zero_grad(), or set t.grad = None, where each gradient should begin.",
-    THINNED: "Since zero_grad(), a parameter was written to after its .grad was read. That is "
+    THINNED: "Since its gradient was cleared, a parameter was written to after its .grad was read. That is "
     "an update, so the next backward() dropped a gradient that this step may be meant to use.\n"
-    "To leave that gradient out, call zero_grad() after the write. To keep it, read .grad only "
-    "after the last backward().",
+    "Call optimizer.zero_grad() where the gradient should begin: no write spends it then.",
 }
 
 
@@ -64,8 +68,9 @@ class Ledger:
     __slots__ = ("_grad", "_note", "_pass", "_spent")
 
     _value: Array
+    _node: Node | None
     _grad: Array  # may be shared until it is first read, and is then held in a one-item list
-    _spent: tuple[object, ...] | None  # once spent: the optimizers that have used it
+    _spent: tuple[object, ...] | None  # once spent: the optimizers that used it, READ, REWRITTEN
     _note: str | None
     _pass: Pass  # the last pass that added to it or, once spent, that came before. Unset at first
 
@@ -76,13 +81,26 @@ class Ledger:
     def _read(self) -> Array:
         if self._grad is None or self._is_dropped():
             return None
+        if self._spent is not None and READ not in self._spent:
+            self._spent += (READ,)
+        return self._lend(watched=self._spent is not None)
+
+    def _lend(self, watched: bool) -> Array:
         if type(self._grad) is not list:
             self._grad = [np.copy(narrowed(self._grad, self._value), order="C")]
         held = self._grad
-        if self._spent is None:
+        if not watched:
             return held[0]
-        # Filling in a spent gradient makes a new one, as assigning to `.grad` does.
-        return watch(held[0], lambda: self._assign(held[0]) if self._grad is held else None)
+        return watch(held[0], lambda: self._rewritten() if self._grad is held else None)
+
+    def _rewritten(self) -> None:
+        """A spent gradient was clipped, zeroed or filled in. A step may use it again, but the
+        next backward() still drops it, or clipping would add each gradient to the next."""
+        if self._spent is not None and self._note == ASSIGNED:  # no backward() makes this one
+            self._spent, self._pass = None, set()
+        elif self._spent is not None:
+            self._tell(CLEARED)
+            self._spent = (READ, REWRITTEN)
 
     def _entries(self) -> dict[str, object]:
         """The slots, for a copy."""
@@ -100,20 +118,20 @@ class Ledger:
 
     def _is_dropped(self) -> bool:
         """Whoever calls zero_grad() drops gradients by that, and can look at them until then."""
-        return self._spent is not None and self._note != BEGUN and self._heard(OVER)
+        return self._spent is not None and self._note not in USERS_OWN and self._heard(OVER)
 
     def _is_fresh_and_read(self) -> bool:
         return type(self._grad) is list and self._spent is None
 
     def _add(self, g: Array, this_pass: Pass) -> None:
         if self._grad is not None:
-            note = self._note
+            note = BEGUN if self._note == ASSIGNED else self._note
             if self._spent is None:
                 g = widened(self._gradient()) + g
                 if note is None and self._heard(USED) and not self._heard(CLEARED):
                     note = PILED
             elif note is not None:
-                note = None if self._spent or note == PILED else THINNED
+                note = THINNED if note != PILED and self._spent in ((), (READ,)) else None
             if note in DOUBTS:
                 is_zeroed = type(self._grad) is list and not self._grad[0].any()
                 note = BEGUN if is_zeroed else note  # `w.grad[...] = 0` is a zero_grad() too
@@ -122,13 +140,15 @@ class Ledger:
 
     def _assign(self, array: Array) -> None:
         """Take a gradient that the user made."""
-        if self._grad is None or self._spent is not None:
-            self._spent, self._note, self._pass = None, BEGUN, set()
+        if self._grad is not None and READ in (self._spent or ()) and not self._is_dropped():
+            self._rewritten()  # as in `w.grad = np.clip(w.grad, -1, 1)`
+        elif self._grad is None or self._spent is not None:
+            self._spent, self._note, self._pass = None, ASSIGNED, set()
         self._grad = [array]
 
-    def _clear(self) -> None:
+    def _clear(self, note: str = BEGUN) -> None:
         self._tell(CLEARED)
-        self._grad, self._spent, self._note = None, None, BEGUN
+        self._grad, self._spent, self._note = None, None, note
 
     def _forget(self) -> None:
         """Have no gradient, without taking that for a zero_grad() of the user's."""
@@ -138,9 +158,11 @@ class Ledger:
         if self._grad is None:
             return False
         if self._spent is not None:
-            # Only after zero_grad() can a write by hand, and a later pass, leave it waiting.
-            waits = self._note == BEGUN and not self._spent
-            if optimizer in self._spent or (not waits and self._heard(OVER)):
+            if REWRITTEN in self._spent and not self._gradient().any():
+                return True  # a zero_grad(), after which momentum goes on
+            # For those who clear gradients, it waits for each optimizer, as it does in PyTorch.
+            waits = self._note in USERS_OWN and REWRITTEN not in self._spent
+            if optimizer in self._spent or (not (waits and self._node) and self._heard(OVER)):
                 return False
         if self._note in DOUBTS:
             raise RuntimeError(DOUBTS[self._note])
@@ -152,7 +174,7 @@ class Ledger:
 
     def _written(self) -> None:
         """The tensor has been written to."""
-        if self._is_fresh_and_read():
+        if self._is_fresh_and_read() and self._note != CLAIMED:
             self._spend()
             if self._note == PILED:
                 raise RuntimeError(DOUBTS[PILED])

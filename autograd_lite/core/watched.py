@@ -58,11 +58,14 @@ class Watched(np.ndarray[Any, Any]):
         own = (Watched.__array_function__, np.ndarray.__array_function__)
         if any(getattr(kind, "__array_function__", None) not in own for kind in types):
             return NotImplemented
-        target = args[0] if function in _WRITE_TO_FIRST and args else settings.get("out")
-        if type(target) is Watched:
-            target._on_write()
-        args = (x.view(np.ndarray) if type(x) is Watched else x for x in args)
-        return self._result(getattr(function, "__wrapped__", function)(*args, **settings))
+        first = next(iter((*args, *settings.values()))) if function in _WRITE_TO_FIRST else None
+        plain = [x.view(np.ndarray) if type(x) is Watched else x for x in args]
+        result = getattr(function, "__wrapped__", function)(*plain, **settings)
+        outs = [x for x, given in zip(args[1:], plain[1:], strict=True) if given is result]
+        for target in (first, settings.get("out"), *outs):
+            if type(target) is Watched:
+                target._on_write()
+        return self._result(result)
 
     def __repr__(self) -> str:
         return repr(self.view(np.ndarray))

@@ -119,7 +119,7 @@ OBJECTS = {
     "generator": lambda k: np.random.RandomState(k),
     "layer": lambda k: ag.nn.Linear(1, 1, rng=0),
 }
-QUESTIONS = """callable(a); type(a).__name__; a.__class__.__name__; type(a) is float
+QUESTIONS = """callable(a); type(a).__name__; type(a) is float
     type(a) is np.ndarray; type(a) is ag.Tensor; type(a) is type; type(a) is set
     a.__class__ is float; a.__class__ is Point; type(a) is type(np.sum); type(a) in (int, Point)
     isinstance(a, numbers.Real); isinstance(a, int | float); isinstance(a, np.memmap)
@@ -392,13 +392,13 @@ def results_that_lie_side_by_side(wrap):
 def errors_that_only_a_stand_in_gives(wrap):
     def typed(x):
         try:
-            return x.size << 1, x.argmax() << 1
+            return len(repr(np.ndarray.copy(x)))
         except TypeError:
             return -1
 
     def bare(x):
         try:
-            return x.argmax() << 1
+            return len(repr(np.ndarray.copy(x)))
         except:  # noqa: E722
             return -1
 

@@ -31,7 +31,9 @@ WRITES = [
     set_through_a_view,
     lambda w: setattr(w, "data", w.data),
     lambda w: np.copyto(w.data, w.data),
+    lambda w: np.copyto(dst=w.data, src=w.data),
     lambda w: np.clip(w.data, -9, 9, out=w.data),
+    lambda w: np.clip(w.data, -9, 9, w.data),
     lambda w: w.data.clip(-9, 9, out=w.data),
     lambda w: np.multiply(w.data, 1, w.data),
     lambda w: w.data.__isub__(0),
@@ -181,17 +183,101 @@ def test_a_slow_and_a_fast_optimizer_that_clear_after_their_steps():
     assert slow.params[0].item() == fast.params[0].item() == -6
 
 
-def test_a_step_refuses_to_differ_from_what_zero_grad_promises():
-    w = parameter([1.0])
-    optimizer = SGD([w], 1)
-    optimizer.zero_grad()
-    for _ in range(2):
-        np.sum(w).backward()
-        assert w.grad is not None
-        w.data *= 1
-    with pytest.raises(RuntimeError, match="zero_grad"):
+def test_after_zero_grad_a_step_uses_the_whole_sum_or_refuses():
+    def accumulate(clear):
+        w = parameter([1.0])
+        optimizer = SGD([w], 1)
+        clear(optimizer)
+        for _ in range(2):
+            np.sum(w).backward()
+            w.data += 0.25 * w.grad  # as in adversarial training
         optimizer.step()
-    assert w.item() == 1
+        return w.item()
+
+    assert accumulate(SGD.zero_grad) == 1 + 0.25 + 0.5 - 2
+    with pytest.raises(RuntimeError, match="zero_grad"):
+        accumulate(lambda optimizer: setattr(optimizer.params[0], "grad", None))
+
+
+CLIPS = [
+    lambda p: setattr(p, "grad", np.clip(p.grad, -1, 1)),
+    lambda p: np.clip(p.grad, -1, 1, out=p.grad),
+    lambda p: p.grad.__setitem__(..., np.clip(p.grad, -1, 1)),
+]
+WRAPS = [lambda f: f, ag.compile]
+
+
+@pytest.mark.parametrize("wrap", WRAPS)
+@pytest.mark.parametrize("clip", CLIPS)
+def test_clipping_everything_before_each_optimizers_step(clip, wrap):
+    a, b = parameter([0.0]), parameter([0.0])
+    optimizers = SGD([a], 1), SGD([b], 1)
+
+    @wrap
+    def step():
+        np.sum(0.25 * (a + b)).backward()
+        for optimizer in optimizers:
+            clip(a), clip(b), optimizer.step()
+
+    for _ in range(4):
+        step()
+    assert a.item() == b.item() == -1
+
+
+@pytest.mark.parametrize("wrap", WRAPS)
+@pytest.mark.parametrize("clears_once", [False, True])
+@pytest.mark.parametrize("clip", CLIPS)
+def test_clipping_moves_no_head_that_sits_a_turn_out(clip, clears_once, wrap):
+    heads = [parameter([0.0]), parameter([0.0])]
+    optimizer = SGD(heads, 1)
+    if clears_once:
+        optimizer.zero_grad()
+
+    @wrap
+    def step(turn):
+        np.sum(3 * heads[turn]).backward()
+        [clip(p) for p in heads if p.grad is not None]
+        optimizer.step()
+
+    for turn in (0, 1, 0, 1, 1, 0, 1):
+        step(turn)
+    assert [p.item() for p in heads] == [-3, -4]
+
+
+@pytest.mark.parametrize("wrap", WRAPS)
+def test_a_step_returns_a_gradient_that_a_later_backward_dropped(wrap):
+    a, b = parameter([1.0]), parameter([1.0])
+
+    @wrap
+    def step():
+        np.sum(a).backward()
+        gradient = a.grad
+        a.data -= gradient
+        np.sum(b).backward()
+        return gradient
+
+    assert [step().tolist() for _ in range(3)] == [[1]] * 3
+
+
+def test_an_input_that_climbs_and_is_zeroed_in_place():
+    w, nudge = parameter([1.0]), parameter([0.0])
+    for _ in range(3):
+        np.sum(w + nudge).backward()
+        nudge.data += nudge.grad
+        nudge.grad[...] = 0
+    SGD([w], 1).step()
+    assert (w.item(), nudge.item()) == (-2, 3)
+
+
+def test_a_cleared_gradient_waits_for_a_second_optimizer():
+    w = parameter([0.0])
+    first, second = SGD([w], 1), SGD([w], 2)
+    first.zero_grad()
+    np.sum(w).backward()
+    first.step()
+    parameter(1.0).backward()
+    second.step()
+    assert w.item() == -3
 
 
 def test_whoever_clears_gradients_can_read_them_until_then():
@@ -249,7 +335,7 @@ def events(*names):
     return st.lists(st.tuples(st.sampled_from(names), st.integers(0, 1)), min_size=1, max_size=5)
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(st.lists(events(*Loop.EVENTS), min_size=1, max_size=4))
 def test_any_parts_of_a_loop_may_be_compiled(parts):
     def run(wrap):
@@ -272,7 +358,7 @@ def test_any_parts_of_a_loop_may_be_compiled(parts):
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(events("reach", "reach_both", "log", "mask", "clip"), st.booleans())
-def test_with_zero_grad_a_step_uses_the_plain_sum_or_refuses(body, clears_first):
+def test_with_zero_grad_a_step_uses_the_plain_sum(body, clears_first):
     loop, values, sums = Loop(), [np.array([1.0, 2.0]), np.array([3.0, 4.0])], [0, 0]
     for turn in range(3):
         if clears_first or turn:
@@ -290,11 +376,7 @@ def test_with_zero_grad_a_step_uses_the_plain_sum_or_refuses(body, clears_first)
         names = {event for event, _ in body}
         if "mask" in names and names & {"log", "clip"} and not (clears_first or turn):
             return  # until its first zero_grad(), this is a loop that updates by hand
-        try:
-            loop.do("step", 0), loop.do("step", 1)
-        except RuntimeError:
-            assert "mask" in names
-            return
+        loop.do("step", 0), loop.do("step", 1)
         values, sums = [v - 0.125 * g for v, g in zip(values, sums, strict=True)], [0, 0]
         assert_array_equal([p.data for p in loop.params], values)
 
