@@ -32,8 +32,9 @@ DOUBTS = {
     PILED: "This gradient was left over when others from its backward() were used for an update, "
     "and a later backward() added to it, as in a GAN. That sum may not be what you meant.\n"
     "Call optimizer.zero_grad(), or set t.grad = None, where each gradient should begin.",
-    THINNED: "Since its gradient was cleared, a parameter was written to after its .grad was read. That is "
-    "an update, so the next backward() dropped a gradient that this step may be meant to use.\n"
+    THINNED: "Since its gradient was cleared, a parameter was written to after its .grad was "
+    "read. That is an update, so the next backward() dropped a gradient that this step may be "
+    "meant to use.\n"
     "Call optimizer.zero_grad() where the gradient should begin: no write spends it then.",
 }
 

@@ -4,6 +4,7 @@ Each expression is put to each kind of object, and each program to a series of c
 """
 
 import collections
+import contextlib
 import dataclasses
 import enum
 import functools
@@ -12,6 +13,7 @@ import numbers  # noqa: F401  (the expressions use it)
 import operator
 import sys
 import types
+import typing
 import warnings
 from unittest import mock
 
@@ -447,6 +449,29 @@ def objects_with_a_life_of_their_own(wrap):
         for _ in range(3):
             yield f(), len(ended)
             Table.ROW.value[0] += 1
+
+
+@program(True)
+def dataclasses_context_managers_and_enums(wrap):
+    class Mode(enum.Enum):
+        FAST = 1
+
+        def __str__(self):
+            return "fast"
+
+    @contextlib.contextmanager
+    def scaled(point):
+        yield dataclasses.replace(point, y=2.0)
+
+    @wrap
+    def f(x, point):
+        if point is None or np.__version__ < "2":
+            raise ValueError(x.__class__.__name__)
+        with scaled(point) as other:
+            return x * other.y, other == point, isinstance(x.shape, typing.Sequence), Mode.FAST
+
+    for y in (1.0, 2.0, 2.0):
+        yield f(X, Point(1.0, y))
 
 
 @program(None)
