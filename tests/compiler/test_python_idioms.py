@@ -468,7 +468,7 @@ def dataclasses_context_managers_and_enums(wrap):
         if point is None or np.__version__ < "2":
             raise ValueError(x.__class__.__name__)
         with scaled(point) as other:
-            return x * other.y, other == point, isinstance(x.shape, typing.Sequence), Mode.FAST
+            return x * other.y, other == point, isinstance(x.shape, typing.Sequence), str(Mode.FAST)
 
     for y in (1.0, 2.0, 2.0):
         yield f(X, Point(1.0, y))
