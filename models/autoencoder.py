@@ -1,7 +1,7 @@
 """The autoencoder."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class Autoencoder(NetworkTransformer):
     n_components: int = 2
     hidden: int | Sequence[int] = (64,)
     activation: Any = "relu"
+
+    default_rates: ClassVar[dict[str, float]] = {"adam": 0.015, "sgd": 0.2}
 
     def build(self, shape: tuple[int, ...], n_outputs: int, rng: Any) -> nn.Module:
         require_count("n_components", self.n_components)

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 
 from .base import (
-    Standardizer,
     Transformer,
     choose,
     require_count,
@@ -17,6 +16,7 @@ from .base import (
     sklearn_class,
 )
 from .base.blocks import Blocks, checked_X, map_rows
+from .base.moments import merged_moments, moments_of
 from .solvers.lloyd import Asking, Run, answer, lloyd, plus_plus
 from .solvers.nearest import Points, first_best
 
@@ -120,7 +120,7 @@ class KMeans(Transformer):
 
     def _run_starts(self, data: Blocks) -> list[Run]:
         mean = data.reduce(_column_sums, np.add) / data.rows
-        box = cache(lambda: data.reduce(Standardizer().with_rows, Standardizer.merge))
+        box = cache(lambda: data.reduce(moments_of, merged_moments))
         tol = LARGE_DATA_TOL * (data.rows > EXACT_UP_TO_ROWS) if self.tol is None else self.tol
         given = None if isinstance(self.init, str) else self.check_X(self.init)
         shape = self.n_clusters, self.n_features_in_

@@ -1,5 +1,7 @@
 """The linear support vector machine."""
 
+import copy
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -38,7 +40,12 @@ class LinearSVC(NetworkClassifier):
     @row_by_row
     def decision_function(self, X: Any) -> Any:
         """A score for each row and class. With two classes just one: above 0 for the second."""
-        scores = self.outputs(X)
+        self.require_fitted()
+        linear = self
+        if self.scaler_ is not None and self.scaler_.bent is not None:
+            linear = copy.copy(self)  # outliers are drawn in only for training
+            linear.scaler_ = replace(self.scaler_, bent=None)
+        scores = linear.outputs(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @row_by_row
@@ -61,4 +68,4 @@ class LinearSVC(NetworkClassifier):
     @property
     def intercept_(self) -> Any:
         """Each score at X = 0."""
-        return self.network_.named_tensors()["bias"].data - self.coef_ @ self.scaler_.mean
+        return self.network_.named_tensors()["bias"].data - self.coef_ @ self.scaler_.centre

@@ -11,8 +11,8 @@ from .blocks import checked_y, in_row_blocks, is_dask
 from .estimator import Estimator
 from .inputs import as_numbers, is_missing
 from .large import over_blocks
+from .moments import Moments, merged_moments, moments_of
 from .sklearn_adapter import sklearn_class
-from .standardizer import Standardizer
 
 
 class Classifier(Estimator):
@@ -124,13 +124,13 @@ def _count_right(predicted: Any, y: Any) -> int:
     return int(np.sum(predicted == labels))
 
 
-def _squared_errors(predicted: Any, y: Any) -> tuple[Any, Standardizer]:
+def _squared_errors(predicted: Any, y: Any) -> tuple[Any, Moments]:
     errors = y.astype(np.float64) - predicted.reshape(y.shape)
-    return np.sum(errors**2, axis=0), Standardizer().with_rows(y)
+    return np.sum(errors**2, axis=0), moments_of(y)
 
 
-def _add_errors(earlier: Any, later: Any) -> tuple[Any, Standardizer]:
-    return earlier[0] + later[0], earlier[1].merge(later[1])
+def _add_errors(earlier: Any, later: Any) -> tuple[Any, Moments]:
+    return earlier[0] + later[0], merged_moments(earlier[1], later[1])
 
 
 def require_rows(y: Any, rows: int) -> None:

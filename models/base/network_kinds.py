@@ -8,10 +8,11 @@ import numpy as np
 
 from ... import nn
 from ...training import Trainer
-from .blocks import checked_y, in_row_blocks, is_dask
+from .blocks import checked_X, checked_y, in_row_blocks, is_dask
 from .kinds import Classifier, Regressor, class_indices, distinct_labels, require_rows
 from .large import is_large, lazily, over_blocks, row_by_row
 from .network_model import NetworkModel
+from .shifted_loss import depends_on_origin
 from .standardizer import Standardizer
 
 
@@ -65,7 +66,8 @@ class NetworkRegressor(NetworkModel, Regressor):
     """The network gives (rows, outputs), and `loss` gets y in that shape.
 
     It learns y standardised by `target_scaler_`; predictions and `history_` are in y's own units.
-    For a loss that needs y as it is, such as one on counts, set `standardize_y = False`.
+    For a loss that needs y as it is, such as one on counts, set `standardize_y = False`. `fit`
+    refuses a loss that changes when prediction and target shift together, until the class sets it.
 
     A network with another number of outputs than y, such as a mixture's parameters, needs its own
     `predict`. Its `history_` is the loss as trained, since those outputs have no units to go to.
@@ -82,8 +84,14 @@ class NetworkRegressor(NetworkModel, Regressor):
         if not self.standardize_y:
             return lazily(functools.partial(np.asarray, dtype=self.dtype_), y)
         if update:
-            seen = over_blocks(Standardizer().with_rows, Standardizer.merge, y)
-            self.target_scaler_: Standardizer = seen if learn else self.target_scaler_.merge(seen)
+            scaler = Standardizer() if learn else self.target_scaler_.within(self._reach(len(y)))
+            if is_large(y):
+                scaler = scaler.merge(
+                    over_blocks(Standardizer().within(0).with_rows, Standardizer.merge, y)
+                )
+            else:
+                scaler = scaler.with_rows(y)
+            self.target_scaler_: Standardizer = scaler.straight() if scaler.bends else scaler
         return lazily(functools.partial(self.target_scaler_.transform, dtype=self.dtype_), y)
 
     def make_trainer(self) -> Trainer:
@@ -104,6 +112,40 @@ class NetworkRegressor(NetworkModel, Regressor):
         if self.standardize_y:
             outputs = self.target_scaler_.inverse_transform(outputs)
         return outputs.reshape(len(outputs), *self.target_shape_)
+
+    def _take_in(self, X: Any, y: Any, first: bool) -> tuple[Any, Any]:
+        inputs, targets = super()._take_in(X, y, first)
+        if first and self.scaler_ is not None and self._needs_straight_inputs():
+            was_bent, self.scaler_ = self.scaler_.bent is not None, self.scaler_.straight()
+            if was_bent:
+                inputs = self._fed(X, checked_X(self, X), update=False)
+        if first and self._is_standardized_unasked() and depends_on_origin(self, inputs):
+            raise ValueError(
+                f"{type(self).__name__}.loss changes when prediction and target shift together, "
+                "as a relative error or a loss on counts does. It would get y standardised, with "
+                "its mean taken away, and so learn something else. Say in the class which you mean:"
+                "\n    standardize_y = False  # loss gets y as it is"
+                "\n    standardize_y = True  # loss is written for a standardised y"
+            )
+        return inputs, targets
+
+    def _needs_straight_inputs(self) -> bool:
+        """Whether drawing X's outliers in would spoil the fit.
+
+        A network with no hidden layer cannot undo the bend. And if y has outliers too, they are
+        likely to follow from X's, which are then real.
+        """
+        has_outliers = hasattr(self, "target_scaler_") and not self.target_scaler_.robust
+        return has_outliers or len(self.weights_) == 1
+
+    def _is_standardized_unasked(self) -> bool:
+        """Whether the loss is the user's own, and `standardize_y` was left at its default."""
+        owners = [self, *(kind for kind in type(self).__mro__ if kind is not NetworkRegressor)]
+        return (
+            hasattr(self, "target_scaler_")
+            and getattr(self.loss, "__func__", None) is not NetworkRegressor.loss
+            and not any("standardize_y" in vars(owner) for owner in owners)
+        )
 
     def _loss_in_units(self, prediction: Any, target: Any) -> Any:
         if prediction.size != target.size:  # not estimates of y, so y's scale does not apply

@@ -21,6 +21,8 @@ from .standardizer import Standardizer
 
 LEAST_EPOCHS = 10
 COPY_UP_TO_BYTES = 2**28  # a larger X is standardised a block at a time
+SETTLING_STEPS = 10  # until then a network has little to lose, and its scaler moves freely
+DRIFT = 0.005  # after that, the share by which it may move for each step, at the default rate
 
 
 class NetworkModel(Estimator):
@@ -190,6 +192,8 @@ class NetworkModel(Estimator):
             self.rng_ = np.random.default_rng(self.random_state)
             self.dtype_ = np.result_type(getattr(checked, "dtype", np.float64), np.float32).name
             self.scaler_ = self.make_scaler()
+        elif self.scaler_ is not None:
+            self.scaler_ = self.scaler_.within(self._reach(len(checked)))
         inputs = self._fed(X, checked, update=True)
         targets = self.targets(inputs, _beside(inputs, y), learn=first, update=True)
         if first:
@@ -208,6 +212,19 @@ class NetworkModel(Estimator):
             self.optimizer_ = kind(self.network_.parameters(), self._rate())
             self._trainer: Trainer | None = None
         return inputs, targets
+
+    def _reach(self, rows: int) -> float:
+        """How far new rows may move a scaler: only as far as training on `rows` can follow."""
+        steps, rate = self.optimizer_.steps, self._rate()
+        age = max(steps, len(self.history_.train))  # a change of optimizer restarts its count
+        if age < SETTLING_STEPS:
+            return math.inf
+        pace = (
+            float(rate(steps) if callable(rate) else rate)
+            / NetworkModel.default_rates[self.optimizer]
+        )
+        drift = min(pace, 1) * max(DRIFT, 2 / age)  # a young network adapts faster
+        return drift * math.ceil(rows / (self.batch_size or rows))
 
     def _held_out(self, validation: Any) -> tuple[Any, Any]:
         if not isinstance(validation, tuple | list) or len(validation) != 2:
@@ -233,7 +250,7 @@ class NetworkModel(Estimator):
 
     def _scaler_of(self, block: Any) -> Standardizer:
         twin = copy.copy(self)
-        twin.scaler_ = twin.make_scaler()
+        twin.scaler_ = (twin.make_scaler() or Standardizer()).within(0)
         twin.prepare(twin.check_X(np.array(block)), update=True)
         return twin.scaler_
 

@@ -1,78 +1,216 @@
 """Standardising columns, from statistics that can be gathered a batch at a time."""
 
-from dataclasses import dataclass, field, replace
+import math
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .inputs import LazyRows, row_blocks
+from .inputs import LazyRows
+from .moments import Moments, Values, merged_moments, moments_of
+from .outliers import ColumnSample, fences, merged_samples, moments_within, sample_of
+
+STRAIGHT_UP_TO = 4.0  # in a column with outliers, standardised values beyond this are drawn in
+BEND = 0.25  # from there, each factor of e adds about this much
+SQUEEZE = 2.0  # outliers are left out if they would multiply a column's scale by more than this
+DEPARTURE = 1.25  # what the rare values of a nearly constant column become, once standardised
+
+# The relative error that some steps of arithmetic leave, in each precision.
+ROUNDING_64, ROUNDING_32 = 1e-13, 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Standardizer:
-    """Centres each column, and divides it by max(standard deviation, range / 4).
+class Standardizer(Moments):
+    """Takes `centre` from each column and divides it by `scale`: its mean and standard deviation.
 
-    The range keeps a column that is nearly always constant, such as a pixel at an image's edge,
-    from being blown up. A constant column becomes 0. `axes` are those to pool: (0, 2, 3) gives
-    images one mean and scale per channel.
+    Three kinds of column are treated otherwise:
+
+    - One that is constant, to within rounding, has the scale 0 and becomes 0.
+    - One that is nearly always at its lowest or highest, such as a pixel at an image's edge, is
+      scaled by the size of its rare departures, so that they are not blown up.
+    - One with outliers is centred and scaled by its other values. It is also `bent`: beyond 4
+      scales from the centre it grows as a logarithm, so that no row swamps the gradient.
+
+    `axes` are those to pool: (0, 2, 3) gives images one centre and scale per channel.
 
         scaler = Standardizer().with_rows(first).with_rows(second)
     """
 
-    axes: tuple[int, ...] = (0,)
-    count: int = 0
-    mean: Any = 0.0
-    squares: Any = 0.0  # the sum of squared distances from the mean
-    low: Any = np.inf
-    high: Any = -np.inf
-    scale: Any = field(init=False)  # what each column is divided by; 0 for a constant one
+    _: KW_ONLY
+    robust: bool = True  # whether outliers are left out of the centre and scale
+    bends: bool = True  # whether a column may be bent
+    reach: float = math.inf  # see `within`
+    rounding: float = ROUNDING_64
+    sample: ColumnSample | None = None
+    centre: Values = field(default_factory=partial(np.zeros, 0))
+    scale: Values = field(default_factory=partial(np.zeros, 0))
+    bent: NDArray[np.bool_] | None = None  # None if no column is
+    goal: tuple[Values, Values] | None = None  # the centre and scale, while they are out of reach
+
+    def __post_init__(self) -> None:
+        # The first release saved only the moments, and its networks were trained on this scale.
+        if not self.scale.size:
+            scale = np.maximum(_deviation(self), (self.high - self.low) / 4)
+            vars(self).update(centre=self.mean, scale=scale)
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update({"centre": state["mean"]} | state)  # its pickles have no centre either
 
     def with_rows(self, X: Any) -> "Standardizer":
         """A new standardizer that has also seen the rows of X."""
-        axes, merged = self.axes, self
-        for block in row_blocks(X):
-            low, high = block.min(axes, keepdims=True)[0], block.max(axes, keepdims=True)[0]
-            block = block.astype(np.float64)
-            mean = block.mean(axes, keepdims=True)[0]
-            block -= mean
-            with np.errstate(over="ignore", invalid="ignore"):
-                squares = np.square(block, out=block).sum(axes, keepdims=True)[0]
-                count = block.size // mean.size
-                merged = merged.merge(Standardizer(axes, count, mean, squares, low, high))
-        return merged
-
-    def merge(self, other: "Standardizer") -> "Standardizer":
-        """The standardizer of both one's rows and the other's (Chan, Golub and LeVeque)."""
-        count = self.count + other.count
-        shift, share = other.mean - self.mean, other.count / count
-        return replace(
-            self,
-            count=count,
-            mean=self.mean + shift * share,
-            squares=self.squares + other.squares + self.count * share * shift * shift,
-            low=np.minimum(self.low, other.low, dtype=np.float64),
-            high=np.maximum(self.high, other.high, dtype=np.float64),
+        is_single = np.result_type(X.dtype, np.float32) == np.float32
+        return self._fitted(
+            merged_moments(self, moments_of(X, self.axes)),
+            merged_samples(self.sample, sample_of(X, self.axes)),
+            ROUNDING_32 if is_single else ROUNDING_64,
         )
 
-    def __post_init__(self) -> None:
-        spread = self.high - self.low
-        deviation = np.sqrt(self.squares / max(self.count, 1))
-        deviation = np.minimum(deviation, spread / 2)  # bounds overflow
-        object.__setattr__(self, "scale", np.maximum(deviation, spread / 4))
+    def merge(self, other: "Standardizer") -> "Standardizer":
+        """The standardizer of both one's rows and the other's."""
+        sample = merged_samples(self.sample, other.sample)
+        return self._fitted(merged_moments(self, other), sample, other.rounding)
+
+    def within(self, reach: float) -> "Standardizer":
+        """This one, to be moved by at most a share `reach` of its scale each time it gets rows.
+
+        With 0 it only gathers statistics, which is quick, for another to `merge`.
+        """
+        return self if reach == self.reach else replace(self, reach=reach)
+
+    def straight(self) -> "Standardizer":
+        """This one as a linear map, now and after more rows.
+
+        Outliers seen so far cannot then be drawn in, so the scale has to make room for them.
+        """
+        if self.bent is None or self.reach < math.inf:
+            return replace(self, bends=False, bent=None)
+        unbent = replace(self, bends=False, robust=False)
+        return unbent._fitted(unbent, self.sample, self.rounding)
 
     def transform(self, X: Any, dtype: Any = None) -> Any:
         """X standardised, as a new array of `dtype`, or of X's own precision."""
         exact = np.result_type(X.dtype, dtype or np.float32)  # centre first, and round after
         divisor = np.where(self.scale > 0, self.scale, np.inf).astype(exact)
-        result = np.subtract(X, self.mean.astype(exact), order="C")
-        result /= divisor
+        result = np.subtract(X, self.centre.astype(exact), order="C")
+        if self.bent is None:
+            result /= divisor
+        else:
+            with np.errstate(over="ignore"):  # a placeholder may be the largest number there is
+                result /= divisor
+                far = self.bent & (np.abs(result) > STRAIGHT_UP_TO)
+                values = result[far]
+                edge = np.copysign(STRAIGHT_UP_TO, values)
+                result[far] = edge + BEND * np.arcsinh(np.nan_to_num((values - edge) / BEND))
         return result.astype(dtype or exact, copy=False)
 
     def inverse_transform(self, Z: Any) -> Any:
         """Standardised values, in an array or a tensor, back in the units of X."""
-        return Z * self.scale + self.mean
+        if self.bent is None:
+            return Z * self.scale + self.centre
+        # Unbending is exponential, so a network's small error could give a huge value.
+        limit = np.where(self.bent, STRAIGHT_UP_TO, np.inf)
+        near = np.clip(Z, -limit, limit)
+        straight = near * self.scale + self.centre
+        with np.errstate(over="ignore"):
+            unbent = straight + BEND * np.sinh((Z - near) / BEND) * self.scale
+        return np.clip(unbent, np.minimum(self.low, straight), np.maximum(self.high, straight))
 
     def lazily(self, X: Any, dtype: Any = None) -> LazyRows:
         """X for `train`, which will standardise a block at a time and never hold it all."""
         return LazyRows(partial(self.transform, dtype=dtype), X)
+
+    def _fitted(
+        self, seen: Moments, sample: ColumnSample | None, rounding: float
+    ) -> "Standardizer":
+        new = object.__new__(type(self))  # `replace` is slow enough to show in `partial_fit`
+        fields = vars(new)
+        fields.update(vars(self) | vars(seen), sample=sample, rounding=max(rounding, self.rounding))
+        if self.reach == math.inf or (self.reach and self._is_outdated_by(seen)):
+            fields.update(new._estimates())
+        if self.reach and new.goal is not None:
+            fields.update(new._nearer_to(*new.goal))
+        return new
+
+    def _is_outdated_by(self, seen: Moments) -> bool:
+        """Whether to estimate afresh, which takes longer than training on a small batch."""
+        if not self.count or int(4 * math.log2(seen.count)) > int(4 * math.log2(self.count)):
+            return True
+        before = np.maximum(np.sqrt(self.squares / self.count), self.scale)
+        return not (np.sqrt(seen.squares / seen.count) <= 1.05 * before).all()
+
+    def _estimates(self) -> dict[str, object]:
+        """The fields `goal` and `bent`, as all the rows seen would have them."""
+        centre, scale = self.mean.copy(), _scale(self, self.rounding)
+        bent, sample = np.zeros(scale.shape, bool), self.sample
+        if sample is not None:
+            values = np.array(sample.values.T, order="C")
+            values.sort()
+            sample = ColumnSample(sample.count, values.T)  # a saved file then holds no row of X
+            at, usual_centre, usual_scale = _squeezed(self, scale, values, self.rounding)
+            if self.robust:
+                centre.flat[at], scale.flat[at], bent.flat[at] = usual_centre, usual_scale, True
+            else:
+                scale.flat[at] = _deviation(self).flat[at]
+        if self.reach < math.inf:
+            scale = np.where(scale > 0, scale, self.scale)  # never shrink towards rounding noise
+            bent |= (self.scale > 0) & (scale > SQUEEZE * self.scale)  # far out, until it arrives
+        is_bent = self.bends and bent.any()
+        return {"goal": (centre, scale), "bent": bent if is_bent else None, "sample": sample}
+
+    def _nearer_to(self, centre: Values, scale: Values) -> dict[str, object]:
+        """The fields `centre`, `scale` and `goal` after as long a move as `reach` allows."""
+        if self.reach == math.inf:
+            return {"centre": centre, "scale": scale, "goal": None}
+        most = 1 + self.reach
+        held = np.minimum(np.maximum(scale, self.scale / most), self.scale * most)
+        held = np.where(self.scale > 0, held, scale)  # a column that was constant takes any scale
+        move = self.reach * held
+        moved = np.minimum(np.maximum(centre, self.centre - move), self.centre + move)
+        has_arrived = (held == scale).all() and ((moved == centre) | (held == 0)).all()
+        return {"centre": moved, "scale": held, "goal": None if has_arrived else self.goal}
+
+
+def _deviation(seen: Moments) -> Values:
+    deviation = np.sqrt(seen.squares / max(seen.count, 1))
+    return np.asarray(np.minimum(deviation, (seen.high - seen.low) / 2))  # bounds overflow
+
+
+def _scale(seen: Moments, rounding: float) -> Values:
+    """Each column's scale, if it has no outliers."""
+    deviation, spread = _deviation(seen), seen.high - seen.low
+    varies = _varies(seen, rounding)
+    # If a share p of the rows are h above the rest, the variance is about p h², and the mean is
+    # p h above the lowest value. So their ratio is h, however rare those rows are.
+    nearest = np.minimum(seen.mean - seen.low, seen.high - seen.mean)
+    nearest = np.where(varies, np.maximum(nearest, spread / seen.count), np.inf)
+    departure = np.minimum(deviation * (deviation / nearest), spread)
+    return np.where(varies, np.maximum(deviation, departure / DEPARTURE), 0.0)
+
+
+def _varies(seen: Moments, rounding: float) -> NDArray[np.bool_]:
+    """Whether each column's values differ by more than rounding."""
+    spread, size = seen.high - seen.low, np.maximum(-seen.low, seen.high)
+    varies = spread > rounding * size
+    # A table's float32 column arrives as float64 if another column is. Its ends give it away,
+    # unless they are large: 1,000,000.5 fits float32, but may be exact.
+    unsure = varies & (spread <= ROUNDING_32 * size) & (size < 1000)
+    if unsure.any():
+        ends = np.where(unsure, [seen.low, seen.high], 0)
+        varies &= ~(unsure & np.all(ends == ends.astype(np.float32), axis=0))
+    return np.asarray(varies)
+
+
+def _squeezed(
+    seen: Moments, scale: Values, values: Values, rounding: float
+) -> tuple[NDArray[np.intp], Values, Values]:
+    """The columns whose `scale` is set by outliers, and the centre and scale of the rest."""
+    low, high = fences(values)
+    at = np.flatnonzero((seen.low.ravel() < low) | (seen.high.ravel() > high))
+    if not at.size:
+        return at, low[at], low[at]
+    usual = moments_within(values[at], low[at], high[at])
+    usual_scale = _scale(usual, rounding)
+    found = (usual_scale > 0) & (scale.flat[at] > SQUEEZE * usual_scale)
+    return at[found], usual.mean[found], usual_scale[found]

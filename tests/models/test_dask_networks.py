@@ -86,7 +86,7 @@ def test_mini_batches_visit_the_blocks_in_turn():
 
 
 def test_mini_batches_learn_from_sorted_blocks():
-    model = models.FFNNClassifier(epochs=60, random_state=0).fit(lazy(), NAMES)
+    model = models.FFNNClassifier(epochs=100, random_state=0).fit(lazy(), NAMES)
     assert model.score(X, NAMES) > 0.9
 
 

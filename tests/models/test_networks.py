@@ -317,7 +317,7 @@ def test_running_standardisation_equals_that_of_all_rows():
     for block in inputs.row_blocks(data, 42):
         scaler = scaler.with_rows(block)
     assert_allclose(scaler.mean, data.mean(axis=0))
-    assert_allclose(scaler.scale, [*np.maximum(X.std(0), np.ptp(X, 0) / 4), 4, 0], rtol=1e-9)
+    assert_allclose(scaler.scale, [*X.std(0), 16 * 149 / 150 / 1.25, 0], rtol=1e-9)
     assert_allclose(scaler.inverse_transform(scaler.transform(data)), data, atol=1e-12)
     assert not scaler.transform(data + 1)[:, -1].any()
 
