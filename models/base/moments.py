@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .inputs import row_blocks
+from .inputs import BLOCK_VALUES, row_blocks
 
 Values: TypeAlias = NDArray[np.float64]
 
@@ -26,6 +26,8 @@ class Moments:
 
 def moments_of(X: Values, axes: tuple[int, ...] = (0,)) -> Moments:
     """The moments of X, with no temporary as large as it."""
+    if X.size <= BLOCK_VALUES:
+        return _of_block(X, axes)
     return reduce(merged_moments, (_of_block(block, axes) for block in row_blocks(X)))
 
 

@@ -2,8 +2,10 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .moments import Moments, Values
 
@@ -38,14 +40,28 @@ def merged_samples(one: ColumnSample | None, other: ColumnSample | None) -> Colu
     count = one.count + other.count
     if count <= SAMPLE_SIZE:
         return ColumnSample(count, np.concatenate([one.values, other.values]))
-    # Rounding up or down by a hash gives a small batch its fair chance of a place.
-    added = int(SAMPLE_SIZE * other.count / count + pow(count, 5, 65537) / 65537)
+    # A hash stands for chance, since making a generator for each batch of a stream is slow.
+    luck = pow(count, 5, 65537)
+    added = int(SAMPLE_SIZE * other.count / count + luck / 65537)
     if not added:
         return ColumnSample(count, one.values)
-    rng = np.random.default_rng(count)
-    kept = one.values[rng.permutation(len(one.values))[: SAMPLE_SIZE - added]]
-    new = other.values[rng.permutation(len(other.values))[:added]]
-    return ColumnSample(count, np.concatenate([kept, new]))
+    new = other.values[_some_of(len(other.values), added, luck)]
+    if len(one.values) < SAMPLE_SIZE:
+        kept = one.values[_some_of(len(one.values), SAMPLE_SIZE - added, luck)]
+        return ColumnSample(count, np.concatenate([kept, new]))
+    values = one.values.astype(np.result_type(one.values, new), order="C")
+    values[_some_of(SAMPLE_SIZE, added, luck)] = new
+    return ColumnSample(count, values)
+
+
+def _some_of(places: int, wanted: int, luck: int) -> NDArray[np.int64]:
+    start = luck % places
+    return _shuffled_twice_over(places)[start : start + wanted]
+
+
+@cache
+def _shuffled_twice_over(places: int) -> NDArray[np.int64]:
+    return np.tile(np.random.default_rng(0).permutation(places), 2)
 
 
 def fences(values: Values) -> tuple[Values, Values]:

@@ -1,7 +1,7 @@
 """Standardising columns, from statistics that can be gathered a batch at a time."""
 
 import math
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from typing import Any
 
@@ -77,7 +77,7 @@ class Standardizer(Moments):
 
         With 0 it only gathers statistics, which is quick, for another to `merge`.
         """
-        return self if reach == self.reach else replace(self, reach=reach)
+        return self._with(reach=reach)
 
     def straight(self) -> "Standardizer":
         """This one as a linear map, now and after more rows.
@@ -85,8 +85,8 @@ class Standardizer(Moments):
         Outliers seen so far cannot then be drawn in, so the scale has to make room for them.
         """
         if self.bent is None or self.reach < math.inf:
-            return replace(self, bends=False, bent=None)
-        unbent = replace(self, bends=False, robust=False)
+            return self._with(bends=False, bent=None)
+        unbent = self._with(bends=False, robust=False)
         return unbent._fitted(unbent, self.sample, self.rounding)
 
     def transform(self, X: Any, dtype: Any = None) -> Any:
@@ -121,12 +121,18 @@ class Standardizer(Moments):
         """X for `train`, which will standardise a block at a time and never hold it all."""
         return LazyRows(partial(self.transform, dtype=dtype), X)
 
+    def _with(self, **changes: object) -> "Standardizer":
+        """As `dataclasses.replace`, which is slow enough to show in `partial_fit`."""
+        new = object.__new__(type(self))
+        vars(new).update(vars(self), **changes)
+        return new
+
     def _fitted(
         self, seen: Moments, sample: ColumnSample | None, rounding: float
     ) -> "Standardizer":
-        new = object.__new__(type(self))  # `replace` is slow enough to show in `partial_fit`
+        new = self._with(sample=sample, rounding=max(rounding, self.rounding))
         fields = vars(new)
-        fields.update(vars(self) | vars(seen), sample=sample, rounding=max(rounding, self.rounding))
+        fields.update(vars(seen))
         if self.reach == math.inf or (self.reach and self._is_outdated_by(seen)):
             fields.update(new._estimates())
         if self.reach and new.goal is not None:
