@@ -103,8 +103,8 @@ def require_quantities(table: object, name: str = "X") -> None:
     columns: Iterable[tuple[Hashable, object]] = [(None, getattr(table, "dtype", None))]
     if isinstance(table, Mapping) and not hasattr(table, "toarray"):
         columns = ((key, getattr(column, "dtype", None)) for key, column in table.items())
-    elif hasattr(table, "columns") and hasattr(table, "dtypes"):
-        columns = zip(table.columns, table.dtypes, strict=True)
+    elif hasattr(table, "columns") and isinstance(dtypes := getattr(table, "dtypes", 0), Iterable):
+        columns = zip(table.columns, dtypes, strict=True)  # a Dask Series has both, but one dtype
     for key, dtype in columns:
         categories = getattr(dtype, "categories", None)
         # 0 and 1 are a dummy column already, and text gets an error of its own.
