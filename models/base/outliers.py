@@ -16,7 +16,10 @@ FAR = 4.0  # an outlier lies so many times the width of the usual values beyond 
 
 @dataclass(frozen=True, eq=False)
 class ColumnSample:
-    """Each column of `values` holds some of one column's `count` values, drawn evenly."""
+    """Each column of `values` holds some of one column's `count` values, drawn evenly.
+
+    Once merged, each is sorted by itself, so a saved model holds no row of its training data.
+    """
 
     count: int
     values: Values
@@ -36,10 +39,11 @@ def sample_of(X: Values, axes: tuple[int, ...]) -> ColumnSample:
 def merged_samples(one: ColumnSample | None, other: ColumnSample | None) -> ColumnSample | None:
     """A sample of both one's values and the other's."""
     if one is None or other is None:
-        return one or other
+        only = one or other
+        return only and _sorted(only.count, only.values)
     count = one.count + other.count
     if count <= SAMPLE_SIZE:
-        return ColumnSample(count, np.concatenate([one.values, other.values]))
+        return _sorted(count, np.concatenate([one.values, other.values]))
     # A hash stands for chance, since making a generator for each batch of a stream is slow.
     luck = pow(count, 5, 65537)
     added = int(SAMPLE_SIZE * other.count / count + luck / 65537)
@@ -48,10 +52,16 @@ def merged_samples(one: ColumnSample | None, other: ColumnSample | None) -> Colu
     new = other.values[_some_of(len(other.values), added, luck)]
     if len(one.values) < SAMPLE_SIZE:
         kept = one.values[_some_of(len(one.values), SAMPLE_SIZE - added, luck)]
-        return ColumnSample(count, np.concatenate([kept, new]))
-    values = one.values.astype(np.result_type(one.values, new), order="C")
+        return _sorted(count, np.concatenate([kept, new]))
+    values = one.values.astype(np.result_type(one.values, new))
     values[_some_of(SAMPLE_SIZE, added, luck)] = new
-    return ColumnSample(count, values)
+    return _sorted(count, values)
+
+
+def _sorted(count: int, values: Values) -> ColumnSample:
+    columns = np.array(values.T, order="C")
+    columns.sort()
+    return ColumnSample(count, columns.T)
 
 
 def _some_of(places: int, wanted: int, luck: int) -> NDArray[np.int64]:
@@ -80,6 +90,7 @@ def fences(values: Values) -> tuple[Values, Values]:
     return low - room, high + room
 
 
+@np.errstate(over="ignore")
 def moments_within(values: Values, low: Values, high: Values) -> Moments:
     """The moments of each row's values between its limits, as if the row held no others."""
     values = values.astype(np.float64)

@@ -151,9 +151,7 @@ class Standardizer(Moments):
         centre, scale = self.mean.copy(), _scale(self, self.rounding)
         bent, sample = np.zeros(scale.shape, bool), self.sample
         if sample is not None:
-            values = np.array(sample.values.T, order="C")
-            values.sort()
-            sample = ColumnSample(sample.count, values.T)  # a saved file then holds no row of X
+            values = sample.values.T
             at, usual_centre, usual_scale = _squeezed(self, scale, values, self.rounding)
             if self.robust:
                 centre.flat[at], scale.flat[at], bent.flat[at] = usual_centre, usual_scale, True
@@ -163,7 +161,7 @@ class Standardizer(Moments):
             scale = np.where(scale > 0, scale, self.scale)  # never shrink towards rounding noise
             bent |= (self.scale > 0) & (scale > SQUEEZE * self.scale)  # far out, until it arrives
         is_bent = self.bends and bent.any()
-        return {"goal": (centre, scale), "bent": bent if is_bent else None, "sample": sample}
+        return {"goal": (centre, scale), "bent": bent if is_bent else None}
 
     def _nearer_to(self, centre: Values, scale: Values) -> dict[str, object]:
         """The fields `centre`, `scale` and `goal` after as long a move as `reach` allows."""

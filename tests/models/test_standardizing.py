@@ -206,3 +206,12 @@ def test_a_class_may_say_which_y_it_means():
     assert regressor(relative, standardize_y=True).fit(X, 100 + Y).is_fitted()
     model = regressor(relative, standardize_y=False).set_params(epochs=60)
     assert_allclose(model.fit(0 * X, np.where(Y > 1, 1.0, 4.0)).predict(0 * X), 1, atol=0.05)
+
+
+def test_the_sample_that_a_model_keeps_never_holds_a_row():
+    X = np.random.default_rng(0).normal(size=(900, 6))
+    model = ag.models.FFNNClassifier(random_state=0)
+    for rows in np.split(X, 60):
+        model.partial_fit(rows, rows[:, 0] > 0, classes=[False, True])
+        kept = model.scaler_.sample.values
+        assert (np.diff(kept, axis=0) >= 0).all()
