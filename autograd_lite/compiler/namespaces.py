@@ -15,8 +15,8 @@ from .traced import asked_by_user
 if TYPE_CHECKING:
     from .mirror import Mirror
 
-# Whether these are raised depends on what objects hold, which stand-ins reproduce and guard.
-_FAITHFUL_ERRORS = (AttributeError, KeyError, StopIteration, GeneratorExit)
+# Whether these are raised depends on shapes and contents, which stand-ins reproduce and guard.
+_FAITHFUL_ERRORS = (AttributeError, LookupError, ValueError, StopIteration, GeneratorExit)
 _MISSING = object()
 
 

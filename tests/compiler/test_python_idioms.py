@@ -422,8 +422,8 @@ def errors_that_the_real_objects_give_too(wrap):
     yield f(X), f(X)
     options["scale"] = 2
     try:
-        raise ValueError
-    except ValueError:
+        raise TypeError
+    except TypeError:
         yield f(X)
 
 
