@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 from . import nn, ops, optim
-from .core.functional import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
-from .core.no_grad import no_grad
-from .core.primitive import primitive
 from .core.tensor import Tensor
+from .transforms.checkpoints import checkpoint
+from .transforms.derivatives import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+from .transforms.no_grad import no_grad
+from .transforms.primitives import primitive
 
 if TYPE_CHECKING:
     from . import datasets, models
     from .check import GradientError, find_nan, gradcheck
-    from .checkpointing import checkpoint
     from .compiler import compile
     from .saving import load, save
     from .show import draw, explain
@@ -27,7 +27,6 @@ __version__ = "0.1.0"
 # These load on first use, which keeps `import autograd_lite` quick.
 _HOMES = {
     "GradientError": "check",
-    "checkpoint": "checkpointing",
     "compile": "compiler",
     "datasets": "datasets",
     "draw": "show",

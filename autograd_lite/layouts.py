@@ -59,5 +59,5 @@ def layer_layout(node: Node, position: int) -> str | None:
     x = node.inputs[position]
     if position == 0 and built_in_name(node.op) == "conv2d":
         return None if x[..., -1, :].any() and x[..., -1].any() else "padded"
-    is_cell = isinstance(getattr(node, "block", [None])[0], Cell)
+    is_cell = node.block is not None and isinstance(node.block[0], Cell)
     return "steps_first" if position == 0 and is_cell and np.ndim(x) == 3 else None

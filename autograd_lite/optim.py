@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from .core.arrays import all_finite
+from .core.careful.sums import widened
 from .core.graph import Array
-from .core.ledger import CLAIMED
-from .core.sums import widened
-from .core.tensor import Tensor, values_of
+from .core.mutation.ledger import claim, gradient_for
+from .core.mutation.writes import replace_value, take_step
+from .core.tensor import Tensor, is_result, values_of
 
 __all__ = ["SGD", "Adam", "ExponentialDecay", "InverseTimeDecay", "LinearDecay", "Optimizer"]
 
@@ -69,7 +70,7 @@ class Optimizer:
         if not self.params:
             raise ValueError("There are no parameters. Make them with requires_grad=True.")
         for p in self.params:
-            if not isinstance(p, Tensor) or (p._node is not None and p._node.op is not None):
+            if not isinstance(p, Tensor) or is_result(p):
                 raise TypeError(
                     f"An optimizer takes parameters, but got a computed value or an array: {p!r}\n"
                     "Make each with ag.Tensor(data, requires_grad=True)."
@@ -97,26 +98,25 @@ class Optimizer:
         rate, token, update = self.rate(), self._token, self.update
         updates = []
         for p, state in zip(self.params, self.state, strict=True):
-            value = p._current()
-            if p._counts_for(token):
-                g, kept = p._gradient(), map(values_of, state) if state else ()
+            value, g = values_of(p), gradient_for(p, token)
+            if g is not None:
+                dtype, kept = value.dtype, map(values_of, state) if state else ()
                 if value.itemsize == 2:  # float16 is too coarse and too narrow for an average
                     value, g, kept = widened(value), widened(g), map(widened, kept)
-                updates.append((p, state, update(value, g, rate, *kept)))
-        for p, state, new in updates:  # only now, so that an error above changes nothing
-            p._spend(token)
-            p._write(_as_array(new[0], p._value.dtype), p._node)
+                updates.append((p, dtype, state, update(value, g, rate, *kept)))
+        for p, dtype, state, new in updates:  # only now, so that an error above changes nothing
+            take_step(p, token, _as_array(new[0], dtype))
             for position, tensor in enumerate(state, 1) if state else ():
-                entry, dtype = new[position], tensor._value.dtype
+                entry, dtype = new[position], tensor.dtype
                 if entry.dtype != dtype and dtype.kind == "f":
                     dtype = np.promote_types(dtype, entry.dtype)
-                tensor._write(_as_array(entry, dtype), None)
+                replace_value(tensor, _as_array(entry, dtype))
         self.steps += 1
 
     def zero_grad(self) -> None:
         """Clear the gradient of every parameter."""
         for p in self.params:
-            p._clear(CLAIMED)
+            claim(p)
 
     def _zeros(self, like: Tensor) -> Tensor:
         return Tensor(np.zeros(like.shape, np.promote_types(like.dtype, np.float32)))

@@ -212,22 +212,45 @@ def test_find_nan_names_the_operation_inside():
         ag.checkpoint(lambda x: np.sum(np.log(x) * x))(tracked([-1.0, 2.0])).backward()
 
 
-def test_a_compiled_step_gives_the_same_and_says_why_it_is_eager():
+@pytest.mark.parametrize("native", [False, True])
+def test_a_checkpointed_step_compiles(native):
     def program(wrap):
         net = nn.Sequential(nn.Linear(4, 4, 0), nn.Dropout(0.3, 1), np.tanh)
         optimizer, block = ag.optim.Adam(net.parameters(), 0.1), wrap(net)
 
-        @ag.compile
         def step(x):
             np.sum(block(block(x)) ** 2).backward()
             optimizer.step()
 
+        step = step if wrap is plainly else ag.compile(step, native=native)
         for _ in range(4):
             step(B)
-        assert wrap is plainly or "checkpoint" in step.fallback
+        assert getattr(step, "fallback", None) is None
         return [p.data for p in net.parameters()]
 
     same_with_and_without(program)
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_a_compiled_step_still_lets_go_of_the_intermediates(native):
+    def peak(wrap):
+        W = tracked(np.eye(64))
+
+        @wrap
+        def ten_steps(h):
+            for _ in range(10):
+                h = np.tanh(h @ W)
+            return h
+
+        def step(h):
+            for _ in range(10):
+                h = ten_steps(h)
+            np.sum(h).backward()
+
+        step, x = ag.compile(step, native=native), np.ones((2000, 64))
+        return peak_bytes(lambda: (step(x), step(x), step(x)))
+
+    assert peak(ag.checkpoint) < peak(plainly) / 2
 
 
 def test_a_primitive_that_is_not_repeatable_is_an_error():

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import copy
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from ..core.careful import gradients, used_elements
-from ..core.graph import Array, Node, source_node
+from ..core.careful.edges import gradients, used_elements
+from ..core.graph import Array, Node
 from ..source import location
 
 
 def alone(node: Node, positions: Sequence[int]) -> list[Node]:
     """A graph of a copy of `node`, followed by a new parent for each of `positions`."""
-    twin = copy.copy(node)
-    twin.parents = [source_node() if k in positions else None for k in range(len(node.inputs))]
-    return [twin, *filter(None, twin.parents)]
+    parents = [Node() if k in positions else None for k in range(len(node.inputs))]
+    return [replace(node, parents=parents), *filter(None, parents)]
 
 
 def share(node: Node, position: int, g: Array) -> Array:
@@ -36,10 +35,7 @@ def sources(node: Node, position: int, elements: Array) -> Array:
 
 def with_inputs(node: Node, inputs: Sequence[Array]) -> Node:
     """A copy of `node` as it would be on other inputs."""
-    assert node.op is not None
-    twin = copy.copy(node)
-    twin.inputs, twin.out = list(inputs), node.op.forward(*inputs, **node.settings)
-    return twin
+    return replace(node, inputs=list(inputs)).run()
 
 
 def name_of(node: Node) -> str:

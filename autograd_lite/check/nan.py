@@ -9,14 +9,13 @@ from functools import partial
 import numpy as np
 
 from ..core.arrays import all_finite
-from ..core.careful import gradients, used_elements
-from ..core.functional import ARGUMENT
-from ..core.graph import Array, Node, observer, setting
-from ..core.table import built_in_name
+from ..core.careful.edges import gradients, used_elements
+from ..core.graph import Array, Node, inspecting, observer, setting
+from ..core.mutation.drafts import restore_values
 from ..core.tensor import values_of
 from ..layouts import layer_layout, layouts
-from ..ops.indexing import fill_blanks
 from ..source import held_arrays, variable_names
+from ..transforms.derivatives import ARGUMENT
 from .isolation import input_name, name_of, place_of, share, sources, with_inputs
 from .report import entry_name, number
 
@@ -41,7 +40,7 @@ def find_nan() -> Iterator[None]:
         if outer is not None:
             outer(order, seed, found)
 
-    with setting(observer, observe):
+    with setting(observer, observe), setting(inspecting, True):
         yield
 
 
@@ -58,7 +57,7 @@ def _diagnosis(order: Sequence[Node], seed: Array, found: dict[Node, Array]) -> 
     }
     if not root.parents:  # backward on a parameter itself
         return None
-    fill_blanks(order[:1] if not ends and all_finite(root.out) else order)
+    restore_values(order[:1] if not ends and all_finite(root.out) else order)
     spoilt = _bad(root.out) & (seed != 0)
     if spoilt.any():
         return f"{_forward_origin(order, {root: spoilt})}\nIt reaches the loss."
@@ -76,7 +75,7 @@ def _bad_sources(node: Node, elements: Array) -> list[Array]:
     for position, x in enumerate(node.inputs):
         mask = _bad(x)
         # A user's operation need not have a rule for a constant.
-        built_in = built_in_name(op) and (op.joint or position < len(op.rules))
+        built_in = op.built_in and (op.joint or position < len(op.rules))
         if mask.any() and np.ndim(x) and (node.parents[position] or built_in):
             mask &= _feeds(node, position, elements)
         masks.append(mask)
@@ -184,7 +183,7 @@ def _users_entry(x: Array, flat: int) -> str | None:
 
 def _name(node: Node) -> str:
     unnamed = "an argument" if node.op else "a parameter"
-    return getattr(node, "name", None) or variable_names().get(id(node.tensor()), unnamed)
+    return node.name or variable_names().get(id(node.tensor()), unnamed)
 
 
 def _backward_origin(order: Sequence[Node], seed: Array, ends: set[Node]) -> str:

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..core.graph import Array, Node
-from ..core.table import built_in_name
 from ..core.trees import leaves
 from .channels import uneven
 from .isolation import name_of
@@ -25,9 +24,9 @@ def twins(before: Recording, after: Recording) -> Iterator[tuple[Node, Node]]:
     return itertools.takewhile(lambda pair: _kind(pair[0]) == _kind(pair[1]), pairs)
 
 
-def _kind(node: Node) -> tuple[str, str]:
+def _kind(node: Node) -> tuple[str, bool]:
     # Not the operation itself: a primitive that the function defines is a new one at each call.
-    return name_of(node), built_in_name(node.op)
+    return name_of(node), node.op is not None and node.op.built_in
 
 
 def trail_of(trial: Trial, worst: dict[int, Finding]) -> dict[tuple[Node, int], Array]:

@@ -12,35 +12,27 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import to_array
-from ..core.careful import gradients
-from ..core.functional import ARGUMENT, as_tensors
+from ..core.careful.edges import gradients
 from ..core.graph import (
     Array,
     Function,
     Node,
     history,
+    inspecting,
     observer,
     recording,
     serials,
     setting,
-    source_node,
 )
-from ..core.ledger import apart
+from ..core.mutation.borrowing import fields_of, give_back, start_afresh
+from ..core.mutation.drafts import restore_values
+from ..core.mutation.ledger import apart
 from ..core.sweep import apply_rules
-from ..core.tensor import Tensor, values_of, wrap
+from ..core.tensor import Tensor, as_tensors, is_parameter, node_of, values_of, wrap
 from ..core.trees import leaves
 from ..nn.state import Snapshot
-from ..ops.indexing import fill_blanks
+from ..transforms.derivatives import ARGUMENT
 from .channels import uneven
-
-# The check borrows a tensor whole, with its gradient and its ties to `.data` and to views.
-_SLOTS = [
-    slot
-    for kind in Tensor.__mro__[:-1]
-    for slot in vars(kind)["__slots__"]
-    if slot not in ("__weakref__", "_name")
-]
-_BLANK = dict.fromkeys(_SLOTS)
 
 
 class Variable:
@@ -49,32 +41,17 @@ class Variable:
     def __init__(self, tensor: Tensor, name: str) -> None:
         self.tensor, self.name = tensor, name
         self.shape, self.dtype = tensor.shape, tensor.dtype
-        self.is_parameter = tensor._node is not None and tensor._node.op is None
-        self.is_scalar = not isinstance(tensor._current(), np.ndarray)
-        self.x = np.array(tensor._current(), np.float64).ravel()
+        self.is_parameter = is_parameter(tensor)
+        self.is_scalar = not isinstance(values_of(tensor), np.ndarray)
+        self.x = np.array(values_of(tensor), np.float64).ravel()
 
     def take(self, x: Array) -> Node:
         """Start the tensor afresh with the flat values `x`."""
         value = x.reshape(self.shape)[()] if self.is_scalar else x.reshape(self.shape)
-        node = source_node() if self.is_parameter else source_node(ARGUMENT, value)
+        node = Node() if self.is_parameter else Node(ARGUMENT, value)
         node.tensor = weakref.ref(self.tensor)
-        _start_afresh(self.tensor, value, node)
+        start_afresh(self.tensor, value, node)
         return node
-
-
-def _slots(tensor: Tensor) -> dict[str, object]:
-    tensor._current()
-    return {slot: getattr(tensor, slot, None) for slot in _SLOTS}
-
-
-def _set_slots(tensor: Tensor, slots: dict[str, object]) -> None:
-    for slot, value in slots.items():
-        setattr(tensor, slot, value)
-
-
-def _start_afresh(tensor: Tensor, value: Array, node: Node | None) -> None:
-    _set_slots(tensor, _BLANK)
-    tensor._value, tensor._node = value, node
 
 
 @dataclass
@@ -110,13 +87,13 @@ class Subject:
     def __init__(self, call: Function, variables: list[Variable], start: Snapshot) -> None:
         self.call, self.variables, self.start = call, variables, start
         varied = {variable.tensor for variable in variables}
-        self._bystanders = [(t, values_of(t), t._node) for t in start.tensors if t not in varied]
+        self._bystanders = [(t, values_of(t), node_of(t)) for t in start.tensors if t not in varied]
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
         """Give every tensor and module back as it was, whatever the function does in this block."""
         tensors = (*self.start.tensors, *(variable.tensor for variable in self.variables))
-        self._saved = {tensor: _slots(tensor) for tensor in tensors}
+        self._saved = {tensor: fields_of(tensor) for tensor in tensors}
         try:
             with (
                 setting(recording, True),
@@ -127,22 +104,22 @@ class Subject:
                 yield
         finally:
             for tensor, slots in self._saved.items():
-                _set_slots(tensor, slots)
+                give_back(tensor, slots)
             self.start.restore()
 
     def _before_delivery(self, order: Sequence[Node], seed: Array, found: Any) -> None:
         """The function itself ran backward: note the gradients that it is about to change."""
         for node in found:
             if node.op is None and (tensor := node.tensor()) is not None:
-                self._saved.setdefault(tensor, _slots(tensor))
+                self._saved.setdefault(tensor, fields_of(tensor))
 
     def _run(self, moved: dict[int, Array]) -> tuple[list[Any], list[Node]]:
         # Generators run on, so that a random function is found out.
         self.start.restore_attributes()
         for tensor, value, node in self._bystanders:
-            _start_afresh(tensor, value, node)
+            start_afresh(tensor, value, node)
         nodes = [v.take(moved.get(k, v.x)) for k, v in enumerate(self.variables)]
-        with setting(observer, self._before_delivery):
+        with setting(observer, self._before_delivery), setting(inspecting, True):
             result = self.call()
         if result is None:
             raise TypeError("The function returned None. End it with, for example: return loss")
@@ -160,11 +137,11 @@ class Subject:
         start = next(serials)
         parts, nodes = self._run(moved)
         flat, root = _flat(parts), _joined(parts)
-        node = root._node if isinstance(root, Tensor) else None
+        node = node_of(root)
         order = history(node, start) if node and node.serial > start else []
         if node in nodes:  # a parameter's node keeps no value of its own
-            order = history(np.copy(root)._node, start)  # type: ignore[attr-defined]
-        fill_blanks(order)
+            order = history(node_of(np.copy(root)) or node, start)
+        restore_values(order)
         sizes = [variable.x.size for variable in self.variables]
         return Recording(flat, [part.shape for part in parts], order, nodes, sizes)
 
@@ -172,14 +149,14 @@ class Subject:
         """The subject whose results are this one's gradients."""
 
         def call() -> list[Any]:
-            nodes: list[Any] = [variable.tensor._node for variable in self.variables]
+            nodes: list[Any] = [node_of(variable.tensor) for variable in self.variables]
             parts = [p for p in leaves(self.call()) if isinstance(p, Tensor) and p.requires_grad]
             found = {}
             if parts:
                 root = np.copy(_joined(parts))
                 weights = uneven(root.size).reshape(root.shape) if root.size > 1 else 1
                 seed = np.where(np.isfinite(root), weights, 0).astype(root.dtype)[()]
-                order = history(root._node, nodes[0].serial)  # type: ignore[attr-defined]
+                order = history(node_of(root), nodes[0].serial)  # type: ignore[arg-type]
                 found = gradients(order, seed, set(nodes), _pull_on_tensors, as_tensors)
             pairs = zip(nodes, self.variables, strict=True)
             return [found.get(node, np.zeros(variable.shape)) for node, variable in pairs]

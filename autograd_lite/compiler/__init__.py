@@ -13,6 +13,9 @@ version.py     moves one trace from NumPy to native code, once that pays (payoff
 compiled.py    keeps the traces, and decides when to make another
 """
 
+from ..core import packages
 from .compiled import Compiled, compile
 
 __all__ = ["Compiled", "compile"]
+
+packages.READERS.add(__name__)

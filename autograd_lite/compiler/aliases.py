@@ -9,8 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..core.graph import Array
-from ..core.tensor import Loan, Tensor
-from ..ops.views import View
+from ..core.mutation.loans import Loan
+from ..core.mutation.views import View
+from ..core.tensor import Tensor
 from .mirror import Mirror
 from .traced import Traced
 
@@ -81,6 +82,6 @@ def any_overlap(results: Sequence[Traced | Tensor]) -> bool:
             root: object = x._link.root if type(x._link) is View else x
         else:
             root = x._bases()[-1]
-        by_root[id(root)].append(array._now if type(array) is Traced else array)
+        by_root[id(root)].append(array._example if type(array) is Traced else array)
     pairs = (pair for group in by_root.values() for pair in itertools.combinations(group, 2))
     return any(np.shares_memory(a, b) for a, b in pairs)

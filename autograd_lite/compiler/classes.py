@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import abc
+import collections.abc
 import enum
 import inspect
+import numbers
 import types
 import typing
 from collections.abc import Iterable, Mapping
@@ -12,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from ..core import packages
 from ..optim import Optimizer
 from .guards import Place
 from .known import is_compiled, is_stable
@@ -26,7 +29,8 @@ _LEFT_OUT = {"__dict__", "__weakref__", "__slots__", "__del__", "__init_subclass
 _LEFT_OUT |= {"__abstractmethods__", "_abc_impl", "__class_getitem__", "__classcell__"}
 _AS_THEY_ARE = {"__module__", "__doc__", "__qualname__", "__firstlineno__", "__static_attributes__"}
 _TUPLE_METHODS = {"_replace", "__replace__", "_asdict", "__repr__", "__getnewargs__"}
-_SHARED_MODULES = ("autograd_lite.core", "numbers", "collections.abc")  # their classes need no copy
+# Their classes need no copy.
+_SHARED_MODULES = (*packages.ENGINE, numbers.__name__, collections.abc.__name__)
 _FOR_TEXT = {"__format__", "__repr__", "__str__"}
 _IMMUTABLE_TYPE = 1 << 8  # set in the flags of classes written in C
 _MISSING = object()

@@ -20,11 +20,12 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import Function, Node, observer, recording, setting
-from ..core.ledger import apart
+from ..core.mutation.ledger import apart
 from ..extras import require
 from . import listing
 from .effects import Effects
 from .guards import Place
+from .known import Wrapper
 from .mirror import Mirror
 from .runner import OTHER_CALL, OTHER_PATH, commit_dry_run, recogniser
 from .tracer import Trace, Untraceable
@@ -60,10 +61,8 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_free_locks)
 
 
-class Compiled:
+class Compiled(Wrapper):
     """What `ag.compile` returns. `.source`, `.fallback` and `.tier` describe the latest call."""
-
-    __wrapped__: Function
 
     def __init__(self, f: Function, native: bool | None = None) -> None:
         if not callable(f):

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.graph import COMPILED, FINISHED, Node, source_node
-from ..core.ledger import latest
+from ..core.graph import FINISHED, Node
+from ..core.mutation.ledger import latest
+from ..core.mutation.loans import Loan
+from ..core.mutation.release import COMPILED
 from ..core.tensor import Tensor, wrap
 from . import aliases
 from .mirror import Mirror
@@ -23,7 +25,7 @@ _LITERALS = (int, float, bool, str, bytes, complex, type(None), np.generic, np.d
 @functools.cache
 def _released_node(stage: int) -> Node:
     """What a returned tensor whose backward has run stands on, in place of its graph."""
-    node = source_node(COMPILED)
+    node = Node(COMPILED)
     node.inputs, node.stage = None, stage
     return node
 
@@ -89,7 +91,7 @@ class Effects:
             return self.guards.name(value.data)
         self.trace.program.outputs.append(value)
         self.trace.program.output_labels.append(label)
-        self.examples.append(array._now if type(array) is Traced else value.data)
+        self.examples.append(array._example if type(array) is Traced else value.data)
         return f"_out{len(self.examples) - 1}"
 
     def _build(self, thing: Any, label: str) -> str:
@@ -118,7 +120,7 @@ class Effects:
                 root = thing._bases()[-1]
                 if root._external or id(root) in self._lent:
                     self.trace.refuse("it returns a view of an array that it was given")
-            self._handed_out += [thing] * (kind is Traced and type(thing._now) is np.ndarray)
+            self._handed_out += [thing] * (kind is Traced and type(thing._example) is np.ndarray)
             self.trace.program.in_users_hands.add(len(self.examples))
             return self._output(thing, label)
         if kind is Tensor:
@@ -195,7 +197,7 @@ class Effects:
                 f"{code}._value = {value}",
                 f"if {code}._link is not None: {code}._link.array[...] = {value}",
             ]
-        if shadow._link is not None:
+        if type(shadow._link) is Loan:
             self._lent[id(shadow._link.array)] = f"{code}.data"
         grad = shadow._gradient() if shadow._holds("_grad") else None
         if grad is not None and type(shadow._grad) is list:

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ..core.graph import Function
+from ..core.packages import ROOT
 from ..core.table import FUNCTIONS
 
 
@@ -84,7 +86,7 @@ def is_pure_array_function(function: Any) -> bool:
     return function in _NUMPY or function in FUNCTIONS or hasattr(function, "is_kernel")
 
 
-_STABLE_PACKAGES = {"autograd_lite", "numpy", "math", "scipy", "functools", "itertools", "operator"}
+_STABLE_PACKAGES = {ROOT, "numpy", "math", "scipy", "functools", "itertools", "operator"}
 
 
 def is_stable(module: str | None) -> bool:
@@ -92,5 +94,11 @@ def is_stable(module: str | None) -> bool:
     return (module or "").partition(".")[0] in _STABLE_PACKAGES
 
 
+class Wrapper:
+    """The base of Compiled. A trace goes straight on to the plain function inside."""
+
+    __wrapped__: Function
+
+
 def is_compiled(thing: Any) -> bool:
-    return type(thing).__module__ == "autograd_lite.compiler.compiled"
+    return issubclass(type(thing), Wrapper)

@@ -16,11 +16,12 @@ from typing import Any
 
 import numpy as np
 
+from ..core import packages
 from ..core.graph import serials
-from ..core.ledger import Pass, latest
-from ..core.no_grad import no_grad
+from ..core.mutation.ledger import Pass, latest
+from ..core.mutation.watched import Watched, watch
 from ..core.tensor import Tensor
-from ..core.watched import Watched, watch
+from ..transforms.no_grad import no_grad
 from . import known, scan, standins
 from .classes import Classes
 from .guards import Guards, Place
@@ -32,8 +33,6 @@ from .traced import Traced
 from .tracer import Trace
 
 MAX_ITEMS = 2000  # a longer list or dict is a record being kept, not part of a model
-_ENGINE = ("autograd_lite.core", "autograd_lite.ops")
-_NOT_TRACED = ("autograd_lite.check", "autograd_lite.show", "autograd_lite.compiler")
 _EQUAL_IS_SAME = (str, bytes, range, complex)
 _INERT = (bool, type(None), type(...), type(NotImplemented), object, no_grad)
 _DICTS = (dict, collections.OrderedDict)
@@ -287,14 +286,15 @@ class Mirror:
 
     def _function(self, f: Any, name: str, place: Place) -> Any:
         module = f.__globals__.get("__name__") or ""
-        stable = is_stable(module)
+        stable, package = is_stable(module), f.__globals__.get("__package__") or ""
+        is_engine = package in packages.ENGINE
         if hasattr(f, "definition"):  # a user's primitive
             define, *parts = f.definition
             parts = [self(part, Place(None, f"{place.path}.{k}")) for k, part in enumerate(parts)]
             return standins.Call(self.trace, f, define(*parts))
-        if module.startswith(_ENGINE) and (hasattr(f, "operation") or not f.__closure__):
+        if is_engine and (hasattr(f, "operation") or not f.__closure__):
             return f
-        if module.startswith(_NOT_TRACED) or module.partition(".")[0] == "numpy":
+        if package in packages.READERS or module.partition(".")[0] == "numpy":
             return standins.for_callable(self, f) or standins.Opaque(self.trace, f, _title(f))
         if not stable:
             self.guards.pin(f.__code__, place.attribute(name, "__code__"))
@@ -306,7 +306,7 @@ class Mirror:
         if place.fresh:
             self.guards.pin(f.__globals__, place.attribute(name, "__globals__"))
 
-        is_engine, cells, unfilled = module.startswith(_ENGINE), [], []
+        cells, unfilled = [], []
         for k, cell in enumerate(f.__closure__ or ()):
             at = Place(f"{name}.__closure__[{k}]" if place.fresh else None, "")
             if id(cell) not in self._copies:

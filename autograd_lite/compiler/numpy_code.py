@@ -14,15 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from ..core.sums import blocked_sum, longest_run
-from ..ops.indexing import added_at, assigned, is_basic
-from ..ops.long_sums import (
-    add_in_place,
+from ..core.careful.products import (
     blocked_cumsum,
     blocked_einsum,
     blocked_matmul,
     blocked_tensordot,
 )
+from ..core.careful.scatters import add_in_place
+from ..core.careful.sums import blocked_sum, longest_run
+from ..core.mutation.indexing import added_at, assigned, is_basic
 from ..ops.shapes import broadcast
 from .program import DRAW, EXPECT, EXPECT_FINITE, Program, Value, uniform, values_in
 from .traced import cast, item

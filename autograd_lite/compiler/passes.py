@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.trees import key_of
 from .program import CONSTANT, DRAW, EXPECT, EXPECT_FINITE, Program, Value, substitute, uniform
 
 _HAVE_EFFECTS = (DRAW, EXPECT, EXPECT_FINITE)
@@ -36,25 +37,12 @@ def merge_repeats(program: Program) -> None:
         _name_finite_check(step)
         same = _unchanged_operand(step)
         if same is None and step.function != DRAW:
-            same = first.setdefault((step.function, _key(step.args), _key(step.settings)), step)
+            same = first.setdefault((step.function, key_of(step.args), key_of(step.settings)), step)
         if same is None or same is step:
             steps.append(step)
         else:
             replaced[step] = same
     program.steps, program.outputs = steps, [merged(x) for x in program.outputs]
-
-
-def _key(tree: Any) -> Any:
-    kind = type(tree)
-    if kind is Value:
-        return tree
-    if kind is tuple or kind is list:
-        return kind, *map(_key, tree)
-    if kind is dict:
-        return tuple((name, _key(x)) for name, x in tree.items())
-    if kind is slice:
-        return kind, _key(tree.start), _key(tree.stop), _key(tree.step)
-    return repr(tree)  # tells 1 from 1.0 and True, and 0.0 from -0.0
 
 
 def _unchanged_operand(step: Value) -> Value | None:

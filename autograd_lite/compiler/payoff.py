@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ..core.sums import blocked_sum
-from ..ops.long_sums import blocked_einsum, blocked_matmul, blocked_tensordot
+from ..core.careful.products import blocked_einsum, blocked_matmul, blocked_tensordot
+from ..core.careful.sums import blocked_sum
 from .program import Program, Value
 
 SECONDS_PER_CALL = 1e-6  # of one NumPy function, whatever the size

@@ -27,7 +27,9 @@ class Questions:
         self.mirror = mirror
 
     def _real(self, thing: object) -> object:
-        return self.mirror.real_of.get(id(thing), thing._now if type(thing) is Traced else thing)
+        return self.mirror.real_of.get(
+            id(thing), thing._example if type(thing) is Traced else thing
+        )
 
     def _class_of(self, thing: object) -> type:
         real = self._real(thing)
@@ -76,7 +78,7 @@ class Questions:
         """A number has no `__len__`, unlike the Traced that carries it."""
         if name == "__dict__":
             return hasattr(self._real(thing), name)
-        if type(thing) is Traced and not hasattr(thing._now, name):
+        if type(thing) is Traced and not hasattr(thing._example, name):
             if self.mirror.has_array_subclass and name in ("filename", "flush", "mode", "offset"):
                 self.mirror.trace.refuse(f"it looks for .{name} of what may be a memory map")
             return False

@@ -69,10 +69,14 @@ def _is_ours(member: object) -> bool:
     return type(member).__module__ == "builtins" or is_stable(type(member).__module__)
 
 
+def _members() -> Iterator[tuple[str, object]]:
+    return iter({k: x for kind in Tensor.__mro__[-2::-1] for k, x in vars(kind).items()}.items())
+
+
 def objection(code: types.CodeType, guards: Guards) -> str | None:
     """Why `code` cannot be traced, if that shows. Tensor's methods run as they are, with no
     copy, so those that it names must be and stay the library's own."""
-    for name, member in vars(Tensor).items():
+    for name, member in _members():
         is_named = name in _names(code)
         if is_named:
             guards.require(f"{guards.name(Tensor)}.{name} is {guards.name(member)}")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..core.graph import Array, Node, source_node
-from ..core.ledger import Pass, apart, latest
+from ..core.graph import Array, Node
+from ..core.mutation.ledger import Pass, apart, latest
 from ..core.tensor import Tensor
 from .guards import Place
 
@@ -60,7 +60,7 @@ class Shadow(Tensor):
         self._node = self._link = self._name = self._lent_gradient = None
         self._lent_data = False
         self._value, self._told = self._input(value, "_value", self._place.path), set()
-        self._attach(real._node and source_node())
+        self._attach(real._node and Node())
         del self._name
         self._found = {"_value": self._value, "_node": self._node}
         return self

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core.graph import Function
-from ..core.tensor import Tensor
+from ..core.tensor import Tensor, as_constant
 from ..core.trees import leaves
 from . import known, questions
 from .guards import Place
@@ -220,7 +220,7 @@ def _instead_of(mirror: Mirror, function: Any) -> Function | None:
 def _on_numbers(trace: Trace, function: Any, *args: Any, **settings: Any) -> Any:
     if function is not min and function is not max:
         args = tuple(
-            (x.item() if function is int else x._as_constant("a Python number").item())
+            (x.item() if function is int else as_constant(x, "a Python number").item())
             if isinstance(x, Tensor)
             else x
             for x in args
@@ -241,7 +241,7 @@ def _on_arrays(trace: Trace, function: Any, *args: Any, **settings: Any) -> Any:
         if function in (np.array, np.asarray) and isinstance(args[0], Tensor):
             return np.copy(
                 _on_arrays(
-                    trace, function, args[0]._as_constant("a plain array"), *args[1:], **settings
+                    trace, function, as_constant(args[0], "a plain array"), *args[1:], **settings
                 )
             )
         return function(*args, **settings)

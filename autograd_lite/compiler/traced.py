@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core.tensor import Tensor
-from ..ops.indexing import assigned, is_basic
+from ..core.graph import Array, Function
+from ..core.mutation.indexing import assigned, is_basic
+from ..core.standin import StandIn, is_plain
+from ..core.tensor import Tensor, as_constant, values_of
 from .program import CONSTANT, INPUT, Value, substitute
 
 if TYPE_CHECKING:
@@ -27,7 +29,7 @@ _NUMERIC = (np.ndarray, np.generic, int, float, complex)
 def real(x: Any) -> Any:
     """What NumPy is given for `x`: read-only, so that no write can go unrecorded."""
     if type(x) is Traced:
-        return x._now
+        return x._example
     if type(x) is np.ndarray:
         x = x.view()
         x.flags.writeable = False
@@ -36,8 +38,8 @@ def real(x: Any) -> Any:
 
 def fixed(x: Any) -> Any:
     """A whole number as it is now, which the program then checks. Anything else stays."""
-    is_whole = type(x) is Traced and isinstance(x._now, int | np.integer)
-    return type(x._now)(x._trace.expect(x, int)) if is_whole else x
+    is_whole = type(x) is Traced and isinstance(x._example, int | np.integer)
+    return type(x._example)(x._trace.expect(x, int)) if is_whole else x
 
 
 def fixed_size(x: Any) -> Any:
@@ -53,45 +55,48 @@ def asked_by_user() -> bool:
     return getattr(frame.f_globals, "is_users", False)
 
 
-def _binary(ufunc: Any, on_numbers: Any) -> tuple[Any, Any, Any]:
-    def apply(trace: Trace, a: Any, b: Any) -> Any:
-        if isinstance(a, Tensor) or isinstance(b, Tensor):
-            return NotImplemented
-        if a.__class__ in NUMBERS and b.__class__ in NUMBERS:
-            return trace.call(on_numbers, (a, b), {}, varies=on_numbers is operator.pow)
-        for number, other in ((a, b), (b, a)):
-            if type(number) is Traced and not isinstance(other, _NUMERIC):
-                if type(number._now) in NUMBERS:
-                    return NotImplemented  # as for `rate == None`. Python goes on to `[0] * n`
-                if type(number._now) is not np.ndarray:
-                    return trace.call(on_numbers, (fixed(a), fixed(b)), {}, varies=True)
-        if ufunc is np.power and type(b) in (int, float) and b in (2, 0.5) and a.dtype.kind == "f":
-            return trace.call(np.square if b == 2 else np.sqrt, (a,), {})
-        return trace.call(ufunc, (a, b), {})
-
-    def in_place(a: Traced, b: Any) -> Any:
-        if type(a._now) is not np.ndarray:
-            return apply(a._trace, a, b)
-        return ufunc(a, b, out=(a,))
-
-    return (lambda a, b: apply(a._trace, a, b)), (lambda a, b: apply(a._trace, b, a)), in_place
+# What each operator does to two Python numbers, or to one.
+_ON_NUMBERS: dict[np.ufunc, Function] = {
+    np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul,
+    np.divide: operator.truediv, np.floor_divide: operator.floordiv, np.remainder: operator.mod,
+    np.power: operator.pow, np.matmul: operator.matmul, np.divmod: divmod,
+    np.bitwise_and: operator.and_, np.bitwise_or: operator.or_, np.bitwise_xor: operator.xor,
+    np.left_shift: operator.lshift, np.right_shift: operator.rshift,
+    np.less: operator.lt, np.less_equal: operator.le, np.equal: operator.eq,
+    np.greater: operator.gt, np.greater_equal: operator.ge, np.not_equal: operator.ne,
+    np.negative: operator.neg, np.positive: operator.pos, np.absolute: abs,
+    np.invert: operator.invert,
+}  # fmt: skip
 
 
-def _unary(ufunc: Any, on_numbers: Any) -> Any:
-    return lambda a: a._trace.call(on_numbers if type(a._now) in NUMBERS else ufunc, (a,), {})
+def _operate(ufunc: np.ufunc, *operands: Array) -> Array:
+    a, b, on_numbers = operands[0], operands[-1], _ON_NUMBERS[ufunc]
+    trace = a._trace if type(a) is Traced else b._trace
+    if isinstance(a, Tensor) or isinstance(b, Tensor):
+        return NotImplemented
+    if a.__class__ in NUMBERS and b.__class__ in NUMBERS:
+        return trace.call(on_numbers, operands, {}, varies=ufunc is np.power)
+    for number, other in ((a, b), (b, a)):
+        if type(number) is Traced and not isinstance(other, _NUMERIC):
+            if type(number._example) in NUMBERS:
+                return NotImplemented  # as for `rate == None`. Python goes on to `[0] * n`
+            if not is_plain(number):
+                return trace.call(on_numbers, (fixed(a), fixed(b)), {}, varies=True)
+    if ufunc is np.power and type(b) in (int, float) and b in (2, 0.5) and a.dtype.kind == "f":
+        return trace.call(np.square if b == 2 else np.sqrt, (a,), {})
+    return trace.call(ufunc, operands, {})
 
 
 def _refusal(what: str) -> Any:
     return lambda self, *args, **settings: self._trace.refuse(f"it {what}")
 
 
-class Traced:
-    """A stand-in that passes for the array or number it carries, even to isinstance."""
+class Traced(StandIn):
+    """The compiler's stand-in. Its example is the array or number of this dry run."""
 
     __slots__ = (
         "__weakref__",
         "_external",
-        "_now",
         "_on_write",
         "_recorded",
         "_shared",
@@ -99,21 +104,23 @@ class Traced:
         "_trace",
     )
     __array_priority__ = 100
+    _functions = {f: functools.partial(_operate, f) for f in _ON_NUMBERS} | {
+        f: f for f in (np.reshape, np.swapaxes, np.transpose)
+    }
 
     def __init__(
         self, trace: Trace, value: Value, now: Any, shared: bool = False, external: bool = False
     ) -> None:
         if type(now) is np.ndarray:
             now.setflags(write=False)
-        self._trace, self._recorded, self._now = trace, value, now
+        self._trace, self._recorded, self._example = trace, value, now
         self._shared = shared  # something else carries the same real array
         self._external = external  # it is the caller's own array
-        self._on_write: Callable[[], None] | None = None  # see core/watched.py
+        self._on_write: Callable[[], None] | None = None  # see core/mutation/watched.py
         self._source: Any = None  # for a view: its base, the base's value then, and its index
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return type(self._now)
+    def _in_place(self, ufunc: np.ufunc, b: Array) -> Array:
+        return ufunc(self, b, out=(self,)) if is_plain(self) else _operate(ufunc, self, b)
 
     def _view_of(self, base: Traced, index: Any) -> None:
         self._source = (base, base._recorded, index)
@@ -133,7 +140,11 @@ class Traced:
                 if index is None:
                     self._trace.refuse("it reads a view of an array after writing to that array")
                 fresh = base[index]
-                self._recorded, self._now, self._source = fresh._recorded, fresh._now, fresh._source
+                self._recorded, self._example, self._source = (
+                    fresh._recorded,
+                    fresh._example,
+                    fresh._source,
+                )
         return self._recorded
 
     def _become(self, result: Traced) -> None:
@@ -148,7 +159,7 @@ class Traced:
                 self._trace.refuse("it writes through a reshaped view of a plain array")
             base[index] = result
             self._view_of(base, index)
-        self._recorded, self._now, self._shared = result._recorded, result._now, True
+        self._recorded, self._example, self._shared = result._recorded, result._example, True
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **settings: Any) -> Any:
         for x in inputs + settings.get("out", ()):
@@ -162,45 +173,32 @@ class Traced:
         return self._trace.call_function(function, args, settings)
 
     def __getitem__(self, index: Any) -> Any:
-        index = substitute(index if type(index) is tuple else (index,), _index_part)
+        index = substitute(index if type(index) is tuple else (index,), values_of)
         varies = any(_sizes_result(part) for part in index)
         result = self._trace.call(operator.getitem, (self, index), {}, varies)
-        if type(result) is Traced and type(result._now) is np.ndarray and is_basic(index):
+        if type(result) is Traced and type(result._example) is np.ndarray and is_basic(index):
             result._view_of(self, index)
         return result
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        if type(self._now) is not np.ndarray:
+        if type(self._example) is not np.ndarray:
             self._trace.refuse("it assigns to an item of a number")
-        index = substitute(index if type(index) is tuple else (index,), _index_part)
+        index = substitute(index if type(index) is tuple else (index,), values_of)
         if isinstance(value, Tensor):
-            value = value._as_constant("part of a plain array")
+            value = as_constant(value, "part of a plain array")
         self._become(self._trace.update(assigned, value, self, index))
 
     def __getattr__(self, name: str) -> Any:
         # A stand-in lies in memory as the real array does, but is never writable or its owner.
         is_layout = name in ("flags", "strides") and not asked_by_user()
-        if is_layout or name in ("itemsize", "nbytes") or not hasattr(self._now, name):
-            return getattr(self._now, name)
-        if name in _SAME_AS_FUNCTION and type(self._now) not in NUMBERS:
-            function = getattr(np, name)
-            return functools.partial(self._as_method, function)
+        if is_layout or name in ("itemsize", "nbytes") or not hasattr(self._example, name):
+            return getattr(self._example, name)
         if name.startswith("__array_"):  # NumPy probes for these before it calls __array__
             raise AttributeError(name)
         return self._trace.refuse(f"it uses .{name} of an array")
 
-    def _as_method(self, function: Any, *args: Any, **settings: Any) -> Any:
-        if any(isinstance(x, Tensor) for x in (*args, *settings.values())):
-            self._trace.refuse(
-                "it passes a tensor to a method of a plain array"
-            )  # no dispatch there
-        return function(self, *args, **settings)
-
-    def fill(self, value: Any) -> None:
-        self[...] = value
-
     def copy(self, order: str = "C") -> Traced:
-        value, now = self._latest(), self._now
+        value, now = self._latest(), self._example
         if type(now) is np.ndarray:
             # A piece of an array that is being filled must not keep the whole of it in use.
             if value.function is operator.getitem and value.args[0].function != INPUT:
@@ -214,21 +212,12 @@ class Traced:
         return Traced(self._trace, value, now, shared=True)
 
     def astype(self, dtype: Any, order: str = "K", *, copy: bool = True) -> Any:
-        if order != "K" and type(self._now) is np.ndarray:
+        if order != "K" and type(self._example) is np.ndarray:
             function = np.array if copy else np.asarray
             return self._trace.call_function(function, (self, dtype), {"order": order})
         if (dtype := np.dtype(real(dtype))) == self.dtype:
             return self.copy(order) if copy else self
         return self._trace.call(cast, (self, dtype), {})
-
-    def reshape(self, shape: Any, /, *more: Any, **settings: Any) -> Any:
-        return np.reshape(self, (shape, *more) if more else shape, **settings)
-
-    def transpose(self, *axes: Any) -> Any:
-        return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
-
-    def flatten(self, order: Any = "C") -> Any:
-        return np.ravel(self, order).copy()
 
     def item(self, *index: Any) -> Any:
         return self._trace.call(item, (self, *index), {})
@@ -239,7 +228,7 @@ class Traced:
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         if self._latest().function != CONSTANT:
             self._trace.refuse("it hands an array to code that cannot be traced")
-        return np.array(self._now, dtype, copy=copy)
+        return np.array(self._example, dtype, copy=copy)
 
     def __float__(self) -> float:
         return float(self.__array__())
@@ -259,60 +248,31 @@ class Traced:
         return self._trace.call(round, (self, digits), {})
 
     def __hash__(self) -> int:
-        return hash(fixed(self) if isinstance(self._now, int | np.integer) else float(self))
+        return hash(fixed(self) if isinstance(self._example, int | np.integer) else float(self))
 
     def __len__(self) -> int:
-        return len(self._now)
+        return len(self._example)
 
     def __iter__(self) -> Any:
-        return (self[row] for row in range(len(self._now)))
-
-    def __divmod__(self, other: Any) -> Any:
-        return self // other, self % other
-
-    def __rdivmod__(self, other: Any) -> Any:
-        return other // self, other % self
+        return (self[row] for row in range(len(self._example)))
 
     shape, dtype, ndim, size = (
-        property(operator.attrgetter(f"_now.{name}")) for name in ("shape", "dtype", "ndim", "size")
+        property(operator.attrgetter(f"_example.{name}"))
+        for name in ("shape", "dtype", "ndim", "size")
     )
-    T = property(transpose)
-    mT = property(lambda self: np.swapaxes(self, -1, -2))
-    __add__, __radd__, __iadd__ = _binary(np.add, operator.add)
-    __sub__, __rsub__, __isub__ = _binary(np.subtract, operator.sub)
-    __mul__, __rmul__, __imul__ = _binary(np.multiply, operator.mul)
-    __truediv__, __rtruediv__, __itruediv__ = _binary(np.divide, operator.truediv)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _binary(np.floor_divide, operator.floordiv)
-    __mod__, __rmod__, __imod__ = _binary(np.remainder, operator.mod)
-    __pow__, __rpow__, __ipow__ = _binary(np.power, operator.pow)
-    __matmul__, __rmatmul__, __imatmul__ = _binary(np.matmul, operator.matmul)
-    __and__, __rand__, __iand__ = _binary(np.bitwise_and, operator.and_)
-    __or__, __ror__, __ior__ = _binary(np.bitwise_or, operator.or_)
-    __xor__, __rxor__, __ixor__ = _binary(np.bitwise_xor, operator.xor)
-    __lshift__, __rlshift__, __ilshift__ = _binary(np.left_shift, operator.lshift)
-    __rshift__, __rrshift__, __irshift__ = _binary(np.right_shift, operator.rshift)
-    __lt__, __le__ = _binary(np.less, operator.lt)[0], _binary(np.less_equal, operator.le)[0]
-    __gt__, __ge__ = _binary(np.greater, operator.gt)[0], _binary(np.greater_equal, operator.ge)[0]
-    __eq__, __ne__ = _binary(np.equal, operator.eq)[0], _binary(np.not_equal, operator.ne)[0]
-    __neg__, __pos__ = _unary(np.negative, operator.neg), _unary(np.positive, operator.pos)
-    __abs__, __invert__ = _unary(np.absolute, abs), _unary(np.invert, operator.invert)
     __str__ = __repr__ = __format__ = _refusal("turns a value into text")
     __contains__ = _refusal("searches an array with `in`")
 
 
 def _if_it_has(name: str) -> property:
     """Traced's method of this name, unless it carries a Python number, which has none."""
-    member = vars(Traced)[name]
-    return property(lambda self: (getattr(self._now, name), member.__get__(self))[1])
+    member = getattr(Traced, name)
+    return property(lambda self: (getattr(self._example, name), member.__get__(self))[1])
 
 
-for _name in "T astype copy fill flatten item mT reshape tolist transpose".split():  # noqa: SIM905
-    setattr(Traced, _name, _if_it_has(_name))
-
-_SAME_AS_FUNCTION = set(
-    """all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min nonzero prod
-    ravel repeat round searchsorted squeeze std sum swapaxes take trace var""".split()  # noqa: SIM905
-)
+for _name in dir(Traced):
+    if not _name.startswith("_") and _name not in ("dtype", "ndim", "shape", "size"):
+        setattr(Traced, _name, _if_it_has(_name))
 
 
 def cast(x: Any, dtype: Any) -> Any:
@@ -323,14 +283,10 @@ def item(x: Any, *index: Any) -> Any:
     return x.item(*index)
 
 
-def _index_part(part: Any) -> Any:
-    return part._current() if isinstance(part, Tensor) else part
-
-
 def _sizes_result(part: Any) -> bool:
     """Whether the shape that this part of an index selects depends on data."""
     if type(part) is slice:
         return Traced in (type(part.start), type(part.stop), type(part.step))
     if type(part) is list:
         return any(type(x) is Traced or _sizes_result(x) for x in part)
-    return type(part) is Traced and np.result_type(part._now).kind == "b"
+    return type(part) is Traced and np.result_type(part._example).kind == "b"

@@ -12,7 +12,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..core.arrays import same_bits
-from ..ops.indexing import added_at, assigned, picked
+from ..core.mutation.indexing import added_at, assigned, picked
+from ..core.standin import is_plain
 from . import known
 from .program import CONSTANT, EXPECT, INPUT, Program, Value, constant, substitute, values_in
 from .traced import NUMBERS, Traced, fixed, fixed_size, real
@@ -58,7 +59,7 @@ class Trace:
 
     def expect(self, traced: Traced, convert: Any) -> Any:
         """The bool or int that `traced` is now. The program checks that it is so again."""
-        answer = convert(traced._now)
+        answer = convert(traced._example)
         if traced._recorded.function != CONSTANT:
             self.program.steps.append(Value(EXPECT, (traced._recorded, answer), {}, None))
         return answer
@@ -184,7 +185,7 @@ class Trace:
             self.refuse("it stores a result in an array that it did not make")
         if not np.can_cast(result.dtype, out.dtype, "same_kind"):
             self.refuse(f"it stores {result.dtype} in an array of {out.dtype}")
-        fits = type(result) is Traced and result._now.__class__ is np.ndarray
+        fits = type(result) is Traced and is_plain(result)
         if not (fits and (result.shape, result.dtype) == (out.shape, out.dtype)):
             result = self.update(assigned, result, out, (...,))
         out._become(result)
@@ -197,9 +198,9 @@ class Trace:
         if all(x.function == CONSTANT for x in values_in((args, settings["index"]))):
             return self.call(function, (value, base), {"index": index})
         reuse = reuse and (
-            type(base) is not Traced or (not base._shared and base._now.flags.owndata)
+            type(base) is not Traced or (not base._shared and base._example.flags.owndata)
         )
-        buffer = base._now if type(base) is Traced else base
+        buffer = base._example if type(base) is Traced else base
         if reuse and type(buffer) is np.ndarray:
             buffer.flags.writeable = True
         try:
@@ -224,30 +225,30 @@ def _has_static_shape(function: Any, args: Any) -> bool:
 
 def _tied(result: object, function: object, given: tuple[object, ...]) -> object:
     """`result`, as the very argument that NumPy gave back, or as a view of the one it shows."""
-    if type(result) is Traced and type(now := result._now) is np.ndarray:
+    if type(result) is Traced and type(now := result._example) is np.ndarray:
         for x in given:
             if type(x) is Traced:
-                if now is x._now:
+                if now is x._example:
                     return x
                 if function in _MAY_VIEW or (
-                    now.base is not None and np.may_share_memory(now, x._now)
+                    now.base is not None and np.may_share_memory(now, x._example)
                 ):
                     result._view_of(x, None)
     return result
 
 
 def _copy(x: Traced, order: str = "K", subok: bool = False) -> Any:
-    return x.copy(order) if type(x._now) is np.ndarray else NotImplemented
+    return x.copy(order) if type(x._example) is np.ndarray else NotImplemented
 
 
 def _array(x: Traced, dtype: Any = None, **settings: Any) -> Any:
-    if type(x._now) is not np.ndarray or settings:
+    if type(x._example) is not np.ndarray or settings:
         return NotImplemented
     return x.astype(x.dtype if dtype is None else dtype)
 
 
 def _asarray(x: Traced, dtype: Any = None, **settings: Any) -> Any:
-    if type(x._now) is not np.ndarray or settings:
+    if type(x._example) is not np.ndarray or settings:
         return NotImplemented
     return x.astype(x.dtype if dtype is None else dtype, copy=False)
 
@@ -255,7 +256,7 @@ def _asarray(x: Traced, dtype: Any = None, **settings: Any) -> Any:
 def _like(function: Any) -> Any:
     def make(x: Traced, dtype: Any = None, *args: Any, **settings: Any) -> Any:
         args, settings = substitute((args, settings), fixed)
-        return x._trace.constant(function(x._now, real(dtype), *args, **settings))
+        return x._trace.constant(function(x._example, real(dtype), *args, **settings))
 
     return make
 

@@ -1,36 +1,19 @@
-"""Taking private copies of the caller's arrays, so that later writes cannot change the past."""
+"""Taking private copies of the caller's arrays, so that later writes cannot change the past.
 
-import functools
+Where a function runs for each operation, `type(x) is np.ndarray` is `is_concrete` spelt out.
+"""
+
 import math
 import weakref
-from typing import Any
 
 import numpy as np
 
 from .graph import Array
-from .table import F
+from .standin import is_concrete, kernel
 
 NUMBERS = (float, int, np.floating, np.integer, np.bool_)
-_NUMPYS_OWN = np.ndarray.__array_function__
 SHARE_FROM_BYTES = 4096
-_snapshots: dict[Any, weakref.ref[Array]] = {}
-
-
-def kernel(function: F) -> F:
-    """Make a pure function of arrays overridable, as NumPy's own are, by `__array_function__`.
-
-    Arrays are positional or in the tuple `index`. A kernel may allocate and fill buffers.
-    """
-
-    @functools.wraps(function)
-    def dispatch(*args: Any, **settings: Any) -> Any:
-        for arg in args + settings.get("index", ()):
-            if getattr(type(arg), "__array_function__", _NUMPYS_OWN) is not _NUMPYS_OWN:
-                return arg.__array_function__(dispatch, (type(arg),), args, settings)
-        return function(*args, **settings)
-
-    dispatch.is_kernel = True  # type: ignore[attr-defined]
-    return dispatch  # type: ignore[return-value]
+_snapshots: dict[object, weakref.ref[Array]] = {}
 
 
 def all_finite(x: Array) -> bool:
@@ -42,7 +25,7 @@ def all_finite(x: Array) -> bool:
 
 
 @kernel
-def same_bits(a: Array, b: Array) -> Any:
+def same_bits(a: Array, b: Array) -> Array:
     """Equality that tells -0.0 from 0.0 and takes NaN as equal to itself."""
     if a.shape != b.shape or a.dtype != b.dtype:
         return False
@@ -51,7 +34,7 @@ def same_bits(a: Array, b: Array) -> Any:
     return (a.view(f"u{a.itemsize}") == b.view(f"u{a.itemsize}")).all()
 
 
-def to_array(data: Any) -> Array:
+def to_array(data: Array) -> Array:
     """A new array of real numbers."""
     if isinstance(data, np.ndarray) and hasattr(data, "mask"):
         raise TypeError("A masked array would lose its mask. Pass x.filled(0), and use np.where.")
@@ -64,7 +47,7 @@ def to_array(data: Any) -> Array:
     return array
 
 
-def snapshot(x: Any, kept: bool = True) -> Array:
+def snapshot(x: Array, kept: bool = True) -> Array:
     """A constant operand as it is now. A loop that reuses a large one shares a single copy."""
     if type(x) is not np.ndarray or x.dtype.kind not in "fiub":
         return x if isinstance(x, NUMBERS) else to_array(x)  # Python numbers keep weak dtypes
@@ -84,7 +67,7 @@ def snapshot(x: Any, kept: bool = True) -> Array:
 
 def read_only(x: Array) -> Array:
     """A view of `x` that refuses writes."""
-    if type(x) is np.ndarray:
+    if is_concrete(x):
         x = x.view()
         x.flags.writeable = False
     return x

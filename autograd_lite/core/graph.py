@@ -9,114 +9,119 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import attrgetter
 from types import CodeType
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-# An ndarray, a NumPy scalar, or whatever stands in for one: rules also run on tensors.
+if TYPE_CHECKING:
+    from .tensor import Tensor
+
+# An ndarray, a NumPy scalar, a Tensor or a stand-in: one rule runs on all of them. NumPy's own
+# annotations cannot say that np.tanh(tensor) is a tensor, so no narrower type would check.
 Array: TypeAlias = Any
 Function: TypeAlias = Callable[..., Any]
+Settings: TypeAlias = dict[str, Any]  # a call's keywords, such as {"axis": 0}
+T = TypeVar("T")
 
 
 @dataclass(eq=False, slots=True)
 class Operation:
-    """A NumPy function with its derivative: `rule(g, out, *inputs, **settings)` for each input."""
+    """A NumPy function with its derivative: `rule(g, out, *inputs, **settings)` for each input.
+
+    `g` is the gradient of the output `out`, and the rule returns the gradient of its input.
+    """
 
     name: str
     forward: Function
     rules: Sequence[Function] = ()
     joint: Function | None = None  # in place of `rules`: returns the gradients of all inputs
-    # The rest tells careful.py which zeros are there to stay.
-    elementwise: bool = False
-    selects: bool = False  # slopes are never negative, and a zero slope drops the element
+    # In place of `forward` when recording. It returns `out` and a memo, such as the softmax that
+    # a loss has worked out anyway. Each rule then gets the memo, or None, after the inputs.
+    with_memo: Function | None = None
+    packs: bool = False  # `out` may be several results end to end, which the memo tells apart
+
+    # What the operation means. Code that reads a graph asks these, and never the name.
+    built_in: bool = False  # so it is pure: a user's primitive may read or change anything
+    symbol: str = ""  # such as "+", if it is written as an operator
+    elementwise: bool = False  # each entry of `out` comes from the same entry of each input
+    linear: bool = False  # in all of its inputs at once, as add and sum are
     product: bool = False  # a sum of products that take one factor from each input
+    rearranges: bool = False  # each entry of `out` is a copy of one entry of an input
+    indexes: bool = False  # reads or writes at an index, so its rules only move entries of `g`
+    chooses: bool = False  # picks among entries by comparing them, as max and relu do
+    selects: bool = False  # slopes are never negative, and a zero slope drops the entry
+
+    # For the edges of its domain; see careful/edges.py.
     square_root: Function | None = None  # of the inputs: where this operation is a square root
+    smooth_square: Function | None = None  # of the inputs: out**2, if that has no kink but out has
+    takes_used: bool = False  # its rules take `used=`, a mask of the entries of `out` that matter
+
+    def __post_init__(self) -> None:
+        self.linear |= self.rearranges
+        self.selects |= self.chooses or (self.rearranges and not self.elementwise)
 
 
 NEW, SWEPT, FINISHED = range(3)  # FINISHED: the loss of a backward() without keep_graph
-
-
-class Node:
-    """One use of an operation, or a parameter if `op` is None."""
-
-    __slots__ = (
-        "__weakref__", "block", "code", "inputs", "name", "offset", "op", "out", "parents",
-        "serial", "settings", "stage", "tensor",
-    )  # fmt: skip
-
-    op: Operation | None
-    inputs: Any  # the arrays; None once released
-    settings: dict[str, Any]
-    out: Array
-    parents: Sequence[Node | None]  # None for a constant input
-    serial: int  # parents come first
-    stage: int
-    tensor: Callable[[], Any]  # a weak reference: only a tensor that is still held gets a .grad
-    code: CodeType | None  # with `offset`, the instruction of the user's code that made the node
-    offset: int
-    name: str | None  # unset unless the tensor was named
-    block: tuple[Any, int]  # set on a Module's output: the module, and the serial it began at
-
-
 serials = itertools.count()
-no_tensor: Callable[[], None] = type(None)
 by_serial = attrgetter("serial")
+no_tensor: Callable[[], None] = type(None)
 
 
-def source_node(op: Operation | None = None, out: Array = None) -> Node:
-    """A node with no parents."""
-    node = Node()
-    node.op, node.inputs, node.settings, node.out, node.parents = op, (), {}, out, ()
-    node.serial, node.stage, node.tensor = next(serials), NEW, no_tensor
-    node.code, node.offset = None, 0
-    return node
+@dataclass(eq=False, repr=False, slots=True, weakref_slot=True)
+class Node:
+    """One use of an operation, or a parameter if `op` is None. Vary one with `replace(node)`."""
+
+    op: Operation | None = None
+    out: Array = None
+    inputs: Any = ()  # the arrays that `op` was given; None once they have been released
+    parents: Sequence[Node | None] = ()  # the node behind each input; None for a constant
+    settings: Settings = field(default_factory=dict)
+    memo: object = None
+    serial: int = field(default_factory=serials.__next__)  # a parent's is always lower
+    stage: int = NEW
+    tensor: Callable[[], Tensor | None] = no_tensor  # weak: only a tensor still held gets a .grad
+    name: str | None = None
+    code: CodeType | None = None  # with `offset`, the instruction of the user's code that made it
+    offset: int = 0
+    block: tuple[Any, int] | None = None  # on a Module's output: it, and the serial it began at
+
+    def run(self) -> Node:
+        """Compute `out` from `inputs`, in a node that is being made or varied."""
+        assert self.op is not None
+        if self.op.with_memo is None:
+            self.out = self.op.forward(*self.inputs, **self.settings)
+        else:
+            self.out, self.memo = self.op.with_memo(*self.inputs, **self.settings)
+        return self
 
 
 def history(root: Node, since: int = 0) -> list[Node]:
     """`root` and the nodes it was computed from, newest first, back to the serial `since`."""
-    order = [root]
-    seen = {root, None}
+    order, seen = [root], {root}
     for node in order:
         for parent in node.parents:
-            if parent not in seen and parent.serial >= since:  # type: ignore[union-attr]
+            if parent is not None and parent not in seen and parent.serial >= since:
                 seen.add(parent)
-                order.append(parent)  # type: ignore[arg-type]
+                order.append(parent)
     order.sort(key=by_serial, reverse=True)
     return order
 
 
-# The loss that a compiled step returns stands on a released node of this operation.
-COMPILED = Operation("compiled step", lambda: None)
-
-
-def require_arrays(node: Node) -> None:
-    """Raise if `node` has let go of its history."""
-    if node.inputs is None and node.op is COMPILED:
-        raise RuntimeError(
-            "This loss came from a compiled step, so it is a value with no graph behind it.\n"
-            "To differentiate or draw it, call the plain function: step.__wrapped__(...)"
-        )
-    if node.inputs is None:
-        raise RuntimeError(
-            "An earlier backward() freed this graph's arrays. To use the graph again, call\n"
-            "    loss.backward(keep_graph=True)\n"
-            "or, to use the old loss as a constant, write loss.item()."
-        )
-
-
 recording: ContextVar[bool] = ContextVar("recording", default=True)
 
-# The variables of each call of `ag.grad`, or one of its kin, that is under way, and
-# the tensors that they stand for.
+# The variables of each call of `ag.grad` that is under way, and the tensors that they stand for.
 variables_in_use: ContextVar[frozenset[Node]] = ContextVar("variables", default=frozenset())
 
 # The one hook: observer(order, seed, gradients) sees each backward pass before it is delivered.
 observer: ContextVar[Function | None] = ContextVar("observer", default=None)
 
+# Set while a checker has to see every operation, and not one checkpoint that stands for many.
+inspecting: ContextVar[bool] = ContextVar("inspecting", default=False)
+
 
 @contextmanager
-def setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
     """Give `variable` a value inside a block, for this thread or task alone."""
     token = variable.set(value)
     try:

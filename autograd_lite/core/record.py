@@ -11,28 +11,30 @@ from typing import Any
 import numpy as np
 
 from .arrays import snapshot
-from .graph import NEW, Function, Node, Operation, recording, serials
+from .graph import NEW, Array, Function, Node, Operation, recording, serials
+from .packages import HIDDEN
 from .table import OPERATIONS
-from .tensor import Tensor, wrap
+from .tensor import Tensor, as_constant, wrap
+from .trees import mapped
 
-# A node points at the first line of source outside these packages.
-LIBRARY = {f"autograd_lite.{package}" for package in ("core", "ops", "nn", "check")}
-_UNCHANGING = {type(None), bool, int, float, str}
+_UNCHANGING = {type(None), type(...), bool, int, float, str, slice}
 
 
 def recorded(op: Operation) -> Function:
     """The function that runs `op`: arrays are positional, settings go by keyword."""
-    forward, new, ref, get_frame = op.forward, object.__new__, weakref.ref, sys._getframe
+    forward, with_memo, is_recording = op.forward, op.with_memo, recording.get
+    new, ref, get_frame = object.__new__, weakref.ref, sys._getframe
 
-    # The hot path, so it is written out flat.
-    def call(*args: Any, **settings: Any) -> Any:
+    # Every operation passes through here, so this is written out flat, with no calls to spare.
+    def call(*args: Array, **settings: Any) -> Array:
         if not args:
             return forward(**settings)
-        x, y = args[0], args[-1]
-        is_usual = len(args) < 3 and type(x) is type(y) is Tensor and x._link is y._link is None
-        if is_usual and x._node is not None and recording.get():
-            inputs = [x._value, y._value] if len(args) == 2 else [x._value]
-            parents = [x._node, y._node] if len(args) == 2 else [x._node]
+        x, y, count = args[0], args[-1], len(args)
+        # The usual call has one or two tensors. Any other takes the longer way to the same end.
+        is_usual = count < 3 and type(x) is type(y) is Tensor and x._link is y._link is None
+        if is_usual and x._node is not None and is_recording():
+            inputs = [x._value, y._value] if count == 2 else [x._value]
+            parents = [x._node, y._node] if count == 2 else [x._node]
         else:
             inputs, parents, tensors, tracked = [], [], 0, False
             for arg in args:
@@ -49,29 +51,33 @@ def recorded(op: Operation) -> Function:
                     parents.append(None)
             if not tensors:
                 return forward(*args, **settings)
-            tracked = tracked and recording.get()
-            if tensors < len(args):
+            tracked = tracked and is_recording()
+            if tensors < count:
                 for position, arg in enumerate(args):
                     if arg is inputs[position] and type(arg) is not float:
                         inputs[position] = snapshot(arg, tracked)
             if not tracked:
-                return wrap(forward(*inputs, **frozen(settings)))
+                return wrap(forward(*inputs, **mapped(_frozen, settings)))
         if settings:
             for key, value in settings.items():  # this call's own dict
-                if type(value) not in _UNCHANGING:
-                    settings[key] = frozen(value)
-            out = forward(*inputs, **settings)
+                for part in value if type(value) is tuple else (value,):
+                    if type(part) not in _UNCHANGING:
+                        settings[key] = mapped(_frozen, value)
+                        break
+        if with_memo is not None:
+            out, memo = with_memo(*inputs, **settings)
         else:
-            out = forward(*inputs)
+            out, memo = forward(*inputs, **settings) if settings else forward(*inputs), None
 
         tensor, node = new(Tensor), new(Node)
         tensor._value, tensor._node = out, node
         tensor._link = tensor._grad = tensor._spent = tensor._note = tensor._name = None
         node.op, node.inputs, node.settings = op, inputs, settings
         node.out, node.parents, node.tensor = out, parents, ref(tensor)
-        node.serial, node.stage = next(serials), NEW
+        node.serial, node.stage, node.memo = next(serials), NEW, memo
+        node.name = node.block = None
         frame = get_frame(2)  # an operation is always reached through a library function
-        while frame.f_globals.get("__package__") in LIBRARY and frame.f_back:
+        while frame.f_globals.get("__package__") in HIDDEN and frame.f_back:
             frame = frame.f_back
         node.code, node.offset = frame.f_code, frame.f_lasti
         return tensor
@@ -80,16 +86,12 @@ def recorded(op: Operation) -> Function:
     return call
 
 
-def frozen(setting: Any) -> Any:
-    """A setting as it is now, whatever the caller does to its arrays and lists afterwards."""
+def _frozen(setting: object) -> object:
+    """A setting as it is now, whatever the caller does to its arrays afterwards."""
     if isinstance(setting, np.ndarray):
         return snapshot(setting) if setting.dtype.kind in "fiub" else setting.copy()
-    if type(setting) in (tuple, list):
-        return type(setting)([frozen(part) for part in setting])
-    if type(setting) is dict:
-        return {key: frozen(part) for key, part in setting.items()}
     if isinstance(setting, Tensor):
-        return setting._as_constant("a setting (pass it as a positional argument instead)")
+        return as_constant(setting, "a setting (pass it as a positional argument instead)")
     return setting
 
 
@@ -98,7 +100,9 @@ def operation(*rules: Function, name: str = "", **traits: Any) -> Callable[[Func
     they return NumPy arrays of the right shape and write to none of their arguments."""
 
     def register(forward: Function) -> Function:
-        op = Operation(name or forward.__name__.lstrip("_"), forward, rules, **traits)
+        op = Operation(
+            name or forward.__name__.lstrip("_"), forward, rules, built_in=True, **traits
+        )
         assert op.name not in OPERATIONS, f"two operations are called {op.name}"
         OPERATIONS[op.name] = op
         return functools.update_wrapper(recorded(op), forward, updated=())

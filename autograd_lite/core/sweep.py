@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
-from typing import Any
 
 import numpy as np
 
-from .graph import Array, Function, Node, require_arrays
-from .sums import LONGEST_SINGLE_RUN, add_along, wide, widened
-
-ELEMENTS_PER_USE = 1024  # adding so many takes a fraction of the time of running one rule
+from .careful.sums import ELEMENTS_PER_USE, LONGEST_SINGLE_RUN, add_along, set_aside, wide, widened
+from .graph import Array, Function, Node, Operation
+from .mutation.release import require_arrays
+from .standin import is_concrete
 
 
 class Sparse:
@@ -27,7 +26,7 @@ class Sparse:
         raise NotImplementedError
 
 
-def dense(share: Any) -> Array:
+def dense(share: Array) -> Array:
     return share.add_to(None, False, False) if isinstance(share, Sparse) else share
 
 
@@ -56,22 +55,14 @@ def fit(share: Array, like: Array, node: Node) -> Array:
     return share if share.dtype == (dtype := wide(like.dtype)) else share.astype(dtype)
 
 
-def _set_aside(blocks: list[Array], total: Array) -> None:
-    """Keep `total` for later. As in a binary counter, only totals of equally many terms meet."""
-    for level, block in enumerate(blocks):
-        if block is None:
-            blocks[level] = total
-            return
-        blocks[level], total = None, block + total
-    blocks.append(total)
-
-
 def apply_rules(
     node: Node, g: Array, out: Array, inputs: Sequence[Array], wanted: Container[Node | None]
-) -> Sequence[Any]:
+) -> Sequence[Array]:
     """What `node`'s rules give on these values, before `dense` and `fit`; None where not wanted."""
     op, settings = node.op, node.settings
     assert op is not None
+    if op.with_memo is not None:  # a memo of values is no use for other inputs
+        inputs = [*inputs, node.memo if op.packs or inputs is node.inputs else None]
     if op.joint is not None:
         shares = zip(op.joint(g, out, *inputs, **settings), node.parents, strict=True)
         return [share if parent in wanted else None for share, parent in shares]
@@ -86,21 +77,24 @@ def sweep(
 ) -> dict[Node, Array]:
     """The gradients of the nodes in `keep`, given the gradient `seed` of `order[0]`.
 
-    Only nodes in `order` are visited. `pull(node, g, wanted)` stands in for `apply_rules`.
+    `order` has the newest node first, so all that used a node have added to its gradient by the
+    time that its turn comes. Only those nodes are visited.
+    `pull(node, g, wanted)` stands in for `apply_rules`.
     """
-    pending: dict[Any, Array] = dict.fromkeys(order)
+    pending: dict[Node | None, Array] = dict.fromkeys(order)
     pending[order[0]] = widened(seed)
     found = {}
-    owned: set[Node | None] = set()
+    owned: set[Node | None] = set()  # nothing else refers to their totals
     # The shares of a node that is used thousands of times are summed in blocks.
+    additions = 0
     uses: dict[Node | None, int] = {}
-    set_aside: dict[Node | None, list[Array]] = {}
+    blocks: dict[Node | None, list[Array]] = {}
     for node in order:
         g = pending.pop(node)
         if g is None:
             continue
-        if set_aside and node in set_aside:
-            g = sum((block for block in set_aside.pop(node) if block is not None), g)
+        if blocks and node in blocks:
+            g = sum((block for block in blocks.pop(node) if block is not None), g)
         if node in keep:
             found[node] = g
         inputs = node.inputs
@@ -108,17 +102,21 @@ def sweep(
             if inputs is None:
                 require_arrays(node)
             continue
-        op: Any = node.op
+        op: Operation = node.op  # type: ignore[assignment]
         shares = None
         if pull is not None:
             shares = pull(node, g, pending)
         elif op.joint is not None:
             shares = apply_rules(node, g, node.out, inputs, pending)
-        elif g.size > 10_000 and op.elementwise and type(g) is np.ndarray and not any(g.strides):
+        elif op.with_memo is not None:
+            inputs = [*inputs, node.memo]
+        elif g.size > 10_000 and op.elementwise and is_concrete(g) and not any(g.strides):
             # A sum's gradient is one number throughout, and stays one for as long as it can.
             shares = apply_rules(node, g.flat[0], node.out, inputs, pending)
             shares = [x if x is None else np.broadcast_to(x, g.shape) for x in shares]
-        for position, parent in enumerate(node.parents):
+        position = -1
+        for parent in node.parents:
+            position += 1
             if parent not in pending:
                 continue
             if shares is not None:
@@ -130,13 +128,13 @@ def sweep(
             if share is None:
                 continue
             total = pending[parent]
-            if total is not None:
+            if total is not None and (additions := additions + 1) > LONGEST_SINGLE_RUN:
                 uses[parent] = count = uses.get(parent, 0) + 1
                 # A loop over the rows of a large array stays linear only if its blocks are longer.
                 if count >= LONGEST_SINGLE_RUN and (
                     count * ELEMENTS_PER_USE >= total.size or not isinstance(share, Sparse)
                 ):
-                    _set_aside(set_aside.setdefault(parent, []), total)
+                    set_aside(blocks.setdefault(parent, []), total)
                     total, uses[parent] = None, 0
                     owned.discard(parent)
             if type(share) is not np.ndarray and isinstance(share, Sparse):

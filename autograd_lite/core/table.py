@@ -1,27 +1,22 @@
 """The table through which operators and `np.*` calls find their implementation. ops/ fills it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from .graph import Function, Operation
 
 F = TypeVar("F", bound=Function)
 
-FUNCTIONS: dict[Any, Function] = {}
+FUNCTIONS: dict[object, Function] = {}
 OPERATIONS: dict[str, Operation] = {}
+QUERIES: set[Function] = set()  # functions with no gradient, such as np.argmax
 
 # Sample calls, which the tests run. In `lambda f, r: f(r(3, 4), axis=0)`, `f` is the function
 # and `r(*shape, low=0.2, high=0.8)` makes a random array to differentiate with respect to.
-EXAMPLES: dict[Any, Sequence[Function]] = {}
+EXAMPLES: dict[object, Sequence[Function]] = {}
 
 
-def built_in_name(op: Operation | None) -> str:
-    """The name to recognise one of our operations by. A user's primitive may be called `add` or
-    `softmax` too, and do anything, so for it this is empty."""
-    return op.name if op is not None and OPERATIONS.get(op.name) is op else ""
-
-
-def implements(*functions: Any, examples: Sequence[Function]) -> Callable[[F], F]:
+def implements(*functions: object, examples: Sequence[Function]) -> Callable[[F], F]:
     """Register what runs when one of NumPy's `functions` meets a tensor."""
 
     def register(implementation: F) -> F:
@@ -40,3 +35,7 @@ def with_examples(*examples: Function) -> Callable[[F], F]:
         return function
 
     return register
+
+
+def built_in_name(op: Operation | None) -> str:
+    return op.name if op is not None and op.built_in else ""

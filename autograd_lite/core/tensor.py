@@ -1,109 +1,96 @@
-"""Tensor: an array that remembers how it was computed."""
+"""Tensor: an array that remembers how it was computed.
+
+Its fields are the core's own. Other packages ask the functions at the end of this file.
+"""
 
 from __future__ import annotations
 
+import copy
 import operator
 import weakref
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .arrays import read_only, same_bits, to_array
+from .arrays import read_only, to_array
 from .backward import backward
-from .graph import FINISHED, Array, Function, Node, no_tensor, recording, source_node
-from .ledger import Ledger, latest
+from .graph import FINISHED, Array, Function, Node, Settings, no_tensor, recording
+from .methods import ArrayMethods
+from .mutation.ledger import Ledger
 from .table import FUNCTIONS
-from .watched import watch
 
 _FLOATS = (np.float64, np.float32)  # their own .item() is slow
 
 
-def _calls(function: Any) -> Function:
-    return lambda *args, **settings: FUNCTIONS[function](*args, **settings)
+class Link(Protocol):
+    """A tie to memory that can change. mutation/ has the three kinds."""
 
-
-def _operators(function: Any) -> tuple[Function, Function, Function]:
-    """`a + b`, `b + a` and `a += b`, straight from the table: NumPy's dispatch costs more."""
-    return (
-        lambda a, b: FUNCTIONS[function](a, b),
-        lambda a, b: FUNCTIONS[function](b, a),
-        lambda a, b: FUNCTIONS["in place"](FUNCTIONS[function], a, b),
-    )
+    def settle(self, tensor: Tensor) -> None: ...
 
 
 def _of_value(attribute: str) -> Any:
     return property(operator.attrgetter(f"_value.{attribute}"), doc=f"The array's {attribute}.")
 
 
-class Tensor(Ledger):
+class Tensor(Ledger, ArrayMethods):
     """A copy of `data` that works in `np.*` calls and records them if `requires_grad` is set.
 
     ndarray's operators, methods and attributes apply. `.data` is the array, `.grad` the gradient.
     """
 
     __slots__ = ("__weakref__", "_link", "_name", "_node", "_value")
-    __pandas_priority__ = 5000
+    __pandas_priority__ = 5000  # so that `series * tensor` comes here
+    _functions = FUNCTIONS
 
     _value: Array  # shared with nodes, so a write replaces it
     _node: Node | None  # None if not tracked
-    _link: Any  # a tie to memory that can change (Loan, or ops' View and Draft); usually None
+    _link: Link | None  # usually None
     _name: str | None
 
-    def __init__(self, data: Any, requires_grad: bool = False, name: str | None = None) -> None:
+    shape: tuple[int, ...] = _of_value("shape")
+    dtype: np.dtype[Any] = _of_value("dtype")
+    ndim, size, nbytes, itemsize = map(_of_value, ("ndim", "size", "nbytes", "itemsize"))
+
+    def __init__(
+        self, data: ArrayLike, requires_grad: bool = False, name: str | None = None
+    ) -> None:
         self._value = to_array(data)
         self._node = self._link = self._grad = self._spent = self._note = self._name = None
         self.requires_grad, self.name = requires_grad, name
 
     def _current(self) -> Array:
+        """The array, after any writes that have come by way of the link."""
         if self._link is not None:
             self._link.settle(self)
         return self._value
 
-    def _write(self, value: Array, node: Node | None) -> None:
-        """Take a new value, and the node that computed it."""
-        self._written()
-        if node is not self._node:
-            if self._grad is not None and self._spent is None and node and node.op:
-                self._spent, self._pass = (), latest.backward  # it is another result's gradient
-            self._attach(node)
-        self._value = value
-        if type(self._link) is Loan:
-            self._link.array[...] = value
-
     def _attach(self, node: Node | None) -> None:
+        """Become the tensor that gets `node`'s gradient."""
         if self._node is not None:
             self._node.tensor = no_tensor
         if node is not None:
             node.tensor, node.name = weakref.ref(self), self._name
         self._node = node
 
+    def _write(self, value: Array, node: Node | None) -> None:
+        """Take a new value, and the node that computed it."""
+        self._written(node)
+        if node is not self._node:
+            self._attach(node)
+        self._value = value
+        if type(self._link) is loans.Loan:
+            self._link.array[...] = value
+
     @property
-    def data(self) -> Array:
+    def data(self) -> NDArray[Any]:
         """The values as an ndarray. Writing to it changes the tensor, but not graphs it is in."""
-        value = self._current()
-        if self._link is None:
-            self._link = Loan(np.copy(value))
-        return self._link.lend(self) if type(self._link) is Loan else read_only(value)
+        return loans.lend(self)
 
     @data.setter
-    def data(self, data: Any) -> None:
-        value = to_array(values_of(data))
-        if value.shape != self.shape:
-            raise ValueError(
-                f"This tensor has shape {self.shape}, but the new data has shape {value.shape}.\n"
-                "To broadcast, write t.data[...] = data; for another shape, make a new Tensor."
-            )
-        if self._node is not None and value.dtype.kind != "f":
-            value = value.astype(self.dtype)
-        loan, old_dtype = self._link if type(self._link) is Loan else None, self.dtype
-        if loan is not None:
-            self._link = None
-        FUNCTIONS["overwrite"](self, value)
-        if loan is not None and (data is loan.array or data is loan.watched()):
-            self._link = loan
-        if self.dtype != old_dtype:
-            self._forget()
+    def data(self, data: ArrayLike) -> None:
+        loans.assign(self, data)
 
     @property
     def grad(self) -> Array:
@@ -113,18 +100,9 @@ class Tensor(Ledger):
         return self._read()
 
     @grad.setter
-    def grad(self, grad: Any) -> None:
+    def grad(self, grad: ArrayLike | None) -> None:
         self._current()
-        if grad is None:
-            return self._clear()
-        if not (type(self._grad) is list and grad is self._grad[0]):
-            grad = to_array(values_of(grad)).astype(self.dtype)
-            if grad.shape != self.shape:
-                raise ValueError(
-                    f".grad needs shape {self.shape}, but got {grad.shape}.\n"
-                    "To clear a gradient, write t.grad = None"
-                )
-        self._assign(grad)
+        self._clear() if grad is None else self._assign(values_of(grad))
 
     @property
     def requires_grad(self) -> bool:
@@ -135,10 +113,10 @@ class Tensor(Ledger):
     def requires_grad(self, wanted: bool) -> None:
         if bool(wanted) != self.requires_grad:
             value = self._current()
-            if type(self._link) is not Loan or value.dtype.kind != "f":
+            if type(self._link) is not loans.Loan or value.dtype.kind != "f":
                 self._link = None
             self._value = value if value.dtype.kind == "f" else value.astype(np.float64)
-            self._attach(source_node() if wanted else None)
+            self._attach(Node() if wanted else None)
 
     @property
     def name(self) -> str | None:
@@ -156,7 +134,7 @@ class Tensor(Ledger):
         self.name = name
         return self
 
-    def item(self, *index: Any) -> Any:
+    def item(self, *index: int | tuple[int, ...]) -> float:
         """One value as a Python number, which carries no gradient."""
         value = self._current()
         return float(value) if type(value) in _FLOATS and not index else value.item(*index)
@@ -165,46 +143,63 @@ class Tensor(Ledger):
         """A copy that is a constant."""
         return wrap(self._current())
 
-    def backward(self, grad: Any = None, keep_graph: bool = False) -> None:
+    def backward(self, grad: ArrayLike | None = None, keep_graph: bool = False) -> None:
         """Add this tensor's gradient to `.grad` of every tracked tensor that it came from.
 
         `grad` weighs the entries of a tensor that is not a single number. `keep_graph` keeps
         a large graph's arrays, so that it can be run again or drawn.
         """
-        self._current()
-        backward(self, grad if grad is None else to_array(values_of(grad)), keep_graph)
+        value, seed = self._current(), grad if grad is None else to_array(values_of(grad))
+        backward(self._node, value, seed, keep_graph)
 
-    def _as_constant(self, use: str) -> Array:
-        value = self._current()
-        if self._node is not None and self._node.stage != FINISHED and recording.get():
-            raise TypeError(
-                f"Turning a tracked tensor into {use} would lose its gradient.\n"
-                "To keep it: np.stack([a, b]) for np.array([a, b]), X @ w for X.dot(w), "
-                "frame.to_numpy() @ w for a DataFrame, np.exp for math.exp, and "
-                "out = np.zeros_like(x) for an array to store it in.\n"
-                "To drop it on purpose: t.data, or t.item() for one number."
-            )
-        return value
+    # NumPy calls these two for `np.tanh(x)` and `np.sum(x)`.
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Array, **settings: Any) -> Array:
+        if method == "__call__" and not settings and ufunc in FUNCTIONS:
+            return FUNCTIONS[ufunc](*args)
+        return dispatch.call_ufunc(ufunc, method, args, settings)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self._as_constant("a plain array"), dtype)
+    def __array_function__(
+        self, function: Function, types: object, args: tuple[Array, ...], settings: Settings
+    ) -> Array:
+        if function in FUNCTIONS and "out" not in settings:
+            return FUNCTIONS[function](*args, **settings)
+        return dispatch.call_function(function, args, settings)
+
+    def __getitem__(self, index: object) -> Tensor:
+        return indexing.getitem(self, index)
+
+    def __setitem__(self, index: object, value: ArrayLike) -> None:
+        writes.assign(self, index, value)
+
+    def _in_place(self, ufunc: np.ufunc, other: Array) -> Tensor:
+        return writes.in_place(self, FUNCTIONS[ufunc](self, other))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(as_constant(self, "a plain array"), dtype)
 
     def __float__(self) -> float:
-        return float(self._as_constant("a Python number").item())
+        return float(as_constant(self, "a Python number").item())
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **settings: Any) -> Any:
-        if method == "__call__" and not settings and ufunc in FUNCTIONS:
-            return FUNCTIONS[ufunc](*inputs)
-        return FUNCTIONS["ufunc"](ufunc, method, inputs, settings)
+    def __int__(self) -> int:
+        return int(self.item())
 
-    def __array_function__(self, function: Any, types: Any, args: Any, settings: Any) -> Any:
-        if function in FUNCTIONS and not settings:
-            return FUNCTIONS[function](*args)
-        return FUNCTIONS["function"](function, args, settings)
+    def __index__(self) -> int:
+        return operator.index(self._current())
 
-    def __reduce__(self) -> Any:
-        arguments = self._current(), self.requires_grad, self.name
-        return type(self), arguments, (None, self._entries())
+    def __bool__(self) -> bool:
+        return bool(self._current())
+
+    def __len__(self) -> int:
+        return len(self._value)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[row] for row in range(len(self)))
+
+    def __contains__(self, value: object) -> bool:
+        return bool(np.any(self == value))
+
+    def __round__(self, digits: int | None = None) -> Array:
+        return round(self.item()) if digits is None and not self.ndim else self.round(digits or 0)
 
     def __repr__(self) -> str:
         notes = ", requires_grad=True" * self.requires_grad
@@ -217,68 +212,70 @@ class Tensor(Ledger):
             return repr(self)
         return np.array2string(self._current(), formatter={"all": lambda x: format(x, spec)})
 
-    def __iter__(self) -> Iterator[Tensor]:
-        return (self[row] for row in range(len(self)))
+    def __reduce__(self) -> tuple[object, ...]:
+        arguments = self._current(), self.requires_grad, self.name
+        return Tensor, arguments, (None, self._entries())
 
-    def __len__(self) -> int:
-        return len(self._value)
+    def __deepcopy__(self, memo: dict[int, object] | None = None) -> Tensor:
+        if is_result(self):
+            return self.copy()  # which still has its gradient
+        twin = Tensor(self._current(), self.requires_grad, self.name)
+        for slot, entry in self._entries().items():
+            setattr(twin, slot, copy.deepcopy(entry, memo) if slot == "_spent" else entry)
+        return twin
 
-    def __bool__(self) -> bool:
-        return bool(self._current())
+    __copy__, __hash__, device = __deepcopy__, object.__hash__, "cpu"
 
-    def __int__(self) -> int:
-        return int(self.item())
+    # The rest of ndarray's members, which stand-ins do not share.
+    def copy(self, order: str = "C") -> Tensor:
+        """A copy that passes its gradient on."""
+        return FUNCTIONS[np.copy](self, order)
 
-    def __index__(self) -> int:
-        return operator.index(self._current())
+    def astype(
+        self,
+        dtype: DTypeLike,
+        order: str = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> Tensor:
+        """This tensor in another dtype. Integers come as a plain array, with no gradient."""
+        if casting != "unsafe" and not np.can_cast(self.dtype, dtype, casting):
+            raise TypeError(f"Cannot cast {self.dtype} to {np.dtype(dtype)} by {casting!r}.")
+        result = FUNCTIONS[np.astype](self, dtype, copy=copy)
+        return result if order == "K" else result.copy(order)
 
-    if TYPE_CHECKING:  # ops/methods.py adds ndarray's methods
+    def view(self, dtype: DTypeLike | None = None) -> Tensor:
+        """A view of the whole tensor."""
+        if dtype is not None and np.dtype(dtype) != self.dtype:
+            raise TypeError(
+                "A tensor's bytes cannot be read as another dtype. Use x.astype(dtype)."
+            )
+        return self[...]
 
-        def __getattr__(self, name: str) -> Any: ...
+    def compress(self, condition: Array, *args: Any, **settings: Any) -> Array:
+        """`np.compress` of this tensor."""
+        return np.compress(condition, self, *args, **settings)
 
-    shape, dtype, ndim = _of_value("shape"), _of_value("dtype"), _of_value("ndim")
-    size, nbytes, itemsize = _of_value("size"), _of_value("nbytes"), _of_value("itemsize")
-    __add__, __radd__, __iadd__ = _operators(np.add)
-    __sub__, __rsub__, __isub__ = _operators(np.subtract)
-    __mul__, __rmul__, __imul__ = _operators(np.multiply)
-    __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
-    __mod__, __rmod__, __imod__ = _operators(np.remainder)
-    __pow__, __rpow__, __ipow__ = _operators(np.power)
-    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
-    __and__, __rand__, __iand__ = _operators(np.bitwise_and)
-    __or__, __ror__, __ior__ = _operators(np.bitwise_or)
-    __neg__, __pos__, __abs__ = _calls(np.negative), _calls(np.positive), _calls(np.absolute)
-    __lt__, __le__, __eq__ = _calls(np.less), _calls(np.less_equal), _calls(np.equal)
-    __gt__, __ge__, __ne__ = _calls(np.greater), _calls(np.greater_equal), _calls(np.not_equal)
-    __getitem__, __setitem__ = _operators(operator.getitem)[0], _calls(operator.setitem)
-    __invert__ = _calls(np.invert)
-    __hash__ = object.__hash__
+    def conj(self) -> Tensor:
+        """This tensor, whose numbers are real."""
+        return self
 
+    def tolist(self) -> Any:
+        """The values as nested lists, which carry no gradient."""
+        return as_constant(self, "a list").tolist()
 
-class Loan:
-    """The writable array that `.data` handed out. It is checked for writes while anyone has it."""
+    def tobytes(self, order: str = "C") -> bytes:
+        """The values as bytes."""
+        return as_constant(self, "bytes").tobytes(order)
 
-    def __init__(self, array: Array) -> None:
-        self.array = array
-        self.watched: Callable[[], Array] = no_tensor  # a weak reference to what was handed out
+    conjugate, real, imag = conj, property(conj), property(np.imag)
+    flat = property(lambda x: writes.Flat(x), lambda x, new: x.flat.fill(new), doc="In one row.")
+    strides = property(lambda x: x._layout().strides, doc="As NumPy would have them.")
+    flags = property(lambda x: x._layout().flags, doc="As NumPy would have them, but read-only.")
 
-    def lend(self, tensor: Tensor) -> Array:
-        node = tensor._node
-        if node is None or (node.op is not None and type(tensor._grad) is not list):
-            return self.array  # no write to it can be an update
-        if (watched := self.watched()) is None:
-            watched = watch(self.array, lambda: tensor._written() if tensor._link is self else None)
-            self.watched = weakref.ref(watched)
-        return watched
-
-    def settle(self, tensor: Tensor) -> None:
-        tensor._link = None
-        if not same_bits(self.array, tensor._value):
-            FUNCTIONS["overwrite"](tensor, np.copy(self.array))
-        borrowed, self.array = weakref.ref(self.array), None
-        self.array = borrowed()
-        tensor._link = None if self.array is None else self
+    def _layout(self) -> NDArray[Any]:
+        return read_only(np.asarray(views.layout_of(self)))
 
 
 def wrap(value: Array, node: Node | None = None) -> Tensor:
@@ -289,15 +286,61 @@ def wrap(value: Array, node: Node | None = None) -> Tensor:
     return tensor
 
 
-def values_of(x: Any) -> Any:
+def values_of(x: Array) -> Array:
     """A tensor's array, for reading only. Anything else comes back as it is."""
-    return x._current() if isinstance(x, Tensor) else x
+    return (x._value if x._link is None else x._current()) if isinstance(x, Tensor) else x
 
 
-def is_tracked(x: Any) -> bool:
-    """Whether `x` is a tensor whose uses are being recorded."""
+def outline_of(x: Tensor) -> Array:
+    """An array with the shape, dtype and layout of `x`. Asking does not interrupt its filling."""
+    return x._value
+
+
+def node_of(x: object) -> Node | None:
+    """The node behind `x`, if it is a tracked tensor."""
     if not isinstance(x, Tensor):
-        return False
-    if x._node is None:
+        return None
+    if x._link is not None and type(x._link) is not drafts.Draft:  # that would end, for nothing
         x._current()  # a view becomes tracked when a tracked value is written to its base
-    return x._node is not None and recording.get()
+    return x._node
+
+
+def is_tracked(x: object) -> bool:
+    """Whether `x` is a tensor whose uses are being recorded."""
+    return isinstance(x, Tensor) and (x._node or node_of(x)) is not None and recording.get()
+
+
+def is_parameter(x: object) -> bool:
+    """Whether `x` is a tracked tensor that was not computed from others."""
+    return isinstance(x, Tensor) and x._node is not None and x._node.op is None
+
+
+def is_result(x: object) -> bool:
+    """Whether `x` is a tensor that was computed from tracked ones."""
+    return isinstance(x, Tensor) and x._node is not None and x._node.op is not None
+
+
+def as_tensors(node: Node) -> tuple[Tensor, list[Array]]:
+    """`node`'s output and inputs as tracked tensors: a rule run on these is itself recorded."""
+    pairs = zip(node.inputs, node.parents, strict=True)
+    return wrap(node.out, node), [wrap(x, parent) if parent else x for x, parent in pairs]
+
+
+def as_constant(x: Tensor, use: str) -> Array:
+    """The array, for a `use` that drops the gradient. An error, if that is still wanted."""
+    value = x._current()
+    if x._node is not None and x._node.stage != FINISHED and recording.get():
+        raise TypeError(
+            f"Turning a tracked tensor into {use} would lose its gradient.\n"
+            "To keep it: np.stack([a, b]) for np.array([a, b]), X @ w for X.dot(w), "
+            "frame.to_numpy() @ w for a DataFrame, np.exp for math.exp, and "
+            "out = np.zeros_like(x) for an array to store it in.\n"
+            "To drop it on purpose: t.data, or t.item() for one number."
+        )
+    return value
+
+
+# Indexing a tensor records an operation, and recording makes a tensor. That circle is closed
+# here: these files need the class above as they load, and it needs them only when it is used.
+from . import dispatch  # noqa: E402
+from .mutation import drafts, indexing, loans, views, writes  # noqa: E402

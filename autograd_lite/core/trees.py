@@ -1,10 +1,17 @@
 """Nested lists, tuples and dicts of arrays."""
 
-from collections.abc import Iterator, Sized
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sized
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .graph import Array
+
+Tree: TypeAlias = Any  # a leaf, or a list, tuple or dict of trees
+_BY_VALUE = (int, float, str, np.generic, np.dtype)
 
 
-def leaves(tree: Any) -> list[Any]:
+def leaves(tree: Tree) -> list[Array]:
     """Everything in `tree` that is not a list, tuple or dict, in order."""
     if isinstance(tree, dict):
         tree = list(tree.values())
@@ -13,17 +20,21 @@ def leaves(tree: Any) -> list[Any]:
     return [tree]
 
 
-def rebuild(tree: Any, new: Iterator[Any]) -> Any:
-    """A tree shaped like `tree`, with its leaves taken from `new`."""
+def mapped(change: Callable[[Array], object], tree: Tree) -> Tree:
+    """A tree shaped like `tree`, with `change` applied to each leaf."""
     if isinstance(tree, dict):
-        return {key: rebuild(branch, new) for key, branch in tree.items()}
+        return {key: mapped(change, branch) for key, branch in tree.items()}
     if isinstance(tree, list | tuple):
-        branches = [rebuild(branch, new) for branch in tree]
-        return getattr(tree, "_make", type(tree))(branches)
-    return next(new)
+        return getattr(tree, "_make", type(tree))([mapped(change, branch) for branch in tree])
+    return change(tree)
 
 
-def leaves_like(tree: Any, other: Any) -> list[Any]:
+def rebuild(tree: Tree, new: Iterator[object]) -> Tree:
+    """A tree shaped like `tree`, with its leaves taken from `new`."""
+    return mapped(lambda _: next(new), tree)
+
+
+def leaves_like(tree: Tree, other: Tree) -> list[Array]:
     """The parts of `other` that stand where `tree` has its leaves."""
     if not isinstance(tree, dict | list | tuple):
         return [other]
@@ -34,3 +45,14 @@ def leaves_like(tree: Any, other: Any) -> list[Any]:
             f"Expected the same structure, with entries {list(keys)}, but got {other!r}."
         )
     return [leaf for key in keys for leaf in leaves_like(tree[key], other[key])]
+
+
+def key_of(tree: Tree) -> Hashable:
+    """Equal for trees of settings that mean the same. An array is equal only to itself."""
+    kind = type(tree)
+    if kind is dict:
+        return tuple([(name, key_of(x)) for name, x in tree.items()])
+    if kind is tuple or kind is list or kind is slice:
+        return kind, *map(key_of, (tree.start, tree.stop, tree.step) if kind is slice else tree)
+    # The text tells 1 from 1.0 and True, and 0.0 from -0.0.
+    return repr(tree) if issubclass(kind, _BY_VALUE) else id(tree)

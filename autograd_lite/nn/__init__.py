@@ -1,5 +1,6 @@
 """Activations, losses and layers. The functions take tensors or plain arrays."""
 
+from ..core import packages
 from .activations import log_softmax, logsumexp, relu, sigmoid, softmax
 from .convolution import Conv2d, conv2d, max_pool2d
 from .layers import Dropout, Embedding, Linear, Sequential, linear
@@ -28,3 +29,5 @@ __all__ = [
     "sigmoid",
     "softmax",
 ]
+
+packages.HIDDEN.add(__name__)

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from ..core.careful.sums import add_along, narrowed, widened
 from ..core.graph import Array
 from ..core.record import operation
-from ..core.sums import add_along, narrowed, widened
 from ..core.table import with_examples
+from ..ops.composites import as_floats
 from ..ops.reductions import with_axes
-from .operands import as_floats
 
 _SIGNED = [lambda f, r: f(r(2, 3, low=-3, high=3)), lambda f, r: f(r())]
 _ALONG_AXES = [lambda f, r: f(r(2, 3, low=-3, high=3)), lambda f, r: f(r(2, 3), axis=0)]
@@ -27,7 +27,7 @@ def sigmoid(x: Any) -> Array:
     return _sigmoid(as_floats(x))
 
 
-@operation(lambda g, out, x: g * (out != 0), elementwise=True, selects=True)
+@operation(lambda g, out, x: g * (out != 0), elementwise=True, chooses=True)
 def _relu(x: Array) -> Array:
     return x.clip(0, np.inf)  # twice as fast as np.maximum with a number
 

@@ -4,16 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import kernel
+from ..core.careful.products import AxisPairs, blocked_tensordot
+from ..core.careful.sums import longest_run
 from ..core.graph import Array
 from ..core.record import operation
-from ..core.sums import longest_run
+from ..core.standin import kernel
 from ..core.table import with_examples
-from ..ops.long_sums import AxisPairs, blocked_tensordot
+from ..ops.composites import as_floats
 from .layers import uniform_parameter
-from .memo import NO_MEMO, Memo
 from .module import Module
-from .operands import as_floats
 
 Pair = tuple[int, int]
 
@@ -36,7 +35,7 @@ def _images(x: Any, function: str) -> Array:
 
 
 @operation(
-    lambda g, out, x, size, stride: overlap_add(g, shape=x.shape, stride=stride), selects=True
+    lambda g, out, x, size, stride: overlap_add(g, shape=x.shape, stride=stride), rearranges=True
 )
 @kernel
 def windows(x: Array, size: Pair, stride: Pair) -> Array:
@@ -47,6 +46,7 @@ def windows(x: Array, size: Pair, stride: Pair) -> Array:
 
 @operation(
     lambda g, out, patches, shape, stride: windows(g, size=patches.shape[4:], stride=stride),
+    linear=True,
     selects=True,
 )
 @kernel
@@ -79,24 +79,24 @@ def _patches(x: Array, w: Array, stride: Pair) -> Array:
     return windows(x, size=w.shape[2:], stride=stride).transpose(1, 4, 5, 2, 3, 0).copy()
 
 
-def _by_images(
-    g: Array, out: Array, x: Array, w: Array, stride: Pair, _memo: Memo = NO_MEMO
-) -> Array:
+def _by_images(g: Array, out: Array, x: Array, w: Array, memo: Array, stride: Pair) -> Array:
     patches = _tensordot(w, _examples_last(g), ((0,), (0,))).transpose(5, 0, 3, 4, 1, 2)
     return overlap_add(patches, shape=x.shape, stride=stride)
 
 
-def _by_filters(
-    g: Array, out: Array, x: Array, w: Array, stride: Pair, _memo: Memo = NO_MEMO
-) -> Array:
-    patches = _memo.recall(x, lambda x: _patches(x, w, stride))
+def _by_filters(g: Array, out: Array, x: Array, w: Array, memo: Array, stride: Pair) -> Array:
+    patches = _patches(x, w, stride) if memo is None else memo
     return _tensordot(_examples_last(g), patches, ((1, 2, 3), (3, 4, 5)))
 
 
-@operation(_by_images, _by_filters, product=True)
-def _conv2d(x: Array, w: Array, stride: Pair, _memo: Memo = NO_MEMO) -> Array:
-    patches = _memo.keep(x, _patches(x, w, stride))
-    return _tensordot(w, patches, ((1, 2, 3), (0, 1, 2))).transpose(3, 0, 1, 2)
+def _with_patches(x: Array, w: Array, stride: Pair) -> tuple[Array, Array]:
+    patches = _patches(x, w, stride)
+    return _tensordot(w, patches, ((1, 2, 3), (0, 1, 2))).transpose(3, 0, 1, 2), patches
+
+
+@operation(_by_images, _by_filters, with_memo=_with_patches, product=True)
+def _conv2d(x: Array, w: Array, stride: Pair) -> Array:
+    return _with_patches(x, w, stride)[0]
 
 
 @with_examples(
@@ -131,7 +131,7 @@ def conv2d(x: Any, w: Any, stride: Any = 1, padding: Any = 0) -> Array:
             f"Filters of {w.shape[2:]} do not fit in images of {x.shape[2:]}.\n"
             "Use smaller filters, or padding."
         )
-    return _conv2d(x, w, stride=stride, _memo=Memo())
+    return _conv2d(x, w, stride=stride)
 
 
 @with_examples(lambda f, r: f(r(2, 2, 4, 5), 2), lambda f, r: f(r(1, 4, 4), (3, 2), stride=1))

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from ..core.careful.products import multiply_matrices
 from ..core.graph import Array, Function
 from ..core.record import operation
 from ..core.table import with_examples
 from ..core.tensor import Tensor, values_of
-from ..ops.long_sums import multiply_matrices
+from ..ops.composites import as_floats, operand
 from ..ops.products import matmul_by_left, matmul_by_right
 from .module import Module
-from .operands import as_array, as_floats
 
 
 @operation(
@@ -54,7 +54,7 @@ class Linear(Module):
         self.bias = Tensor(np.zeros(n_out, dtype), requires_grad=True) if bias else None
 
     def forward(self, x: Any) -> Array:
-        x, weight, bias = as_array(x), self.weight, self.bias
+        x, weight, bias = operand(x), self.weight, self.bias
         if x.shape[-1:] != weight.shape[:1]:
             raise ValueError(
                 f"{self} needs {weight.shape[0]} values in the last axis, got shape {x.shape}.\n"
@@ -105,7 +105,7 @@ class Embedding(Module):
         self.weight, self.padding_idx = Tensor(table.astype(dtype), requires_grad=True), padding_idx
 
     def forward(self, indices: Any) -> Array:
-        indices, rows = as_array(values_of(indices)), len(self.weight)
+        indices, rows = operand(values_of(indices)), len(self.weight)
         if indices.dtype.kind not in "iu":
             raise TypeError(f"{self} takes whole numbers, not {indices.dtype}. Pass x.astype(int).")
         if ((indices < 0) | (indices >= rows)).any():

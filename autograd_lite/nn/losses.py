@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from ..core.careful.sums import LONGEST_SINGLE_RUN, add_along, narrowed, widened
 from ..core.graph import Array
 from ..core.record import operation
-from ..core.sums import LONGEST_SINGLE_RUN, add_along, narrowed, widened
-from ..core.table import built_in_name, with_examples
-from ..core.tensor import Tensor, values_of
+from ..core.table import with_examples
+from ..core.tensor import node_of, values_of
+from ..ops.composites import as_floats, operand
 from .activations import _log_softmax, _sigmoid, _softmax, centred
-from .memo import NO_MEMO, Memo
-from .operands import as_array, as_floats
 
 
 def _require_same_shape(loss: str, prediction: Array, target: Array) -> None:
@@ -23,8 +22,8 @@ def _require_same_shape(loss: str, prediction: Array, target: Array) -> None:
 
 
 def _require_logits(loss: str, logits: Array, squash: Any) -> None:
-    node = logits._node if isinstance(logits, Tensor) else None
-    while node and built_in_name(node.op) in _REARRANGING and node.parents:
+    node = node_of(logits)
+    while node and node.op and node.op.rearranges and len(node.parents) == 1:
         node = node.parents[0]
     if node is not None and node.op is squash.operation:
         name = node.op and node.op.name
@@ -34,36 +33,30 @@ def _require_logits(loss: str, logits: Array, squash: Any) -> None:
         )
 
 
-_REARRANGING = {"getitem", "reshape", "ravel", "transpose", "copy", "astype"}
-
-
 @with_examples(lambda f, r: f(r(3, 2), r(3, 2)))
 def mse(prediction: Any, target: Any) -> Array:
     """The mean squared error, equation (1). The shapes must be equal."""
-    prediction, target = as_floats(prediction), as_array(target)
+    prediction, target = as_floats(prediction), operand(target)
     _require_same_shape("mse", prediction, target)
     squares = np.square(widened(prediction) - target)
     return narrowed(squares.mean(), prediction, target)
 
 
-def _by_logits(g: Array, out: Array, z: Array, t: Array, _memo: Memo = NO_MEMO) -> Array:
-    y = _memo.recall(z, lambda z: _softmax(widened(z), axis=-1))
+def _by_logits(g: Array, out: Array, z: Array, t: Array, y: Array) -> Array:
+    y = _softmax(widened(z), axis=-1) if y is None else y
     if t.dtype.kind != "b":  # rows of weights need not sum to 1
         y = y * add_along(widened(t), -1, keepdims=True)
     return (y - t) * (g / (z.size // z.shape[-1]))
 
 
-def _by_target(g: Array, out: Array, z: Array, t: Array, _memo: Memo = NO_MEMO) -> Array:
+def _by_target(g: Array, out: Array, z: Array, t: Array, y: Array) -> Array:
     return _log_softmax(widened(z), axis=-1) * (-g / (z.size // z.shape[-1]))
 
 
-@operation(_by_logits, _by_target)
-def _cross_entropy(z: Array, t: Array, _memo: Memo = NO_MEMO) -> Array:
-    """`t` is boolean with one True in each row, or holds weights."""
+def _with_softmax(z: Array, t: Array) -> tuple[Array, Array]:
     shifted = centred(widened(z), -1)
     powers = np.exp(shifted)
     totals = add_along(powers, -1, keepdims=True)
-    _memo.keep(z, powers / totals)
     surprise = np.log(totals) - shifted
     # A class of weight zero counts for nothing, even if its logit is -inf.
     if t.dtype.kind != "b":
@@ -72,7 +65,13 @@ def _cross_entropy(z: Array, t: Array, _memo: Memo = NO_MEMO) -> Array:
         total = add_along(np.where(t, surprise, 0), None)
     else:
         total = np.add.reduce(surprise, None, where=t)
-    return narrowed(total / totals.size, z, t)
+    return narrowed(total / totals.size, z, t), powers / totals
+
+
+@operation(_by_logits, _by_target, with_memo=_with_softmax)
+def _cross_entropy(z: Array, t: Array) -> Array:
+    """`t` is boolean with one True in each row, or holds weights."""
+    return _with_softmax(z, t)[0]
 
 
 @with_examples(
@@ -85,7 +84,7 @@ def cross_entropy(logits: Any, target: Any) -> Array:
 
     `target` holds class indices, or one-hot rows (or any weights) shaped like `logits`.
     """
-    logits, target = as_floats(logits), as_array(target)
+    logits, target = as_floats(logits), operand(target)
     _require_logits("cross_entropy", logits, _softmax)
     shape = logits.shape
     if not shape or 0 in shape or target.shape not in (shape, shape[:-1]):
@@ -101,7 +100,7 @@ def cross_entropy(logits: Any, target: Any) -> Array:
                 "use binary_cross_entropy."
             )
         weights = target if target.dtype.kind == "f" else target.astype(logits.dtype)
-        return _cross_entropy(logits, weights, _memo=Memo())
+        return _cross_entropy(logits, weights)
     one_hot = values_of(target)[..., None] == np.arange(shape[-1])
     if np.count_nonzero(one_hot) != target.size:
         wrong = values_of(target)[~one_hot.any(-1)]
@@ -109,7 +108,7 @@ def cross_entropy(logits: Any, target: Any) -> Array:
             f"With {shape[-1]} logits, class indices run from 0 to {shape[-1] - 1}, but the target "
             f"holds {wrong[0]}.\nNumber the classes with np.unique(y, return_inverse=True)[1]."
         )
-    return _cross_entropy(logits, one_hot, _memo=Memo())
+    return _cross_entropy(logits, one_hot)
 
 
 @operation(
@@ -125,7 +124,7 @@ def _binary_cross_entropy(z: Array, t: Array) -> Array:
 @with_examples(lambda f, r: f(r(2, 3, low=-3, high=3), r(2, 3)))
 def binary_cross_entropy(logits: Any, target: Any) -> Array:
     """The cross-entropy of `sigmoid(logits)` against targets between 0 and 1, of the same shape."""
-    logits, target = as_floats(logits), as_array(target)
+    logits, target = as_floats(logits), operand(target)
     _require_logits("binary_cross_entropy", logits, _sigmoid)
     _require_same_shape("binary_cross_entropy", logits, target)
     if ((target < 0) | (target > 1)).any():

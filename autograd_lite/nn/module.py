@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..core.graph import serials
-from ..core.tensor import Tensor
+from ..core.tensor import Tensor, is_result, node_of
 
 
 class Module:
@@ -26,7 +26,7 @@ class Module:
     def __call__(self, *args: Any, **settings: Any) -> Any:
         start = next(serials)
         result = self.forward(*args, **settings)
-        node = result._node if isinstance(result, Tensor) else None
+        node = node_of(result)
         if node is not None and node.serial > start:
             node.block = (self, start)
         return result
@@ -121,7 +121,7 @@ def members(root: object) -> Iterator[tuple[str, Any, Any, Any]]:
 
 def is_own_tensor(value: object) -> bool:
     """Whether `value` is a parameter or a constant tensor, and not a result computed from them."""
-    return isinstance(value, Tensor) and (value._node is None or value._node.op is None)
+    return isinstance(value, Tensor) and not is_result(value)
 
 
 def _is_float_array(value: object) -> bool:

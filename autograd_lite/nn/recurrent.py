@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import Array
+from ..ops.composites import as_floats
 from .activations import relu, sigmoid
 from .layers import linear, uniform_parameter
 from .module import Module
-from .operands import as_floats
 
 
 class Cell(Module):

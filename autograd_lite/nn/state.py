@@ -10,7 +10,8 @@ import numpy as np
 
 from ..core.arrays import same_bits, snapshot
 from ..core.graph import Array
-from ..core.tensor import Tensor, values_of
+from ..core.packages import ROOT
+from ..core.tensor import Tensor, is_parameter, values_of
 from .module import Module, contents, is_own_tensor, members
 
 Generator = np.random.Generator | np.random.RandomState
@@ -63,7 +64,7 @@ class Snapshot:
                 self.generators.append((x, generator_state(x)))
 
     def add(self, tensor: Tensor) -> None:
-        self.tensors[tensor] = tensor._current(), tensor.requires_grad and is_own_tensor(tensor)
+        self.tensors[tensor] = values_of(tensor), is_parameter(tensor)
 
     def restore(self) -> None:
         """Put everything back, into the objects that held it."""
@@ -72,11 +73,11 @@ class Snapshot:
             set_generator_state(generator, state)
         # Parameters go first, since a view of one comes back with it, and is then left alone.
         for tensor in sorted(self.tensors, key=is_own_tensor, reverse=True):
-            value, is_parameter = self.tensors[tensor]
+            value, is_trained = self.tensors[tensor]
             if values_of(tensor) is not value and not same_bits(values_of(tensor), value):
                 if not is_own_tensor(tensor):  # as after `self.mean += x.mean()` with a tracked x
                     tensor.requires_grad = False
-                tensor.data, tensor.requires_grad = value, is_parameter
+                tensor.data, tensor.requires_grad = value, is_trained
 
     def restore_attributes(self) -> None:
         """Put back all but the values of tensors and the positions of generators."""
@@ -118,7 +119,7 @@ def modules_used_by(*things: object) -> list[Module]:
 
 def _is_library(function: types.FunctionType) -> bool:
     """Such a function may wrap the user's, but its globals hold none of the user's modules."""
-    return str(function.__globals__.get("__name__")).partition(".")[0] in ("autograd_lite", "numpy")
+    return str(function.__globals__.get("__name__")).partition(".")[0] in (ROOT, np.__name__)
 
 
 def _words(code: types.CodeType) -> Iterator[str]:

@@ -1,26 +1,23 @@
-"""Fills the core's table: importing a family registers its functions."""
+"""Rules and composites. Importing a family enters its functions in the core's table."""
 
+from ..core import packages
 from . import (  # noqa: F401
     calculus,
     choices,
     conversions,
     creation,
     diagonals,
-    dispatch,
     einsum,
     elementwise,
     factorizations,
     fills,
     gathers,
-    indexing,
     joins,
     linalg,
-    methods,
     missing,
     norms,
     ordering,
     padding,
-    probes,
     products,
     queries,
     reductions,
@@ -28,4 +25,7 @@ from . import (  # noqa: F401
     shapes,
     special,
     statistics,
+    ufunc_methods,
 )
+
+packages.add_engine(__name__)

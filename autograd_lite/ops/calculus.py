@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from ..core.careful.products import convolved
 from ..core.graph import Array
+from ..core.mutation.indexing import read
 from ..core.record import operation
 from ..core.table import implements
 from .composites import along, as_floats, axes_of, cast, composite, operand
-from .indexing import read
-from .long_sums import convolved
 
 _HEADS, _TAILS = slice(None, -1), slice(1, None)
 

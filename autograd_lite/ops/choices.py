@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import Array
+from ..core.mutation.writes import deliver
 from ..core.record import operation
 from ..core.table import implements
 from ..core.tensor import Tensor, is_tracked, values_of
 from .composites import cast, composite, operand, rearranged
 from .elementwise import ufunc
-from .writes import deliver
 
 
 def _if_chosen(g: Array, out: Array, x: Array, other: Array) -> Array:
@@ -20,7 +20,7 @@ def _if_chosen(g: Array, out: Array, x: Array, other: Array) -> Array:
 
 
 for _extreme in (np.maximum, np.minimum):
-    ufunc(_extreme, _if_chosen, lambda g, out, x, y: _if_chosen(g, out, y, x), selects=True)
+    ufunc(_extreme, _if_chosen, lambda g, out, x, y: _if_chosen(g, out, y, x), chooses=True)
 
 
 def _if_chosen_over_nan(g: Array, out: Array, x: Array, other: Array) -> Array:
@@ -32,7 +32,7 @@ for _skipping_nan in (np.fmax, np.fmin):
         _skipping_nan,
         _if_chosen_over_nan,
         lambda g, out, x, y: _if_chosen_over_nan(g, out, y, x),
-        selects=True,
+        chooses=True,
     )
 
 
@@ -40,6 +40,7 @@ for _skipping_nan in (np.fmax, np.fmin):
     lambda g, out, x, y, condition: np.where(condition, g, 0),
     lambda g, out, x, y, condition: np.where(condition, 0, g),
     elementwise=True,
+    rearranges=True,
     selects=True,
 )
 def _where(x: Array, y: Array, condition: Array) -> Array:

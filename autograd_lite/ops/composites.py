@@ -10,11 +10,12 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..core.arrays import to_array
 from ..core.graph import Array, Function
+from ..core.mutation.views import untie
+from ..core.mutation.writes import deliver
+from ..core.standin import is_plain
 from ..core.table import implements
 from ..core.tensor import Tensor
 from ..core.trees import leaves
-from .views import View
-from .writes import deliver
 
 
 def composite(
@@ -37,8 +38,7 @@ def composite(
             if isinstance(result, Tensor):
                 if any(result is arg for arg in (*args, *settings.values())):
                     return np.copy(result)
-                if type(result._link) is View:
-                    result._link = None
+                untie(result)
             return result
 
         call.out_at = out_at  # type: ignore[attr-defined]
@@ -49,7 +49,7 @@ def composite(
 
 def operand(x: Any) -> Array:
     """`np.asarray(x)`, except that tensors stay tensors, inside lists too."""
-    if isinstance(x, Tensor) or x.__class__ is np.ndarray:
+    if isinstance(x, Tensor) or is_plain(x):
         return x
     if isinstance(x, list | tuple) and any(isinstance(leaf, Tensor) for leaf in leaves(x)):
         return np.stack([operand(part) for part in x])
@@ -58,7 +58,8 @@ def operand(x: Any) -> Array:
 
 def as_floats(x: Any) -> Array:
     """An operand, with integers and booleans as float64."""
-    x = operand(x)
+    if not isinstance(x, Tensor):
+        x = operand(x)
     return x if x.dtype.kind == "f" else x.astype(np.float64)
 
 

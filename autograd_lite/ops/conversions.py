@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from ..core.careful.sums import wide
 from ..core.graph import Array
 from ..core.record import operation
-from ..core.sums import wide
 from ..core.table import FUNCTIONS, implements
-from ..core.tensor import values_of
+from ..core.tensor import outline_of, values_of
 from .elementwise import UNARY
 
 
-@operation(lambda g, out, x, dtype: g.astype(wide(x.dtype)), elementwise=True)
+@operation(lambda g, out, x, dtype: g.astype(wide(x.dtype)), elementwise=True, rearranges=True)
 def _astype(x: Array, dtype: Any) -> Array:
     return x.astype(dtype)
 
@@ -30,7 +30,7 @@ def astype(x: Array, dtype: Any, /, *, copy: bool = True, device: Any = None) ->
     return x if not copy and x.dtype == dtype else _astype(x, dtype=np.dtype(dtype))
 
 
-@operation(lambda g, out, x, order: g, elementwise=True)
+@operation(lambda g, out, x, order: g, elementwise=True, rearranges=True)
 def _copy(x: Array, order: Any) -> Array:
     return np.copy(x, order=order) if isinstance(x, np.ndarray) else x
 
@@ -50,4 +50,4 @@ def real_if_close(a: Array, tol: float = 100) -> Array:
     return a
 
 
-FUNCTIONS[np.imag] = lambda val: np.imag(val._value)
+FUNCTIONS[np.imag] = lambda val: np.imag(outline_of(val))

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from ..core.careful.sums import narrowed, wide, widened
 from ..core.graph import Array, Function
-from ..core.sums import narrowed, wide, widened
 from ..core.table import FUNCTIONS, implements
-from ..core.tensor import Tensor, values_of, wrap
+from ..core.tensor import Tensor, outline_of, values_of, wrap
 from .composites import along, cast, composite, operand
 
 
 def _like(function: Function) -> Function:
     def make(a: Tensor, *args: Any, **settings: Any) -> Array:
-        return wrap(function(a._value, *args, **settings))
+        return wrap(function(outline_of(a), *args, **settings))
 
     return make
 

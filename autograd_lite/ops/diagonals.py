@@ -7,11 +7,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..core.graph import Array
+from ..core.mutation.indexing import add_at, setitem
+from ..core.mutation.views import view
 from ..core.record import operation
 from ..core.table import implements
 from .composites import axes_of, composite, operand
-from .indexing import add_at, setitem
-from .views import view
 
 
 def _places(length: int, offset: int) -> tuple[Array, Array]:
@@ -25,7 +25,7 @@ def _diagonal_rule(g: Array, out: Array, x: Array, offset: int, axis1: int, axis
     return np.moveaxis(filled, (-2, -1), (axis1, axis2))
 
 
-@operation(_diagonal_rule, selects=True)
+@operation(_diagonal_rule, rearranges=True)
 def _diagonal(x: Array, offset: int, axis1: int, axis2: int) -> Array:
     return np.diagonal(x, offset, axis1, axis2)
 
@@ -94,7 +94,7 @@ def _windows_rule(g: Array, out: Array, x: Array, window_shape: Any, axis: Any) 
     return g
 
 
-@operation(_windows_rule, selects=True)
+@operation(_windows_rule, rearranges=True)
 def _sliding_window_view(x: Array, window_shape: Any, axis: Any) -> Array:
     return sliding_window_view(x, window_shape, axis)
 

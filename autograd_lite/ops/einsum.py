@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ..core.careful.products import contract
 from ..core.graph import Array
+from ..core.mutation.indexing import Scatter, setitem
+from ..core.mutation.views import view
 from ..core.record import operation
 from ..core.table import implements
 from .composites import cast, operand, positions
-from .indexing import Scatter, setitem
-from .long_sums import contract
-from .views import view
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase  # NumPy's order for sublists
 _MOST_OPERANDS = 64

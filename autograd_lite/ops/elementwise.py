@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.functional import as_tensors
-from ..core.graph import Array, Function, Operation
+from ..core.graph import Array, Function
 from ..core.record import operation
-from ..core.table import OPERATIONS, implements
-from ..core.tensor import is_tracked
+from ..core.table import implements
+from ..core.tensor import as_tensors, is_tracked, node_of
 from .composites import as_floats, cast, operand
 
 UNARY = [lambda f, r: f(r(2, 3)), lambda f, r: f(r())]
@@ -31,16 +30,18 @@ def ufunc(
     return implements(function, examples=examples or (UNARY if len(rules) == 1 else BINARY))(call)
 
 
-ufunc(np.add, lambda g, out, x, y: g, lambda g, out, x, y: g)
-ufunc(np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g)
-_multiply = ufunc(np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x, product=True)
-ufunc(np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * out / y)
-ufunc(np.negative, lambda g, out, x: -g)
-ufunc(np.positive, lambda g, out, x: g)
+ufunc(np.add, lambda g, out, x, y: g, lambda g, out, x, y: g, linear=True, symbol="+")
+ufunc(np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g, linear=True, symbol="−")
+_multiply = ufunc(
+    np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x, product=True, symbol="*"
+)
+ufunc(np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * out / y, symbol="/")
+ufunc(np.negative, lambda g, out, x: -g, linear=True, symbol="−")
+ufunc(np.positive, lambda g, out, x: g, rearranges=True)
 ufunc(np.reciprocal, lambda g, out, x: -g * out * out)
 sqrt = ufunc(np.sqrt, lambda g, out, x: g / (2 * out), square_root=lambda x: True)
 ufunc(np.cbrt, lambda g, out, x: g / (3 * out * out), examples=SIGNED)
-_square = ufunc(np.square, lambda g, out, x: 2 * g * x)
+_square = ufunc(np.square, lambda g, out, x: 2 * g * x, symbol="**2")
 ufunc(np.exp, lambda g, out, x: g * out)
 ufunc(np.exp2, lambda g, out, x: g * out * math.log(2))
 ufunc(np.expm1, lambda g, out, x: g * np.exp(x))
@@ -66,7 +67,7 @@ for _to_radians in (np.deg2rad, np.radians):
 for _to_degrees in (np.rad2deg, np.degrees):
     ufunc(_to_degrees, lambda g, out, x: g * (180 / math.pi))
 for _size in (np.absolute, np.fabs):
-    ufunc(_size, lambda g, out, x: g * np.sign(x), examples=SIGNED)
+    ufunc(_size, lambda g, out, x: g * np.sign(x), examples=SIGNED, smooth_square=np.square)
 ufunc(
     np.copysign,
     lambda g, out, x, y: g * (np.sign(x) * np.sign(out)),
@@ -97,6 +98,7 @@ ufunc(
     np.hypot,
     lambda g, out, x, y: g * over_length(x, out),
     lambda g, out, x, y: g * over_length(y, out),
+    smooth_square=lambda x, y: np.multiply(x, 1.0) ** 2 + np.multiply(y, 1.0) ** 2,
 )
 
 
@@ -146,19 +148,19 @@ def sinc(x: Array) -> Array:
     return _sinc(x, order=0)
 
 
-# Operations with a kink at zero whose square is smooth there, and that square, from their inputs.
-SMOOTH_SQUARES: dict[Operation, Function] = {
-    OPERATIONS["absolute"]: np.square,
-    OPERATIONS["fabs"]: np.square,
-    OPERATIONS["hypot"]: lambda x, y: np.multiply(x, 1.0) ** 2 + np.multiply(y, 1.0) ** 2,
-}
-
-
 def _mend_kink(square: Array, x: Any, exponent: Array = 2) -> Array:
     """Give `abs(x)**2` and its like their true second derivative at zero, which the chain rule
     through the kink's slope of 0 would lose."""
-    if is_tracked(x) and x._node.op in SMOOTH_SQUARES and x._node.inputs and np.any(x == 0):
-        smooth = SMOOTH_SQUARES[x._node.op](*as_tensors(x._node)[1], **x._node.settings)
+    node = node_of(x)
+    if (
+        node
+        and node.op
+        and node.op.smooth_square
+        and node.inputs
+        and is_tracked(x)
+        and np.any(x == 0)
+    ):
+        smooth = node.op.smooth_square(*as_tensors(node)[1], **node.settings)
         return np.where((x == 0) & (exponent == 2), smooth.astype(square.dtype), square)
     return square
 
@@ -186,7 +188,11 @@ def _power_by_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
 
 
 _power = operation(
-    _power_by_base, _power_by_exponent, elementwise=True, square_root=lambda x, y: y == 0.5
+    _power_by_base,
+    _power_by_exponent,
+    elementwise=True,
+    symbol="**",
+    square_root=lambda x, y: y == 0.5,
 )(np.power)
 
 

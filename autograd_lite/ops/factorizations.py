@@ -1,7 +1,7 @@
 """Cholesky, eigenvalue, singular value and QR factorizations.
 
 Where two eigenvalues or singular values tie, their vectors have a pole, and the rules give NaN.
-That starts the careful sweep, which passes `_used`: the poles of unused vectors are dropped.
+That starts the careful sweep, which passes `used`: the poles of unused vectors are dropped.
 """
 
 from typing import Any
@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import Array
-from ..core.primitive import operation_with_outputs
 from ..core.record import operation
 from ..core.table import implements
 from ..core.tensor import values_of
 from .composites import as_floats
+from .outputs import operation_with_outputs
 
 
 def well_conditioned(x: Array) -> Array:
@@ -74,15 +74,15 @@ def _skew(x: Array) -> Array:
     return (x - x.mT) / 2
 
 
-def _eigh_rule(g: Any, out: Any, a: Array, UPLO: str, _used: Array) -> Array:
+def _eigh_rule(g: Any, out: Any, a: Array, UPLO: str, used: Array = None) -> Array:
     w, v = out
-    pairs = _pairs(_used_parts(_used, out)[1].any(-2))
+    pairs = _pairs(_used_parts(used, out)[1].any(-2))
     turn = _over(_skew(v.mT @ g[1]), w[..., None, :] - w[..., None], w, pairs)
     return (v * g[0][..., None, :] + v @ turn) @ v.mT
 
 
-@operation_with_outputs(_eigh_rule)
-def _eigh(a: Array, UPLO: Any, _used: Array) -> Any:
+@operation_with_outputs(_eigh_rule, takes_used=True)
+def _eigh(a: Array, UPLO: Any) -> Any:
     return np.linalg.eigh(a, UPLO)
 
 
@@ -91,11 +91,11 @@ _SYMMETRIC = _samples((3, 3)) + _samples((2, 2, 2), UPLO="U")
 
 @implements(np.linalg.eigh, examples=_SYMMETRIC)
 def eigh(a: Array, UPLO: str = "L") -> Any:
-    return _eigh(from_triangle(a, UPLO), UPLO=UPLO, _used=None)
+    return _eigh(from_triangle(a, UPLO), UPLO=UPLO)
 
 
 def _eigvalsh_rule(g: Array, out: Array, a: Array, UPLO: str) -> Array:
-    v = _eigh(_finite_matrices(a), UPLO=UPLO, _used=None)[1]
+    v = _eigh(_finite_matrices(a), UPLO=UPLO)[1]
     return (v * g[..., None, :]) @ v.mT * _nan_unless_finite(a)
 
 
@@ -147,21 +147,21 @@ def _tall_svd_rule(g: Any, out: Any, used: Any, check: bool) -> Array:
     return share @ vh
 
 
-def _svd_rule(g: Any, out: Any, a: Array, _used: Array, **settings: Any) -> Array:
-    parts = g, out, _used_parts(_used, out)
+def _svd_rule(g: Any, out: Any, a: Array, used: Array = None, **settings: Any) -> Array:
+    parts = g, out, _used_parts(used, out)
     if a.shape[-2] >= a.shape[-1]:
-        return _tall_svd_rule(*parts, _used is None)
-    g, out, used = ((vh.mT, s, u.mT) for u, s, vh in parts)
-    return _tall_svd_rule(g, out, used, _used is None).mT
+        return _tall_svd_rule(*parts, used is None)
+    g, out, flipped = ((vh.mT, s, u.mT) for u, s, vh in parts)
+    return _tall_svd_rule(g, out, flipped, used is None).mT
 
 
-@operation_with_outputs(_svd_rule)
-def _svd(a: Array, full_matrices: bool, hermitian: bool, _used: Array) -> Any:
+@operation_with_outputs(_svd_rule, takes_used=True)
+def _svd(a: Array, full_matrices: bool, hermitian: bool) -> Any:
     return np.linalg.svd(a, full_matrices, hermitian=hermitian)
 
 
 def _svdvals_rule(g: Array, out: Array, a: Array) -> Array:
-    u, _, vh = _svd(_finite_matrices(a), full_matrices=False, hermitian=False, _used=None)
+    u, _, vh = _svd(_finite_matrices(a), full_matrices=False, hermitian=False)
     return (u * g[..., None, :]) @ vh * _nan_unless_finite(a)
 
 
@@ -190,19 +190,19 @@ def svd(
     a = from_triangle(a, "L") if hermitian else a
     if not compute_uv:
         return _svdvals(a)
-    return _svd(a, full_matrices=full_matrices, hermitian=hermitian, _used=None)
+    return _svd(a, full_matrices=full_matrices, hermitian=hermitian)
 
 
-def _qr_rule(g: Any, out: Any, a: Array, mode: str, _used: Array) -> Array:
+def _qr_rule(g: Any, out: Any, a: Array, mode: str, used: Array = None) -> Array:
     (gq, gr), (q, r), k = g, out, min(a.shape[-2:])
     (q, rest), (gq, g_rest) = ((x[..., :k], x[..., k:]) for x in (q, gq))
-    if _used is None:
+    if used is None:
         _require_span_only(rest, g_rest, "mode='reduced'")
     r, gr, g_beside = r[..., :k, :k], gr[..., :k, :k], gr[..., :k, k:]
     gq = gq + a[..., k:] @ g_beside.mT - rest @ (g_rest.mT @ q)
     top = gq + q @ from_triangle(r @ gr.mT - gq.mT @ q, "L")
     # A column that depends on the earlier ones is a pole for all that comes from it on.
-    used_q, used_r = _used_parts(_used, out)
+    used_q, used_r = _used_parts(used, out)
     needed = used_q[..., :k].any(-2) | np.triu(used_r)[..., :k, :].any(-1)
     needed = needed | used_q[..., k:].any((-2, -1))[..., None]
     needed = np.cumsum(needed[..., ::-1], -1)[..., ::-1] > 0
@@ -212,8 +212,8 @@ def _qr_rule(g: Any, out: Any, a: Array, mode: str, _used: Array) -> Array:
     return np.concatenate([np.linalg.solve(r, top.mT).mT * poles, q @ g_beside], -1)
 
 
-@operation_with_outputs(_qr_rule)
-def _qr(a: Array, mode: Any, _used: Array) -> Any:
+@operation_with_outputs(_qr_rule, takes_used=True)
+def _qr(a: Array, mode: Any) -> Any:
     return np.linalg.qr(a, mode)
 
 
@@ -228,6 +228,6 @@ def _qr(a: Array, mode: Any, _used: Array) -> Any:
 def qr(a: Array, mode: str = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"With tensors, mode is 'reduced', 'complete' or 'r', not {mode!r}.")
-    factors = _qr(as_floats(a), mode="reduced" if mode == "r" else mode, _used=None)
+    factors = _qr(as_floats(a), mode="reduced" if mode == "r" else mode)
     r = np.triu(factors.R)  # the other triangle is constant
     return r if mode == "r" else factors._replace(R=r)

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from ..core.dispatch import on_values
 from ..core.graph import Array, Function
+from ..core.mutation.writes import plain_target
 from ..core.table import implements
 from ..core.tensor import Tensor, values_of
 from .composites import operand, positions
 from .gathers import index_along
-from .queries import on_values
 from .reductions import as_mask
-from .writes import plain_target
 
 
 def _fills(function: Function, *arguments: Function) -> Callable[[Function], Function]:

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ..core.dispatch import on_values
 from ..core.graph import Array
+from ..core.mutation.indexing import add_at, as_index
 from ..core.record import operation
 from ..core.table import implements
 from ..core.tensor import Tensor, values_of
 from .composites import along, cast, composite, operand, rearranged
-from .indexing import add_at, as_index
-from .queries import on_values
 
 
 def _in_c_order(x: Array) -> Array:
@@ -106,7 +106,7 @@ def tile(A: Any, reps: Any) -> Array:
     return copies.copy().reshape([times * length for times, length in pairs])
 
 
-@operation(lambda g, out, x, shift, axis: np.roll(g, np.negative(shift), axis), selects=True)
+@operation(lambda g, out, x, shift, axis: np.roll(g, np.negative(shift), axis), rearranges=True)
 def _roll(x: Array, shift: Any, axis: Any) -> Array:
     return np.roll(x, shift, axis)
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import Array, Function
+from ..core.mutation.writes import deliver
 from ..core.record import operation
 from ..core.table import implements
 from ..core.tensor import values_of
 from ..core.trees import leaves, rebuild
 from .composites import along, cast, composite, operand, rearranged
-from .writes import deliver
 
 _SEQUENCES = {list, tuple}  # which may hold tensors
 
@@ -31,7 +31,7 @@ def _concatenate_rule(g: Array, out: Array, *parts: Array, axis: int) -> list[Ar
     return [g[(*before, slice(start, stop))] for start, stop in itertools.pairwise(edges)]
 
 
-@operation(joint=_concatenate_rule, selects=True)
+@operation(joint=_concatenate_rule, rearranges=True)
 def _concatenate(*parts: Array, axis: int) -> Array:
     return np.concatenate(parts, axis)
 
@@ -64,7 +64,7 @@ def _stack_rule(g: Array, out: Array, *parts: Array, axis: int) -> list[Array]:
     return [g[(*before, position)] for position in range(len(parts))]
 
 
-@operation(joint=_stack_rule, selects=True)
+@operation(joint=_stack_rule, rearranges=True)
 def _stack(*parts: Array, axis: int) -> Array:
     return np.stack(parts, axis)
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import kernel
 from ..core.graph import Array
-from ..core.primitive import operation_with_outputs
 from ..core.record import operation
+from ..core.standin import kernel
 from ..core.table import implements
 from ..core.tensor import values_of
 from .composites import as_floats, cast, composite, operand
 from .factorizations import from_triangle, well_conditioned
+from .outputs import operation_with_outputs
 
 SQUARE = [lambda f, r: f(well_conditioned(r(3, 3))), lambda f, r: f(well_conditioned(r(2, 2, 2)))]
 

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from ..core.careful.sums import add_along, narrowed, widened
 from ..core.graph import Array
 from ..core.record import operation
-from ..core.sums import add_along, narrowed, widened
-from ..core.table import OPERATIONS
 from ..core.tensor import values_of
 from .composites import as_floats, axes_of, composite, kept_shape
-from .elementwise import SMOOTH_SQUARES, over_length
+from .elementwise import over_length
 from .reductions import with_axes
 
 # The least sum of squares that has all its digits, and a power of two that brings any into range.
@@ -48,12 +47,9 @@ def _norm_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Arr
     return with_axes(g, x, axis, keepdims) * over_length(x, with_axes(out, x, axis, keepdims))
 
 
-@operation(_norm_rule)
+@operation(_norm_rule, smooth_square=_squared_norm)
 def _norm(x: Array, axis: Any, keepdims: bool) -> Array:
     return root_of_squares(x, axis, keepdims)
-
-
-SMOOTH_SQUARES[OPERATIONS["norm"]] = _squared_norm
 
 
 def _largest(sizes: Array, axis: Any, keepdims: bool = False) -> Array:

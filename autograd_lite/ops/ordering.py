@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from ..core.dispatch import on_values
 from ..core.graph import Array, Function
 from ..core.table import implements
 from ..core.tensor import is_tracked, values_of
 from .composites import as_floats, as_rows, cast, composite, kept_shape, operand
-from .queries import on_values
 from .reductions import REDUCTION
 from .statistics import weights_for
 

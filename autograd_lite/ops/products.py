@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ..core.careful.products import multiply_matrices
 from ..core.graph import Array
+from ..core.mutation.writes import deliver
 from ..core.record import operation
 from ..core.table import implements
 from .composites import as_rows, axes_of, composite, operand
-from .long_sums import multiply_matrices
-from .writes import deliver
 
 MATRICES = [
     lambda f, r: f(r(2, 3), r(3, 4)),
@@ -46,7 +46,9 @@ def matmul_by_right(g: Array, out: Array, a: Array, b: Array) -> Array:
     return multiply_matrices(a.T, g)
 
 
-matmul = operation(matmul_by_left, matmul_by_right, name="matmul", product=True)(multiply_matrices)
+matmul = operation(matmul_by_left, matmul_by_right, name="matmul", product=True, symbol="@")(
+    multiply_matrices
+)
 implements(np.matmul, np.linalg.matmul, examples=MATRICES + BATCHES)(matmul)
 
 

@@ -1,17 +1,15 @@
 """Functions that have no gradient: they return what NumPy returns for the tensors' values."""
 
 import functools
-from typing import Any
 
 import numpy as np
 
-from ..core.arrays import read_only
+from ..core.dispatch import on_values
 from ..core.graph import Function
-from ..core.table import FUNCTIONS
-from ..core.tensor import Tensor, values_of
-from ..core.trees import leaves, rebuild
+from ..core.table import FUNCTIONS, QUERIES
+from ..core.tensor import outline_of, values_of
 
-QUERIES: set[Any] = {
+QUERIES |= {
     np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal,
     np.logical_and, np.logical_or, np.logical_xor, np.logical_not,
     np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, np.left_shift, np.right_shift,
@@ -29,14 +27,6 @@ QUERIES: set[Any] = {
 }  # fmt: skip
 
 
-def on_values(function: Function, /, *args: Any, **settings: Any) -> Any:
-    """Call `function` with each tensor's values, which it may read but not change."""
-    parts = leaves((args, settings))
-    values = (read_only(x._current()) if isinstance(x, Tensor) else x for x in parts)
-    args, settings = rebuild((args, settings), values)
-    return function(*args, **settings)
-
-
 def _query(function: Function) -> Function:
     if isinstance(function, np.ufunc):  # its keywords and `out` never arrive here
         return lambda *inputs: function(*map(values_of, inputs))
@@ -46,4 +36,4 @@ def _query(function: Function) -> Function:
 FUNCTIONS.update({function: _query(function) for function in QUERIES})
 # These need no values, so asking does not interrupt the filling of a tensor.
 FUNCTIONS[np.shape], FUNCTIONS[np.ndim] = (lambda a: a.shape), (lambda a: a.ndim)
-FUNCTIONS[np.size] = lambda a, axis=None: np.size(a._value, axis)
+FUNCTIONS[np.size] = lambda a, axis=None: np.size(outline_of(a), axis)

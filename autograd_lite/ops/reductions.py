@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from ..core.careful.sums import add_along, narrowed, wide, widened
 from ..core.graph import Array, Function
+from ..core.mutation.writes import deliver
 from ..core.record import operation
-from ..core.sums import add_along, narrowed, wide, widened
 from ..core.table import implements
 from ..core.tensor import values_of
 from .composites import as_floats, as_rows, axes_of, cast, kept_shape, operand
 from .shapes import broadcast
-from .writes import deliver
 
 # On small arrays these take a fraction of the time of np.max and np.min.
 max_along: Function = np.maximum.reduce
@@ -70,7 +70,7 @@ def _sum_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Arra
     return broadcast(with_axes(g, x, axis, keepdims), shape=x.shape)
 
 
-@operation(_sum_rule, selects=True)
+@operation(_sum_rule, linear=True, selects=True)
 def _sum(x: Array, axis: Any, keepdims: bool) -> Array:
     return add_along(x, axis, keepdims)
 
@@ -97,7 +97,7 @@ def _mean_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Arr
     return _sum_rule(g / (x.size // out.size if x.size else 1), out, x, axis, keepdims)
 
 
-@operation(_mean_rule, selects=True)
+@operation(_mean_rule, linear=True, selects=True)
 def _mean(x: Array, axis: Any, keepdims: bool) -> Array:
     if x.dtype.kind != "f" or not x.size:
         return np.mean(x, axis, keepdims=keepdims)
@@ -131,12 +131,12 @@ def _extreme_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> 
     return with_axes(g, x, axis, keepdims) / ties * chosen
 
 
-@operation(_extreme_rule, selects=True)
+@operation(_extreme_rule, chooses=True)
 def _max(x: Array, axis: Any, keepdims: bool) -> Array:
     return max_along(x, axis, keepdims=keepdims)
 
 
-@operation(_extreme_rule, selects=True)
+@operation(_extreme_rule, chooses=True)
 def _min(x: Array, axis: Any, keepdims: bool) -> Array:
     return min_along(x, axis, keepdims=keepdims)
 

@@ -4,17 +4,19 @@ from typing import Any
 
 import numpy as np
 
+from ..core.careful.products import running_sum
 from ..core.graph import Array, Function
 from ..core.record import operation
 from .composites import cast, composite
-from .long_sums import running_sum
 from .reductions import products_before
 
 SCAN = [lambda f, r: f(r(2, 3)), lambda f, r: f(r(5, 2), 0), lambda f, r: f(r(2, 3), axis=-1)]
 
 
 @operation(
-    lambda g, out, x, axis: np.flip(_cumsum(np.flip(g, axis), axis=axis), axis), selects=True
+    lambda g, out, x, axis: np.flip(_cumsum(np.flip(g, axis), axis=axis), axis),
+    linear=True,
+    selects=True,
 )
 def _cumsum(x: Array, axis: int) -> Array:
     return running_sum(x, axis)

@@ -5,30 +5,39 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..core.arrays import kernel
-from ..core.graph import Array, Function
+from ..core.graph import Array, Function, Settings
+from ..core.mutation.views import is_view, layout_of, tied, view
 from ..core.record import operation
+from ..core.standin import kernel
 from ..core.table import implements
+from ..core.tensor import Tensor
 from .composites import axes_of, operand
-from .views import layout_of, view, view_or_copy
+
+_REVERSED = [tuple(range(ndim))[::-1] for ndim in range(65)]
 
 
 def _as_tuple(shape: Any) -> tuple[int, ...]:
-    return tuple(shape) if np.iterable(shape) else (shape,)
+    return tuple(shape) if type(shape) is tuple or np.iterable(shape) else (shape,)
 
 
-@operation(lambda g, out, x, shape: g.reshape(x.shape), selects=True)
+@operation(lambda g, out, x, shape: g.reshape(x.shape), rearranges=True)
 def _reshape(x: Array, shape: tuple[int, ...]) -> Array:
     return x.reshape(shape)
 
 
-@operation(lambda g, out, x: g.reshape(x.shape), selects=True)
+@operation(lambda g, out, x: g.reshape(x.shape), rearranges=True)
 def _ravel(x: Array) -> Array:
     return x.ravel()
 
 
 def _unreshape(base: Array, changed: Array, **settings: Any) -> Array:
     return _reshape(changed, shape=base.shape)
+
+
+def _view_if_it_can_be(a: Array, take: Function, settings: Settings) -> Array:
+    result = take(a, **settings)
+    is_tied = isinstance(result, Tensor) and is_view(take, a, settings)
+    return tied(result, a, (take, _unreshape, settings)) if is_tied else result
 
 
 def _is_fortran(a: Array, order: str | None) -> bool:
@@ -50,7 +59,7 @@ def reshape(a: Array, /, shape: Any, order: str = "C", *, copy: bool | None = No
         a = np.copy(a, order="C")
     elif copy is not None:
         np.reshape(layout_of(a), shape, copy=False)  # raises if there can be no view
-    return view_or_copy(a, _reshape, _unreshape, shape=_as_tuple(shape))
+    return _view_if_it_can_be(a, _reshape, {"shape": _as_tuple(shape)})
 
 
 @implements(
@@ -70,7 +79,7 @@ def ravel(a: Array, order: str = "C") -> Array:
         a = transpose(a, sorted(range(a.ndim), key=lambda axis: -abs(strides[axis])))
     elif order != "C" and _is_fortran(a, order):
         a = transpose(a)
-    return view_or_copy(a, _ravel, _unreshape)
+    return _view_if_it_can_be(a, _ravel, {})
 
 
 @implements(np.squeeze, examples=[lambda f, r: f(r(1, 3, 1)), lambda f, r: f(r(1, 3, 1), -1)])
@@ -107,7 +116,7 @@ def _untranspose(base: Array, changed: Array, axes: tuple[int, ...]) -> Array:
     return _transpose(changed, axes=tuple(axes.index(axis) for axis in range(len(axes))))
 
 
-@operation(lambda g, out, x, axes: _untranspose(x, g, axes), selects=True)
+@operation(lambda g, out, x, axes: _untranspose(x, g, axes), rearranges=True, symbol=".T")
 def _transpose(x: Array, axes: tuple[int, ...]) -> Array:
     return x.transpose(axes)
 
@@ -116,8 +125,8 @@ def _transpose(x: Array, axes: tuple[int, ...]) -> Array:
     np.transpose, examples=[lambda f, r: f(r(2, 3)), lambda f, r: f(r(2, 3, 4), (-1, 0, 1))]
 )
 def transpose(a: Array, axes: Any = None) -> Array:
-    order = tuple(range(a.ndim))[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
-    return view(a, _transpose, _untranspose, axes=order)
+    order = _REVERSED[a.ndim] if axes is None else normalize_axis_tuple(axes, a.ndim)
+    return tied(_transpose(a, axes=order), a, (_transpose, _untranspose, {"axes": order}))
 
 
 @implements(np.swapaxes, examples=[lambda f, r: f(r(2, 3, 4), 0, -1)])
@@ -170,7 +179,7 @@ def rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Array:
     return swapaxes(flipped, first, second) if k % 2 else flipped
 
 
-@operation(lambda g, out, x, shape: g, name="broadcast_to", selects=True)
+@operation(lambda g, out, x, shape: g, name="broadcast_to", rearranges=True)
 @kernel
 def broadcast(x: Array, shape: tuple[int, ...]) -> Array:
     """np.broadcast_to, which is slow to start, with a shortcut for one number."""

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import kernel
 from ..core.graph import Array, Function
 from ..core.record import operation
+from ..core.standin import kernel
 from ..core.table import implements
 from ..extras import require
 from .elementwise import BINARY, SIGNED, UNARY

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from ..core.careful.sums import add_along, narrowed, wide, widened
 from ..core.graph import Array, Function
 from ..core.record import operation
-from ..core.sums import add_along, narrowed, wide, widened
-from ..core.table import OPERATIONS, implements
+from ..core.table import implements
 from ..core.tensor import values_of
 from .composites import as_floats, axes_of, cast, composite, operand
-from .elementwise import SMOOTH_SQUARES, over_length
+from .elementwise import over_length
 from .norms import root_of_squares
 from .reductions import MASKED, REDUCTION, count, masked, sum_, with_axes
 
@@ -24,12 +24,11 @@ def _std_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool, freedom
     return scale * over_length(x, length)
 
 
-@operation(_std_rule)
+@operation(_std_rule, smooth_square=_variance)
 def _std(deviations: Array, axis: Any, keepdims: bool, freedom: Array) -> Array:
     return root_of_squares(deviations, axis, keepdims, freedom)
 
 
-SMOOTH_SQUARES[OPERATIONS["std"]] = _variance
 SPREAD = [*MASKED[:3], MASKED[-1], lambda f, r: f(r(3, 2), 0, None, None, 1, True)]
 
 

@@ -1,4 +1,4 @@
-"""`reduce`, `accumulate`, `reduceat`, `outer` and `at` for any ufunc that has a rule.
+"""Keywords, `reduce`, `accumulate`, `reduceat`, `outer` and `at` for any ufunc that has a rule.
 
 The common ones, such as `np.add.reduce`, have quicker entries of their own in the table.
 """
@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from ..core.dispatch import on_values
 from ..core.graph import Array, Function
+from ..core.mutation.indexing import as_index
+from ..core.mutation.writes import plain_target
+from ..core.table import FUNCTIONS
 from ..core.tensor import Tensor, values_of
+from ..core.trees import leaves
 from .composites import along, as_rows, cast, kept_shape, operand, positions
-from .indexing import as_index
-from .queries import on_values
-from .writes import plain_target
 
 
 def _expected(method: Function, *args: Any, **settings: Any) -> Array:
@@ -82,6 +84,19 @@ def at(ufunc: Any, target: Any, index: Any, *operands: Any) -> None:
         target[where] = ufunc(target[where], *(x[turn] for x in others))
 
 
-METHODS: dict[str, Function] = {
-    method.__name__: method for method in (reduce, accumulate, reduceat, outer, at)
-}
+def with_keywords(ufunc: Any, call: Function, inputs: Any, settings: dict[str, Any]) -> Array:
+    """`call(*inputs)`, with the keywords that all ufuncs share, `out` and `where` aside."""
+    layout = {key: settings[key] for key in ("axis", "axes", "keepdims") if key in settings}
+    if "axes" in layout:
+        raise TypeError(f"np.{ufunc.__name__} takes no axes= with tensors. Use np.moveaxis first.")
+    if len(layout) == len(settings):
+        return call(*inputs, **layout)
+    with np.errstate(all="ignore"):  # NumPy checks the keywords, and picks the dtype
+        dtype = leaves(on_values(ufunc, *inputs, **settings))[0].dtype
+    result = call(*(cast(operand(x), dtype) for x in inputs), **layout)
+    return np.copy(result, settings["order"]) if settings.get("order") in ("C", "F") else result
+
+
+for _method in (reduce, accumulate, reduceat, outer, at):
+    FUNCTIONS[getattr(np.ufunc, _method.__name__)] = _method
+FUNCTIONS[np.ufunc.__call__] = with_keywords

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import same_bits
+from ..core.mutation.ledger import forget
 from ..core.tensor import Tensor, values_of
 from ..nn import Module
 from ..nn.module import put
@@ -24,7 +25,7 @@ def fill_tensor(tensor: Tensor, array: Any, name: str) -> Change:
     array = _fitted(array, tensor, name)
 
     def change() -> None:
-        tensor._forget()
+        forget(tensor)
         tensor.data = array
 
     return change

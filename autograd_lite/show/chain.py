@@ -110,7 +110,7 @@ class Chain:
         reached, slopes = rule.column(index)
         if not reached.any() and user.out.shape == np.shape(user.inputs[position]):
             op: Any = user.op
-            if op.elementwise or "_outputs" in user.settings:  # a flat spot, as in a dead relu
+            if op.elementwise or op.packs:  # a flat spot, as in a dead relu
                 return [(0.0, index)], 1
         if (reached & (g == 0)).any():
             used = reached & (self.reading.used.get(user, False) | (g != 0))

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.functional import ARGUMENT
 from ..core.graph import Array, Node
 from ..core.sweep import apply_rules, dense, fit
 from ..core.table import built_in_name
+from ..transforms.derivatives import ARGUMENT
 from . import expressions as ex
 from .expressions import Expression
 from .reading import Index, entries, one_hot
@@ -95,8 +95,7 @@ class EntryReader:
         if op is ARGUMENT:
             return self._operand(node, 0, index)
         arithmetic = _ARITHMETIC.get(built_in_name(op))
-        has_settings = any(not key.startswith("_") for key in node.settings)
-        if not op.elementwise or (has_settings and not arithmetic):
+        if not op.elementwise or (node.settings and not arithmetic):
             return self.opaque(node, index)
         parts = [
             self._operand(node, position, broadcast_source(x, index))

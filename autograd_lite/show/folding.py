@@ -119,8 +119,8 @@ def _module_boxes(steps: list[Node], chosen: Callable[[Module], bool]) -> list[B
     boxes, end = [], len(steps)
     while end:
         start = end - 1
-        if hasattr(steps[start], "block"):
-            module, began = steps[start].block
+        if block := steps[start].block:
+            module, began = block
             inside = (
                 steps[bisect.bisect(serials, began) : end] if _may_match(module, chosen) else []
             )

@@ -65,7 +65,7 @@ def _written(node: Node, operand: Callable[[int], Written]) -> Written:
         is_idle = (
             value is None or value is False or (key in ("axis", "keepdims") and _is_flat(node))
         )
-        if not (is_idle or key.startswith("_")):
+        if not is_idle:
             arguments.append(f"{key}={f'[{_index(value)}]' if key == 'index' else _setting(value)}")
     return printable(f"{node.op and node.op.name}({', '.join(arguments)})"), ATOM
 

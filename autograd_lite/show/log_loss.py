@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.graph import Node, source_node
+from ..core.graph import Node
 from ..core.table import OPERATIONS, built_in_name
 from .naming import CONSTANT
 from .reading import Index, Reading, largest_entry
@@ -74,7 +74,7 @@ def _loss(reading: Reading, softmax: Node, target: Node, upstream: tuple[Node, I
     if np.sum(target.out) < 0:  # `-t * np.log(y)` records the product with `-t`
         target, scale = reading.derived(OPERATIONS["negative"], [target], -target.out, "t"), -scale
     t = target.out.astype(logits.dtype) if target.out.dtype.kind in "iu" else target.out
-    loss = source_node(op, op.forward(logits, t))
+    loss = Node(op, op.forward(logits, t))
     loss.inputs, loss.parents = [logits, t], [softmax.parents[0], None]
     reading.operands[loss] = [softmax.parents[0], target]
     reading.names.invent(loss, op.name)

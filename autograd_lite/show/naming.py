@@ -14,7 +14,7 @@ import numpy as np
 
 from .. import source
 from ..core.graph import Array, Node, Operation
-from ..core.tensor import Tensor, values_of
+from ..core.tensor import Tensor, node_of, outline_of, values_of
 from ..layouts import Layout, layer_layout, layouts
 from ..nn import Sequential
 from .notation import printable, subscript
@@ -85,7 +85,7 @@ def _tensor_names(order: Sequence[Node], uses: Uses) -> dict[Node, str]:
     assigned: dict[Any, str | None] = {}
     operations_at = defaultdict(set)
     for node in order:
-        operations_at[site(node)].add(None if hasattr(node, "block") else node.op)
+        operations_at[site(node)].add(None if node.block else node.op)
         if site(node) not in assigned:
             name = source.assigned_name(node)
             assigned[site(node)] = name and name.removeprefix("self.")
@@ -106,12 +106,12 @@ def _tensor_names(order: Sequence[Node], uses: Uses) -> dict[Node, str]:
 
     # Inside ag.grad, an argument's node does not point back at its tensor.
     held = source.held_arrays()[::-1]
-    arguments = {x._node.serial: name for name, x in held if type(x) is Tensor and x._node}
+    arguments = {own.serial: name for name, x in held if (own := node_of(x))}
     names = {}
     module_began = math.inf
     for node in order:
         in_module = node.serial > module_began
-        if hasattr(node, "block"):
+        if node.block:
             module_began = min(module_began, node.block[1])
         key = id(node.tensor())
         variable = variables.get(key, "")
@@ -127,7 +127,7 @@ def _tensor_names(order: Sequence[Node], uses: Uses) -> dict[Node, str]:
 
 
 def _outermost_last(order: Sequence[Node]) -> list[Any]:
-    blocks = (node.block[0] for node in reversed(order) if hasattr(node, "block"))
+    blocks = (node.block[0] for node in reversed(order) if node.block)
     return list({id(module): module for module in blocks}.values())
 
 
@@ -139,7 +139,7 @@ def _constant_names(constants: Sequence[Node], uses: Uses) -> dict[Node, str]:
     # A constant tensor hands the graph its array but not its name, so ask who holds the array.
     arrays = {id(user.inputs[at]): user.inputs[at] for x in newest for user, at in uses[x][:3]}
     holders = (x for x in gc.get_referrers(*arrays.values()) if type(x) is Tensor)
-    named = {id(x._value): x.name for x in holders if x.name}
+    named = {id(outline_of(x)): x.name for x in holders if x.name}
     candidates = _plain_variables()
     names = {}
     by_role: dict[Any, str] = {}
@@ -173,7 +173,7 @@ def _plain_variables() -> dict[tuple[int, ...], list[tuple[str, Array]]]:
     """The callers' arrays and untracked tensors, by shape."""
     candidates = defaultdict(list)
     for variable, x in source.held_arrays():
-        if type(x) is not Tensor or x._node is None:
+        if node_of(x) is None:
             candidates[x.shape].append((variable, values_of(x)))
     return candidates
 

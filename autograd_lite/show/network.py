@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.graph import Array, Node, history, observer, recording, setting
 from ..core.table import built_in_name
-from ..core.tensor import Tensor
+from ..core.tensor import Tensor, node_of
 from ..nn import Module
 from .markup import (
     ALARM,
@@ -54,11 +54,11 @@ def dense_layers(module: Module) -> list[Layer] | None:
             for x in tensors.values():  # a frozen layer is still a layer
                 x.requires_grad = x.requires_grad or x.ndim == 2
             probe = Tensor(np.ones((1, len(matrices[0])), matrices[0].dtype), requires_grad=True)
-            order = history(twin(probe)._node)
+            order = history(node_of(twin(probe)) or Node())
     except Exception:  # it takes some other kind of input, so it is no such stack
         return None
-    paths = {x._node: x.name or path for path, x in tensors.items() if x.requires_grad}
-    layers = _follow(probe._node, order, paths)
+    paths = {node_of(x): x.name or path for path, x in tensors.items() if x.requires_grad}
+    layers = _follow(node_of(probe), order, paths)
     is_whole = layers and {x.weight_name for x in layers} >= {
         x.name or path for path, x in tensors.items() if x.ndim == 2
     }
@@ -89,7 +89,7 @@ def _follow(node: Any, order: list[Node], paths: dict[Any, str]) -> list[Layer]:
         else:  # what follows a named output is the loss
             break
         if layers:
-            layers[-1].name = getattr(step, "name", None)
+            layers[-1].name = step.name
         node = step
     return layers
 

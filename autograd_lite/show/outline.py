@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
-from ..core.tensor import Tensor
+from ..core.tensor import Tensor, values_of
 from ..nn import Module, Sequential
 from ..nn.module import is_own_tensor
 from ..source import branches
@@ -41,7 +41,7 @@ def _card(title: str, name: str, tensors: list[tuple[str, Tensor]]) -> str:
     rows = [
         [
             cell(text(f"{path}  {shape_text(x)}", FAINT, 11), align="left", cellpadding=3),
-            cell(panel(x._current(), is_gradient=False, upright=False), cellpadding=3),
+            cell(panel(values_of(x), is_gradient=False, upright=False), cellpadding=3),
         ]
         for path, x in tensors[:MAX_TENSORS]
     ]

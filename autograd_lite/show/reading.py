@@ -4,25 +4,18 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..core import careful
-from ..core.graph import (
-    NEW,
-    Array,
-    Node,
-    Operation,
-    history,
-    observer,
-    require_arrays,
-    setting,
-    source_node,
-)
+from ..core.careful import edges
+from ..core.graph import NEW, Array, Node, Operation, history, observer, setting
+from ..core.mutation.drafts import restore_values
+from ..core.mutation.ledger import held_gradient
+from ..core.mutation.release import require_arrays
 from ..core.sweep import apply_rules, dense, fit
-from ..core.tensor import Tensor
-from ..ops.indexing import fill_blanks
+from ..core.tensor import Tensor, node_of, values_of
 from .naming import CONSTANT, Names
 
 MAX_OPERATIONS = 500_000
@@ -41,13 +34,13 @@ class Reading:
                 f"{verb} needs a Tensor, but got {type(tensor).__name__}.\n"
                 "Compute it from inputs made with ag.Tensor(data, requires_grad=True)."
             )
-        value = tensor._current()
-        if tensor._node is None:
+        value, root = values_of(tensor), node_of(tensor)
+        if root is None:
             raise ValueError(
                 f"This tensor does not depend on a tracked tensor, so there is no graph to {verb}."
                 "\nMake the inputs with ag.Tensor(data, requires_grad=True), outside ag.no_grad()."
             )
-        originals = history(tensor._node)
+        originals = history(root)
         if len(originals) > MAX_OPERATIONS:
             raise ValueError(
                 f"This graph has {len(originals):,} operations, and {verb} takes up to "
@@ -56,12 +49,13 @@ class Reading:
         self.copies: dict[Any, Any] = {None: None}
         for node in reversed(originals):
             require_arrays(node)
-            self.copies[node] = self._copy(node)
+            parents = [self.copies[parent] for parent in node.parents]
+            self.copies[node] = replace(node, inputs=list(node.inputs), parents=parents)
         self.order: list[Node] = [self.copies[node] for node in originals]  # newest first
         self.root = self.order[0]
         self.root.out = value
-        self.backward_has_run = tensor._node.stage != NEW
-        fill_blanks(self.order)
+        self.backward_has_run = root.stage != NEW
+        restore_values(self.order)
 
         self.constants: dict[Any, Node] = {}
         self.operands: dict[Node, list[Node | None]] = {}  # None for a plain number
@@ -70,16 +64,6 @@ class Reading:
             self._connect(node)
         self.names = Names(self.order, list(self.constants.values()), self.uses)
         self._delivered = {} if value.size == 1 else self._held_gradients()
-
-    def _copy(self, node: Node) -> Node:
-        copy = Node()
-        copy.op, copy.settings, copy.out = node.op, node.settings, getattr(node, "out", None)
-        copy.inputs, copy.parents = list(node.inputs), [self.copies[p] for p in node.parents]
-        copy.serial, copy.tensor, copy.name = node.serial, node.tensor, getattr(node, "name", None)
-        copy.code, copy.offset = node.code, node.offset
-        if hasattr(node, "block"):
-            copy.block = node.block
-        return copy
 
     def _connect(self, node: Node) -> None:
         operands = self.operands[node] = list(node.parents)
@@ -95,7 +79,7 @@ class Reading:
         # The engine copies a small constant at each use, and shares one copy of a large one.
         key = (x.shape, x.dtype, x.tobytes()) if x.nbytes < 4096 else id(x)
         if key not in self.constants:
-            self.constants[key] = source_node(CONSTANT, x)
+            self.constants[key] = Node(CONSTANT, x)
         return self.constants[key]
 
     def derived(self, op: Operation, operands: list[Any], out: Array, name: str) -> Node:
@@ -104,7 +88,7 @@ class Reading:
         for node in (*filter(self.names.is_named, users), *self.names.invented):
             if node.op is op and self.operands[node] == operands and np.array_equal(node.out, out):
                 return node
-        node = source_node(op, out)
+        node = Node(op, out)
         node.inputs, node.parents = [x.out for x in operands], operands
         self.operands[node] = operands
         self.names.invent(node, name)
@@ -117,25 +101,25 @@ class Reading:
                 f"{role} must be a Tensor, but got {type(tensor).__name__}.\n"
                 "Make it with ag.Tensor(data, requires_grad=True), before the forward pass."
             )
-        tensor._current()
-        if tensor._node is None:
+        if (node := node_of(tensor)) is None:
             raise ValueError(
                 f"{role} is not tracked, so it has no gradient.\n"
                 "Make it with ag.Tensor(data, requires_grad=True), before the forward pass."
             )
-        if tensor._node not in self.copies:
+        if node not in self.copies:
             raise ValueError(
                 f"{role} is not among the tensors that {self.names[self.root]} was computed from.\n"
                 "Pass the result first; if the tensor was replaced since, run forward again."
             )
-        return self.copies[tensor._node]
+        return self.copies[node]
 
     def _held_gradients(self) -> dict[Node, Array]:
         held = ((node, node.tensor()) for node in self.order)
         return {
-            node: np.copy(tensor._gradient())
+            node: np.copy(g)
             for node, tensor in held
-            if tensor is not None and tensor._grad is not None and tensor.shape == node.out.shape
+            if tensor is not None and np.shape(g := held_gradient(tensor)) == node.out.shape
+            if g is not None
         }
 
     @property
@@ -148,13 +132,13 @@ class Reading:
         if not self.is_scalar:
             return self._delivered
         with setting(observer, None):
-            return careful.gradients(self.order, np.ones_like(self.root.out)[()], set(self.order))
+            return edges.gradients(self.order, np.ones_like(self.root.out)[()], set(self.order))
 
     @functools.cached_property
     def used(self) -> dict[Node, Array]:
         """The entries of each node that the result uses."""
         with np.errstate(all="ignore"):
-            return careful.used_elements(self.order, np.ones_like(self.root.out))
+            return edges.used_elements(self.order, np.ones_like(self.root.out))
 
 
 @np.errstate(all="ignore")

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.careful import used_elements
-from ..core.graph import Array, Node, history, recording, setting, source_node
+from ..core.careful.edges import used_elements
+from ..core.graph import Array, Node, history, recording, setting
+from ..core.mutation.drafts import restore_values
 from ..core.sweep import apply_rules, dense, fit, sweep
 from ..core.table import built_in_name
-from ..core.tensor import Tensor, wrap
-from ..ops.indexing import fill_blanks
+from ..core.tensor import node_of, values_of, wrap
 from . import expressions as ex
 from .entrywise import EntryReader, NoFormula, is_linear
 from .expressions import Expression
@@ -33,7 +33,7 @@ class TracedRule:
 
     def __init__(self, reading: Reading, node: Node, position: int) -> None:
         self.reading = reading
-        self.g = source_node(CONSTANT, np.ones_like(node.out)[()])
+        self.g = Node(CONSTANT, np.ones_like(node.out)[()])
         # What the rule's arguments are in the user's graph: by node, or by id if not floats.
         self.meaning: dict[Any, Node] = {}
         pairs = zip(node.inputs, reading.operands[node], strict=True)
@@ -42,12 +42,10 @@ class TracedRule:
         with setting(recording, True), np.errstate(all="ignore"):
             share = apply_rules(node, g, out, inputs, {node.parents[position]})[position]
             share = None if share is None else fit(dense(share), node.inputs[position], node)
-        self.result: Any = None
-        if isinstance(share, Tensor):
-            share._current()
-            self.result = share._node
+        values_of(share)  # so that its node holds its values
+        self.result: Any = node_of(share)
         self.order = history(self.result, self.g.serial) if self.result else []
-        fill_blanks(self.order)
+        restore_values(self.order)
         self.after_g = {self.g}
         for step in reversed(self.order):
             if not self.after_g.isdisjoint(step.parents):
@@ -59,7 +57,7 @@ class TracedRule:
         if x.dtype.kind != "f":
             self.meaning[id(x)] = meaning
             return wrap(x)
-        node = source_node(CONSTANT, x)
+        node = Node(CONSTANT, x)
         self.meaning[node] = meaning
         return wrap(x, node)
 
@@ -143,7 +141,7 @@ class _SlopeReader(EntryReader):
     def opaque(self, node: Node, index: Index) -> Expression:
         op: Any = node.op
         operands = [self.rule.meaning.get(parent) for parent in node.parents]
-        if None in operands or getattr(node.settings.get("_outputs"), "parts", None):
+        if None in operands or (op.packs and node.memo):
             raise NoFormula
         name = _USUAL_NAMES.get(built_in_name(op), op.name)
         value = self.reading.derived(op, operands, node.out, name)
@@ -188,7 +186,7 @@ def plain_symbol(reading: Reading, node: Node, index: Index) -> Expression:
         variable, layout = reading.names.sources[node]
         if (entry := layout.source_entry(node.out.shape, index)) is not None:
             return ex.symbol(node, printable(variable), entry, node.out[index])
-    for user, _ in reading.uses.get(node, ()) if "_outputs" in node.settings else ():
+    for user, _ in reading.uses.get(node, ()) if node.op and node.op.packs else ():
         if built_in_name(user.op) == "output":
             offset = index[0] - user.settings["start"]
             if 0 <= offset < user.out.size:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.arrays import all_finite
 from ..core.graph import Function
+from ..core.mutation.ledger import forget
 from ..core.tensor import values_of
 from ..datasets.labels import Labels
 from ..nn import Module
@@ -113,7 +114,7 @@ class Trainer(Steps):
         rng = np.random.default_rng(random_state)
         history, start, best = History(), self._snapshot(), None
         for parameter in self.optimizer.params:
-            parameter._forget()  # what an earlier backward() left would be added to
+            forget(parameter)  # what an earlier backward() left would be added to
         self.first_loss = None
 
         # Overflow is reported once, as divergence, in place of NumPy's warnings.

@@ -17,7 +17,7 @@ import numpy as np
 
 from ..core.arrays import NUMBERS
 from ..core.graph import history
-from ..core.tensor import Tensor, values_of
+from ..core.tensor import Tensor, node_of, values_of
 from ..nn import Module
 from ..nn.module import is_own_tensor, members
 from ..nn.state import is_weight
@@ -152,7 +152,7 @@ class Replica:
     def _require_own_parameters(self, X: Any, y: Any) -> None:
         steps, own = self.steps, set(self.holdings.tensors)
         C = steps.loss(steps.module(X), y) + (steps.penalty() if steps.penalty else 0)
-        for node in history(C._node) if getattr(C, "_node", None) else ():
+        for node in history(root) if (root := node_of(C)) else ():
             if node.op is None and node.tensor() is not None and node.tensor() not in own:
                 raise ValueError(
                     "The loss reads a parameter through a global of an imported module, which "

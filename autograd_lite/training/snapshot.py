@@ -2,6 +2,7 @@
 
 import itertools
 
+from ..core.mutation.ledger import forget
 from ..nn.state import Snapshot
 from ..optim import Optimizer
 
@@ -18,6 +19,6 @@ class RunSnapshot(Snapshot):
     def restore(self) -> None:
         """Put it back, and clear the gradients, which belong to other values."""
         for tensor in self.tensors:
-            tensor._forget()
+            forget(tensor)
         super().restore()
         self.optimizer.steps = self.steps

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from ..compiler import compile
 from ..core.graph import Array, Function
-from ..core.no_grad import no_grad
 from ..nn import Module
 from ..optim import Optimizer
+from ..transforms.no_grad import no_grad
 from .examples import Examples
 
 BLOCKS_AT_ONCE = 2  # a larger batch of a memory-mapped X is read in pieces

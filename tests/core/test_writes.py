@@ -9,8 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd_lite as ag
+from autograd_lite.core.mutation import indexing
 from autograd_lite.core.tensor import values_of
-from autograd_lite.ops import indexing
 
 
 @pytest.fixture(params=[1, 1024], ids=["drafts", "copies"])

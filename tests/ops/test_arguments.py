@@ -11,7 +11,7 @@ from numpy import linalg
 from numpy.testing import assert_array_equal
 
 import autograd_lite as ag
-from autograd_lite.ops.queries import QUERIES
+from autograd_lite.core.table import QUERIES
 
 X = np.random.default_rng(0).uniform(0.2, 0.9, (3, 4))
 MASK = np.arange(12).reshape(3, 4) % 3 > 0

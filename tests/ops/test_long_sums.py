@@ -8,10 +8,10 @@ from samples import SAMPLES
 
 import autograd_lite as ag
 from autograd_lite import nn
-from autograd_lite.core import sums, sweep
+from autograd_lite.core import sweep
+from autograd_lite.core.careful import products, scatters, sums
 from autograd_lite.core.tensor import values_of
 from autograd_lite.core.trees import leaves
-from autograd_lite.ops import long_sums
 
 N = 300_007
 TOLERANCES = {np.float16: 2e-3, np.float32: 6e-6, np.float64: 1e-13}
@@ -204,7 +204,7 @@ def test_the_blocked_forms_agree_with_the_plain_ones_on_every_sample(monkeypatch
     monkeypatch.setattr(sums, "LONGEST_SINGLE_RUN", 1)
     monkeypatch.setattr(sweep, "LONGEST_SINGLE_RUN", 1)
     for name, value in {"LONG": 1, "SCATTER_BLOCK": 3, "LANES": 1, "PRODUCT_BLOCK": 2}.items():
-        monkeypatch.setattr(long_sums, name, value)
+        monkeypatch.setattr(scatters if name == "SCATTER_BLOCK" else products, name, value)
     for sample, expected in zip(SAMPLES, plain, strict=True):
         for ours, theirs in zip(results(sample), expected, strict=True):
             assert_allclose(values_of(ours), theirs, 1e-9, 1e-10, err_msg=str(sample), strict=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.sums import DType
+from ...core.careful.sums import DType
 from .builder import Builder, Term, constant, type_of
 from .ir import BOOL
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ....core.sums import blocked_sum
+from ....core.careful.products import blocked_einsum, blocked_matmul, blocked_tensordot
+from ....core.careful.sums import blocked_sum
+from ....core.mutation.indexing import added_at, assigned
 from ....nn.convolution import overlap_add
-from ....ops.indexing import added_at, assigned
-from ....ops.long_sums import blocked_einsum, blocked_matmul, blocked_tensordot
 from ...program import EXPECT, EXPECT_FINITE, Value
 from ...traced import cast
 from ..ir import BOOL, INDEX, Access

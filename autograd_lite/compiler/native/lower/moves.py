@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ....core.sums import longest_run
+from ....core.careful.scatters import may_repeat_often
+from ....core.careful.sums import longest_run
+from ....core.mutation.indexing import assigned
 from ....nn.convolution import windows
-from ....ops.indexing import assigned
-from ....ops.long_sums import may_repeat_often
 from ...program import CONSTANT, Value, values_in
 from .. import ir
 from ..ir import BOOL, INDEX, Access, Ints, memory_order, squeeze, whole

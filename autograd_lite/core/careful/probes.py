@@ -5,19 +5,16 @@ trial values, so that users' primitives are covered as well.
 """
 
 from collections.abc import Container, Iterator, Sequence
-from types import SimpleNamespace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..core.graph import Array, Node
-from ..core.sweep import apply_rules, dense, fit
-from ..core.table import FUNCTIONS, OPERATIONS
-from .indexing import Blank
+from ..graph import Array, Node
+from ..mutation.drafts import has_values
+from ..sweep import apply_rules, dense, fit
 
 Wanted = Container[Node | None]
-_GETITEM = OPERATIONS["getitem"]
-_MOVES = {_GETITEM, OPERATIONS["setitem"], OPERATIONS["add_at"]}
 _SMALL = 2.0**-10
 
 
@@ -32,11 +29,11 @@ class Probes:
                 self.zeros[node] = zero
 
     def _lasting_zeros(self, node: Any) -> Array:
-        if node.op is _GETITEM:
+        if node.op.indexes and len(node.inputs) == 1:
             zero = self.zeros.get(node.parents[0])
-            return np.False_ if zero is None else zero[node.settings["index"]]
+            return np.False_ if zero is None else node.op.forward(zero, **node.settings)
         pairs = list(zip(node.inputs, node.parents, strict=True))
-        if type(node.out) is Blank or not np.any(zero := node.out == 0):
+        if not has_values(node.out) or not np.any(zero := node.out == 0):
             return np.False_
         causes = (parent in self.zeros if parent else np.any(x == 0) for x, parent in pairs)
         if not (node.op.selects or any(causes)):  # such a zero is an underflow, or will not last
@@ -50,11 +47,6 @@ class Probes:
             ]
             zero = zero & (_forward(node, moved) == 0)
         return zero
-
-    @staticmethod
-    def only_moves(node: Node) -> bool:
-        """Whether the rules just copy and add entries of `g`, so that they need no care."""
-        return node.op in _MOVES
 
     def roots_of_zero(self, node: Any) -> Array:
         """Where the node is a square root of a zero that does not last."""
@@ -110,9 +102,6 @@ class Probes:
                 yield position, pair[0], sources[position], pair[1]
 
 
-FUNCTIONS["probes"] = Probes
-
-
 def _is_float(x: Any) -> bool:
     return hasattr(x, "dtype") and x.dtype.kind == "f"
 
@@ -150,10 +139,9 @@ def _overflowed(node: Node) -> Array:
 
 
 def _shares(node: Any, g: Array, out: Array, inputs: Any, used: Array, wanted: Any) -> list[Array]:
-    """The rules on trial values. A rule with the setting `_used` is told which outputs count."""
-    if "_used" in node.settings:
-        settings = {**node.settings, "_used": used}
-        node = SimpleNamespace(op=node.op, parents=node.parents, settings=settings)
+    """The rules on trial values."""
+    if node.op.takes_used:
+        node = replace(node, settings={**node.settings, "used": used})
     return [dense(share) for share in apply_rules(node, g, out, inputs, wanted)]
 
 

@@ -3,21 +3,22 @@
 docs/conventions.md gives the table that this implements. One pass finds the elements that the
 result uses. A second runs the rules with unused elements dropped and zeros absorbing. A third
 follows every pole down to the inputs, since there zero and infinity may truly cancel.
-What has to be known about each operation comes from ops/probes.py, through the table.
+What has to be known about each operation comes from probes.py.
 """
 
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
-from typing import Any
 
 import numpy as np
 
-from .arrays import all_finite
-from .graph import Array, Function, Node, observer
+from ..arrays import all_finite
+from ..graph import Array, Function, Node, observer
+from ..sweep import apply_rules, sweep
+from .probes import Probes
 from .sums import narrowed
-from .sweep import apply_rules, sweep
-from .table import FUNCTIONS
+
+Marks = dict[tuple[Node, int], Array]  # for a node's input at a position, a mask of its elements
 
 
 def as_recorded(node: Node) -> tuple[Array, Sequence[Array]]:
@@ -51,16 +52,21 @@ def gradients(
 def used_elements(order: Sequence[Node], seed: Array) -> dict[Node, Array]:
     """For each node, the elements that no selection or constant zero drops on the way up."""
     order = [node for node in order if node.inputs is not None or node is order[0]]
-    return _spread(order, FUNCTIONS["probes"](order), seed != 0, set(order), {})
+    return _spread(order, Probes(order), seed != 0, set(order), {})
+
+
+def _only_moves(node: Node) -> bool:
+    """Whether the rules just copy and add entries of `g`, so that they need no care."""
+    return node.op is not None and node.op.indexes
 
 
 def _spread(
-    order: Sequence[Node], probes: Any, start: Array, keep: Container[Node], marked: dict[Any, Any]
+    order: Sequence[Node], probes: Probes, start: Array, keep: Container[Node], marked: Marks
 ) -> dict[Node, Array]:
     """The elements that feed `start`, a mask of the result, or feed a `marked` input of a node."""
 
-    def pull(node: Node, g: Array, wanted: Container[Node | None]) -> Sequence[Any]:
-        if probes.only_moves(node):
+    def pull(node: Node, g: Array, wanted: Container[Node | None]) -> Sequence[Array]:
+        if _only_moves(node):
             return apply_rules(node, g, node.out, node.inputs, wanted)
         return [
             mask if mask is None else (mask | marked.get((node, position), False)).astype(g.dtype)
@@ -74,15 +80,15 @@ def _spread(
 def _mended(
     order: Sequence[Node], seed: Array, plain: dict[Node, Array], lift: Function
 ) -> dict[Node, Array]:
-    probes = FUNCTIONS["probes"](order)
+    probes = Probes(order)
     start = (seed != 0) | getattr(seed, "requires_grad", False)  # a tracked zero is no constant
-    used = _spread(order, probes, start, {n for n in order if not probes.only_moves(n)}, {})
-    poles: dict[Any, Array] = {}
-    kinks: dict[Any, Array] = {}  # square roots of zero that a zero gradient arrived at
+    used = _spread(order, probes, start, {n for n in order if not _only_moves(n)}, {})
+    poles: Marks = {}
+    kinks: Marks = {}  # square roots of zero that a zero gradient arrived at
 
-    def pull(node: Node, g: Array, wanted: Container[Node | None]) -> Sequence[Any]:
+    def pull(node: Node, g: Array, wanted: Container[Node | None]) -> Sequence[Array]:
         out, inputs = lift(node)
-        if probes.only_moves(node):
+        if _only_moves(node):
             return apply_rules(node, g, out, inputs, wanted)
         root = probes.roots_of_zero(node)
         shares: list[Array] = [None] * len(inputs)
@@ -100,7 +106,9 @@ def _mended(
     at_pole = _spread(order, probes, False, plain, poles) if poles else {}
     at_kink = _spread(order, probes, False, plain, kinks) if kinks else {}
     for node, g in mended.items():
-        if node in at_kink:  # a zero with no slope, so that the next derivative is no wrong number
+        # At a kink, such as sqrt(sum(d**2)) with d = 0, the slope is 0 but has no slope itself.
+        # cbrt(x - x) adds nothing, and is infinitely steep, so a Hessian is NaN here, not 0.
+        if node in at_kink:
             x = lift(node)[0]
             g = g + np.cbrt(np.where(at_kink[node], x - x.detach(), 0))
         undecided = at_pole.get(node, False) & ~np.isfinite(plain[node])

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from .graph import Array, Function
+from ..graph import Array, Function
+from ..standin import is_concrete
 
 _WRITE_TO_FIRST = {np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal}
 
 
 def watch(array: Array, on_write: Callable[[], None]) -> Array:
     """`array`, as an object that calls `on_write` at each write to it or to a view of it."""
-    watched: Array = array.view(Watched) if type(array) is np.ndarray else array  # or a stand-in
+    watched: Array = array.view(Watched) if is_concrete(array) else array
     watched._on_write = on_write
     return watched
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import to_array
-from .careful import gradients
-from .graph import (
+from ..core.arrays import to_array
+from ..core.careful.edges import gradients
+from ..core.graph import (
     Array,
     Function,
     Node,
@@ -20,22 +20,17 @@ from .graph import (
     recording,
     serials,
     setting,
-    source_node,
     variables_in_use,
 )
-from .record import recorded
-from .sweep import apply_rules
-from .tensor import Tensor, is_tracked, values_of, wrap
-from .trees import leaves, leaves_like, rebuild
+from ..core.record import recorded
+from ..core.sweep import apply_rules
+from ..core.tensor import Tensor, as_tensors, is_tracked, node_of, values_of, wrap
+from ..core.trees import leaves, leaves_like, rebuild
 
-ARGUMENT = Operation("argument", lambda x: x, [lambda g, out, x: g], elementwise=True)
+ARGUMENT = Operation(
+    "argument", lambda x: x, [lambda g, out, x: g], elementwise=True, rearranges=True, built_in=True
+)
 _argument = recorded(ARGUMENT)
-
-
-def as_tensors(node: Node) -> tuple[Tensor, list[Any]]:
-    """`node`'s output and inputs as tracked tensors: a rule run on these is itself recorded."""
-    pairs = zip(node.inputs, node.parents, strict=True)
-    return wrap(node.out, node), [wrap(x, parent) if parent else x for x, parent in pairs]
 
 
 def _as_constants(node: Node) -> tuple[Tensor, list[Any]]:
@@ -49,15 +44,15 @@ class Run:
     def __init__(self, f: Function, x: Any) -> None:
         self.x, self.start = x, next(serials)
         variables = [self._variable(leaf) for leaf in leaves(x)]
-        self.variables: list[Any] = [variable._node for variable in variables]
-        given = (leaf._node for leaf in leaves(x) if isinstance(leaf, Tensor) and leaf._node)
+        self.variables: list[Any] = list(map(node_of, variables))
+        given = filter(None, map(node_of, leaves(x)))
         in_use = variables_in_use.get().union(self.variables, given)
         with setting(recording, True), setting(variables_in_use, in_use):
             self.output = f(rebuild(x, iter(variables)))
             self.parts = [self._output(leaf) for leaf in leaves(self.output)]
             flat = self._joined(self.parts)
         self.flat = values_of(flat)
-        root = flat._node if isinstance(flat, Tensor) else None
+        root = node_of(flat)
         self.order = history(root, self.start) if root and root.serial > self.start else []
         self.nested = bool(root) and self._reaches_outside(root, self.order)
         if self.nested:
@@ -75,13 +70,15 @@ class Run:
         value = to_array(values_of(x))
         value = value if value.dtype.kind == "f" else value.astype(np.float64)
         value = value if isinstance(values_of(x), np.ndarray) else value[()]
-        return wrap(value, source_node(ARGUMENT, value))
+        return wrap(value, Node(ARGUMENT, value))
 
     @staticmethod
     def _output(part: Any) -> Any:
         if part is None:
             raise TypeError("The function returned None. End it with, for example: return loss")
-        return wrap(part._current(), part._node) if isinstance(part, Tensor) else to_array(part)[()]
+        return (
+            wrap(values_of(part), node_of(part)) if isinstance(part, Tensor) else to_array(part)[()]
+        )
 
     @staticmethod
     def _joined(parts: Sequence[Any]) -> Any:
@@ -107,7 +104,8 @@ class Run:
 
     def result(self, x: Any) -> Any:
         """`x` as the caller gets it: a plain array, unless an outer tensor leads to it."""
-        if is_tracked(x) and self._reaches_outside(x._node, history(x._node, self.start)):
+        node = node_of(x) if recording.get() else None
+        if node and self._reaches_outside(node, history(node, self.start)):
             return np.copy(x)
         return np.copy(values_of(x), order="C")
 

@@ -3,34 +3,33 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..core.arrays import kernel
-from ..core.graph import Array, Function, Node
-from ..core.record import operation
-from ..core.sums import wide
-from ..core.sweep import Sparse
-from ..core.table import implements
-from ..core.tensor import Tensor, values_of, wrap
-from .long_sums import add_in_place
-from .views import view
+from ..careful.scatters import add_in_place
+from ..careful.sums import wide
+from ..graph import Array, Function
+from ..record import operation
+from ..standin import kernel
+from ..sweep import Sparse
+from ..table import implements
+from ..tensor import Tensor, values_of, wrap
+from .drafts import DRAFT_FROM_SIZE, Draft, has_values
+from .views import tied
 
 Index = tuple[Any, ...]
 _SIMPLE = {int, slice, type(None), type(...)}
-DRAFT_FROM_SIZE = 1024  # smaller arrays are simply copied at each write
 
 
-def as_index(index: Any) -> Index:
+def as_index(index: Array) -> Index:
     """An index as a tuple, with arrays in place of tensors, lists and the like."""
     if type(index) is not tuple:
         index = (index,)
     return tuple([part if type(part) in _SIMPLE else _index_part(part) for part in index])
 
 
-def _index_part(part: Any) -> Any:
+def _index_part(part: Array) -> Array:
     part = values_of(part)
     if isinstance(part, np.ndarray | np.generic | int):
         return part
@@ -46,36 +45,6 @@ def is_basic(index: Index) -> bool:
         ):
             return False
     return True
-
-
-class Blank(np.ndarray[Any, Any]):
-    """What a node holds in place of a draft's buffer: the shape and dtype, without the values."""
-
-
-class Draft:
-    """The link of a tensor that is being filled piece by piece, in a buffer that only it holds.
-
-    Any use other than indexing ends the draft, and the next write copies the buffer once.
-    """
-
-    def __init__(self, buffer: Array) -> None:
-        self.blank = np.broadcast_to(np.zeros((), buffer.dtype), buffer.shape).view(Blank)
-
-    def settle(self, tensor: Tensor) -> None:
-        tensor._link = None
-        if tensor._node is not None and tensor._node.op is not None:
-            tensor._node.out = tensor._value
-
-
-def fill_blanks(order: Sequence[Node]) -> None:
-    """Recompute the values that drafts did not keep, for readers that need every node's values."""
-    for node in reversed(order):
-        if node.inputs and node.op is not None:
-            for position, parent in enumerate(node.parents):
-                if parent is not None and type(node.inputs[position]) is Blank:
-                    node.inputs[position] = parent.out
-            if type(node.out) is Blank:
-                node.out = node.op.forward(*node.inputs, **node.settings)
 
 
 class Scatter(Sparse):
@@ -113,7 +82,9 @@ def _updated(update: Function, value: Array, base: Array, index: Index, own: boo
     return update(value, base, index=index)
 
 
-@operation(lambda g, out, x, index: Scatter(g, x, index), selects=True)
+@operation(
+    lambda g, out, x, index: Scatter(g, x, index), rearranges=True, indexes=True, symbol="[]"
+)
 def _getitem(x: Array, index: Index) -> Array:
     for part in index:
         if type(part) not in _SIMPLE:
@@ -152,9 +123,13 @@ def _put(base: Array, changed: Array, index: Index) -> Array:
         lambda f, r: f(r(3, 2), np.array([True, False, True])),
     ],
 )
-def getitem(x: Tensor, index: Any) -> Array:
-    index = as_index(index)
-    return view(x, read, _put, index=index) if is_basic(index) else read(x, index)
+def getitem(x: Tensor, index: Array) -> Array:
+    if type(index) in _SIMPLE:  # scalar code is made of these
+        index = (index,)
+    elif not is_basic(index := as_index(index)):
+        return read(x, index)
+    result = _getitem(x, index=index) if x._link is None else read(x, index)
+    return tied(result, x, (read, _put, {"index": index}))
 
 
 @kernel
@@ -199,9 +174,14 @@ def _assigned_value_rule(g: Array, out: Array, value: Array, base: Array, index:
     return share
 
 
-@operation(_assigned_value_rule, lambda g, out, value, base, index: Erase(g, index), selects=True)
+@operation(
+    _assigned_value_rule,
+    lambda g, out, value, base, index: Erase(g, index),
+    rearranges=True,
+    indexes=True,
+)
 def setitem(value: Array, base: Array, index: Index, reuse: bool = False) -> Array:
-    return base if type(base) is Blank else assigned(value, base, index=index, reuse=reuse)
+    return assigned(value, base, index=index, reuse=reuse) if has_values(base) else base
 
 
 class Keep(Sparse):
@@ -216,9 +196,15 @@ class Keep(Sparse):
         return self.g if own_g else np.copy(self.g)
 
 
-@operation(_written_value_rule, lambda g, out, value, base, index: Keep(g), selects=True)
+@operation(
+    _written_value_rule,
+    lambda g, out, value, base, index: Keep(g),
+    linear=True,
+    selects=True,
+    indexes=True,
+)
 def add_at(value: Array, base: Array, index: Index, reuse: bool = False) -> Array:
-    return base if type(base) is Blank else added_at(value, base, index=index, reuse=reuse)
+    return added_at(value, base, index=index, reuse=reuse) if has_values(base) else base
 
 
 def update_in_place(update: Function, value: Array, target: Tensor, index: Index) -> None:

@@ -1,98 +1,19 @@
-"""Operations that users define, and operations with several outputs."""
+"""Operations that users define."""
 
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from .arrays import NUMBERS, read_only, to_array
-from .graph import Array, Function, Operation
-from .record import operation, recorded
-from .sums import widened
-from .table import OPERATIONS
-from .tensor import Tensor, is_tracked, values_of
-
-
-class Outputs:
-    """The results of one call. The graph holds them end to end in one flat array, so nothing
-    that reads the graph has to know about tuples."""
-
-    def __init__(self) -> None:
-        self.parts: Any = None  # stays None for a single result
-
-    def pack(self, result: Any) -> Array:
-        if not isinstance(result, tuple):
-            return result
-        self.parts = self.parts or result
-        floats = [part.ravel() for part in result if part.dtype.kind == "f"]
-        return np.concatenate(floats) if floats else np.zeros(0)
-
-    def unpack(self, flat: Array, gradient: bool = False) -> Any:
-        if self.parts is None:
-            return flat
-        parts, start = [], 0
-        mixed = len({part.dtype for part in self.parts if part.dtype.kind == "f"}) > 1
-        for part in self.parts:
-            if part.dtype.kind == "f":
-                piece = _output(flat, start=start, shape=part.shape)
-                parts.append(piece.astype(part.dtype) if mixed else piece)
-                start += part.size
-            else:
-                parts.append(np.zeros(part.shape) if gradient else np.copy(part)[()])
-        return getattr(self.parts, "_make", tuple)(parts)
-
-
-def _output_rule(g: Array, out: Array, flat: Array, start: int, shape: Any) -> Array:
-    before, after = np.zeros(start, g.dtype), np.zeros(flat.size - start - g.size, g.dtype)
-    return np.concatenate([before, g.ravel(), after])
-
-
-@operation(_output_rule, selects=True)
-def _output(flat: Array, start: int, shape: tuple[int, ...]) -> Array:
-    return flat[start : start + math.prod(shape)].reshape(shape)[()]
-
-
-def _packed(name: str, forward: Function, rules: Sequence[Any], joint: Any) -> Function:
-    """Like `recorded`, for a `forward` that may return a tuple."""
-
-    def unpacking(rule: Function) -> Function:
-        return lambda g, out, *inputs, _outputs, **settings: rule(
-            _outputs.unpack(g, gradient=True), _outputs.unpack(out), *inputs, **settings
-        )
-
-    def packing(*inputs: Array, _outputs: Outputs, **settings: Any) -> Array:
-        return _outputs.pack(forward(*inputs, **settings))
-
-    op = Operation(name, packing, [unpacking(rule) for rule in rules], joint and unpacking(joint))
-    run = recorded(op)
-
-    def call(*args: Any, **settings: Any) -> Any:
-        if not any(isinstance(arg, Tensor) for arg in args):
-            return forward(*args, **settings)
-        outputs = Outputs()
-        result = outputs.unpack(run(*args, _outputs=outputs, **settings))
-        is_integer = isinstance(result, Tensor) and result.dtype.kind != "f"
-        return np.copy(result._value)[()] if is_integer else result
-
-    call.operation = op  # type: ignore[attr-defined]
-    return call
-
-
-def operation_with_outputs(
-    *rules: Function, joint: Function | None = None, name: str = ""
-) -> Callable[[Function], Function]:
-    """Register a built-in operation that returns a tuple. Its rules get `g` and `out` as tuples."""
-
-    def register(forward: Function) -> Function:
-        call: Any = _packed(name or forward.__name__.lstrip("_"), forward, rules, joint)
-        OPERATIONS[call.operation.name] = call.operation
-        return functools.update_wrapper(call, forward, updated=())
-
-    return register
+from ..core.arrays import NUMBERS, read_only, to_array
+from ..core.careful.sums import widened
+from ..core.graph import Array, Function, Operation
+from ..core.record import recorded
+from ..core.tensor import Tensor, is_tracked, values_of
+from ..ops.outputs import packed
 
 
 def primitive(
@@ -128,7 +49,7 @@ def _define(forward: Function, rules: Sequence[Any], joint: Any) -> Function:
         return _each(lambda part: to_array(values_of(part))[()], result)
 
     checked = [_checked(name, rule, several=False) for rule in rules]
-    run: Any = _packed(name, protected, checked, joint and _checked(name, joint, several=True))
+    run: Any = packed(name, protected, checked, joint and _checked(name, joint, several=True))
 
     @functools.wraps(forward)
     def call(*args: Any, **settings: Any) -> Any:

@@ -13,8 +13,9 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from .graph import Array, Node
-from .sums import narrowed, widened
+from ..arrays import to_array
+from ..careful.sums import narrowed, widened
+from ..graph import Array, Node
 from .watched import watch
 
 # A pass is one backward(), as the set of things that have happened to its gradients since.
@@ -141,6 +142,13 @@ class Ledger:
 
     def _assign(self, array: Array) -> None:
         """Take a gradient that the user made."""
+        if not (type(self._grad) is list and array is self._grad[0]):
+            array = to_array(array).astype(self._value.dtype)
+            if array.shape != self._value.shape:
+                raise ValueError(
+                    f".grad needs shape {self._value.shape}, but got {array.shape}.\n"
+                    "To clear a gradient, write t.grad = None"
+                )
         if self._grad is not None and READ in (self._spent or ()) and not self._is_dropped():
             self._rewritten()  # as in `w.grad = np.clip(w.grad, -1, 1)`
         elif self._grad is None or self._spent is not None:
@@ -156,8 +164,6 @@ class Ledger:
         self._grad = self._spent = self._note = None
 
     def _counts_for(self, optimizer: object) -> bool:
-        if self._grad is None:
-            return False
         if self._spent is not None:
             if REWRITTEN in self._spent and not self._gradient().any():
                 return True  # a zero_grad(), after which momentum goes on
@@ -173,9 +179,34 @@ class Ledger:
         self._tell(USED)
         self._spent, self._pass = (self._spent or ()) + optimizer, latest.backward
 
-    def _written(self) -> None:
-        """The tensor has been written to."""
+    def _written(self, node: Node | None = None) -> None:
+        """The tensor is being written to. It may become the result of another `node`."""
         if self._is_fresh_and_read() and self._note != CLAIMED:
             self._spend()
             if self._note == PILED:
                 raise RuntimeError(DOUBTS[PILED])
+        is_other_result = node is not None and node.op is not None and node is not self._node
+        if is_other_result and self._grad is not None and self._spent is None:
+            self._spent, self._pass = (), latest.backward
+
+
+def held_gradient(tensor: Ledger) -> Array:
+    """The gradient, even if it has been dropped, for reading only. This is no read of `.grad`."""
+    return tensor._gradient()
+
+
+def gradient_for(tensor: Ledger, optimizer: object) -> Array:
+    """The gradient that this optimizer is to step with, or None."""
+    g = tensor._grad
+    is_usual = g is None or (tensor._spent is None and tensor._note not in DOUBTS)
+    if not (is_usual or tensor._counts_for(optimizer)):
+        return None
+    return g[0] if type(g) is list else g
+
+
+def claim(tensor: Ledger) -> None:
+    """Clear the gradient for an optimizer, so that no write spends the next one."""
+    tensor._clear(CLAIMED)
+
+
+forget = Ledger._forget

@@ -5,7 +5,7 @@ import inspect
 from contextvars import ContextVar
 from typing import Any
 
-from .graph import Function, recording
+from ..core.graph import Function, recording
 
 _outer: ContextVar[tuple[bool, ...]] = ContextVar("outer", default=())
 

@@ -2,7 +2,7 @@
 
 Adding terms one after another drifts: a million float32 tenths come out 1% too large. NumPy avoids
 that only along an axis that is contiguous in memory. Here a long sum is taken in short blocks,
-whose totals are summed in turn. ops/long_sums.py does the same for products, scans and scatters.
+whose totals are summed in turn. products.py and scatters.py do the same for their sums.
 """
 
 from __future__ import annotations
@@ -12,13 +12,14 @@ import math
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .arrays import kernel
-from .graph import Array, Function
+from ..graph import Array, Function
+from ..standin import kernel
 
 Axis = int | tuple[int, ...] | None
 DType = np.dtype[np.generic]
 SINGLE = np.dtype(np.float32)
 BLOCK = 64
+ELEMENTS_PER_USE = 1024  # adding so many takes a fraction of the time of running one rule
 LONGEST_SINGLE_RUN = 256
 # By `dtype.char`: e is float16, f float32, d float64 and g long double.
 _LONGEST_RUNS = {"e": 1, "f": LONGEST_SINGLE_RUN, "d": 4096, "g": 4096}
@@ -95,3 +96,13 @@ def _in_blocks(rows: Array, dtype: DType) -> Array:
             totals[0] += np.add.reduce(rows[:extra], 0, dtype)
         rows = totals
     return np.add.reduce(rows, 0, dtype, keepdims=True)
+
+
+def set_aside(blocks: list[Array], total: Array) -> None:
+    """Keep `total` for later. As in a binary counter, only totals of equally many terms meet."""
+    for level, block in enumerate(blocks):
+        if block is None:
+            blocks[level] = total
+            return
+        blocks[level], total = None, block + total
+    blocks.append(total)

@@ -1,22 +1,18 @@
 """Item assignment and in-place operators. A write gives the tensor a new value and a new node."""
 
 import operator
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
-from ..core.arrays import snapshot, to_array
-from ..core.graph import Array, Function, Node, Operation, history, recording, setting, source_node
-from ..core.record import recorded
-from ..core.table import FUNCTIONS, implements
-from ..core.tensor import Tensor, is_tracked, values_of
-from ..core.trees import leaves, rebuild
+from ..arrays import snapshot, to_array
+from ..graph import Array, Function, Node, Operation, history, recording, setting
+from ..record import recorded
+from ..table import FUNCTIONS, implements
+from ..tensor import Tensor, as_constant, is_parameter, is_tracked, values_of
+from ..trees import leaves, mapped
 from .indexing import Index, add_at, as_index, read, setitem, update_in_place
-from .views import View
-
-
-def _is_parameter(tensor: Tensor) -> bool:
-    return tensor._node is not None and tensor._node.op is None
+from .views import View, root_of
 
 
 def _wants_gradient(node: Node) -> bool:
@@ -37,7 +33,7 @@ def _for_parameter(parameter: Tensor, value: Array) -> Array:
     return values_of(value)
 
 
-def write(update: Function, value: Any, target: Tensor, index: Index) -> None:
+def write(update: Function, value: Array, target: Tensor, index: Index) -> None:
     """Apply `update` (setitem or add_at) to `target`, and through it to the tensor it views."""
     if not isinstance(target._value, np.ndarray):
         raise TypeError("A single number has no items to assign. Write x = value.")
@@ -50,28 +46,26 @@ def write(update: Function, value: Any, target: Tensor, index: Index) -> None:
             f"A tensor of {target.dtype} cannot hold tracked values.\n"
             "Make it with np.zeros_like(x, dtype=float), or store x.data."
         )
-    root, steps = target, []
-    if type(target._link) is View:
-        root, steps = target._link.root, target._link.steps()
-    if any(step.put is None for step in steps):
+    root, hops = root_of(target), target._link.hops() if type(target._link) is View else []
+    if any(put is None for _, put, _ in hops):
         raise ValueError("This view is read-only, as it is in NumPy. Write to x.copy() instead.")
 
-    parameter = _is_parameter(root)
-    if parameter:
+    if parameter := is_parameter(root):
         value = _for_parameter(root, value)
     # Even under no_grad, the elements that are not overwritten keep their history.
     with setting(recording, not parameter):
-        if steps:
+        if hops:
+            # For `x.T[0][i] = v`: take x.T and x.T[0] afresh, write to the last, and put each one
+            # back into the one before. What comes out is all of x, or one slice of it.
             bases = [root]
-            for step in steps:
-                bases.append(step.take(bases[-1], **step.settings))
-            value = update(value, bases.pop(), index=index)
-            update, index = setitem, (...,)
-            for step in reversed(steps):
-                if step.before is None and step.take is read:
-                    index = step.settings["index"]
-                else:
-                    value = step.put(bases.pop(), value, **step.settings)
+            for take, _, settings in hops:
+                bases.append(take(bases[-1], **settings))
+            value, update, index = update(value, bases.pop(), index=index), setitem, (...,)
+            for take, put, settings in reversed(hops):
+                if take is read and len(bases) == 1:
+                    index = settings["index"]
+                elif put is not None:
+                    value = put(bases.pop(), value, **settings)
         if parameter:
             root._write(update(value, root, index=index)._value, root._node)
         else:
@@ -86,7 +80,7 @@ def _assign_twice(f: Function, r: Function) -> Array:
 
 
 @implements(operator.setitem, examples=[_assign_twice])
-def assign(target: Tensor, index: Any, value: Any) -> None:
+def assign(target: Tensor, index: Array, value: Array) -> None:
     write(setitem, value, target, as_index(index))
 
 
@@ -97,20 +91,20 @@ def _add_twice(f: Function, r: Function) -> Array:
 
 
 @implements((np.add, "at"), examples=[_add_twice])
-def add_in_place_at(target: Any, index: Any, value: Any) -> None:
+def add_in_place_at(target: Array, index: Array, value: Array) -> None:
     if isinstance(target, Tensor):
         write(add_at, value, target, as_index(index))
     else:
         plain_target(np.add.at, target, index, value)
 
 
-def plain_target(function: Function, *args: Any, **settings: Any) -> None:
+def plain_target(function: Function, *args: Array, **settings: Array) -> None:
     """Let NumPy's `function` write into a plain array, provided that no gradient is lost by it."""
-    constants = (
-        x._as_constant("part of a plain array") if isinstance(x, Tensor) else x
-        for x in leaves((args, settings))
-    )
-    args, settings = rebuild((args, settings), constants)
+
+    def constant(x: Array) -> Array:
+        return as_constant(x, "part of a plain array") if isinstance(x, Tensor) else x
+
+    args, settings = mapped(constant, (args, settings))
     function(*args, **settings)
 
 
@@ -132,13 +126,15 @@ def store(target: Tensor, result: Array) -> None:
     target._current()
     if result.dtype != target.dtype or not result.ndim:
         result = read(result.astype(target.dtype), (...,))  # a 0-d array stays an array
-    if _is_parameter(target):
+    if is_parameter(target):
         target._write(_for_parameter(target, result), target._node)
     else:  # under no_grad a computed tensor starts afresh, as a parameter
-        target._write(result._current(), result._node or (target._node and source_node()))
+        target._write(result._current(), result._node or (target._node and Node()))
 
 
-def deliver(result: Array, out: Any, casting: Any = "same_kind", broadcast: bool = False) -> Any:
+def deliver(
+    result: Array, out: Array, casting: str = "same_kind", broadcast: bool = False
+) -> Array:
     """Honour `out=`. A ufunc broadcasts its result to the shape of `out`."""
     if is_tracked(result) and not isinstance(out, Tensor):
         raise TypeError(
@@ -160,8 +156,8 @@ def deliver(result: Array, out: Any, casting: Any = "same_kind", broadcast: bool
     return out
 
 
-def in_place(function: Function, target: Tensor, other: Any) -> Array:
-    result = function(target, other)
+def in_place(target: Tensor, result: Array) -> Array:
+    """What `target += x` gives, where `result` is `target + x`."""
     if not isinstance(target._value, np.ndarray):  # NumPy's scalars are immutable too
         return result
     store(target, result)
@@ -183,12 +179,12 @@ _overwritten = recorded(Operation("overwritten", lambda old, new: new, [_lost_gr
 def overwrite(target: Tensor, value: Array) -> None:
     """Give `target` the value that was written to its `.data`."""
     target._current()
-    root = target._link.root if type(target._link) is View else target
+    root = root_of(target)
     node = root._node
     if node is not None and node.op is not None:
         # An update makes it a parameter. So does any write, if nothing before it wants a gradient.
         if target._is_fresh_and_read() or not any(map(_wants_gradient, history(node))):
-            node = source_node()
+            node = Node()
         else:
             with setting(recording, True):
                 value = _overwritten(target, value)
@@ -200,4 +196,39 @@ def overwrite(target: Tensor, value: Array) -> None:
             write(setitem, value, target, (...,))
 
 
-FUNCTIONS["in place"], FUNCTIONS["overwrite"] = in_place, overwrite
+def replace_value(target: Tensor, value: Array, node: Node | None = None) -> None:
+    """Give `target` an array that nobody will write to, and another node if there is one."""
+    if node is None and target._node is None and target._link is None:  # as an optimizer's state is
+        target._value = value
+    else:
+        target._write(value, node or target._node)
+
+
+def take_step(parameter: Tensor, optimizer: object, value: Array) -> None:
+    """Give `parameter` the value that this optimizer has made from its gradient."""
+    parameter._spend(optimizer)
+    parameter._value = value
+    if parameter._link is not None:
+        parameter._write(value, parameter._node)
+
+
+class Flat:
+    """`x.flat`: the elements in one row, to read and to assign to."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.base = tensor
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter(self.base.flatten())
+
+    def __getitem__(self, index: Array) -> Tensor:
+        return self.base.ravel()[index].copy()
+
+    def __setitem__(self, index: Array, value: Array) -> None:
+        self.base.put(np.arange(len(self))[as_index(index)], value)
+
+    def fill(self, value: Array) -> None:
+        self[:] = value

@@ -1,0 +1,11 @@
+"""Functions that take a function and give another.
+
+derivatives.py  grad and its kin
+primitives.py   primitive: a function with a rule of the user's own
+checkpoints.py  checkpoint: a function whose intermediates are not kept (regions.py)
+no_grad.py      a function, or a block, that is not recorded
+"""
+
+from ..core import packages
+
+packages.add_engine(__name__)
