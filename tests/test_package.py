@@ -58,3 +58,33 @@ def test_importing_loads_nothing_but_numpy():
     )
     packages = {name.partition(".")[0] for name in loaded.stdout.split()}
     assert packages - sys.stdlib_module_names - {"numpy"} == {"autograd_lite"}
+
+
+USERS_PROGRAM = """
+from typing import assert_type
+import numpy as np
+import autograd_lite as ag
+
+class Net(ag.nn.Module):
+    def forward(self, x: ag.Tensor) -> ag.Tensor:
+        return ag.nn.relu(ag.nn.Linear(1, 1)(x))
+
+w, X = ag.Tensor([1.0], requires_grad=True), np.ones((2, 1))
+assert_type(w * 2, ag.Tensor)
+assert_type(2 - w[0].T.sum(), ag.Tensor)
+assert_type(ag.nn.mse(Net()(w), [1]), ag.Tensor)
+assert_type(ag.grad(np.sum)(w), ag.Tensor)
+assert_type(ag.nn.Sequential(Net())(X), ag.Tensor)
+ag.grad(np.sum)(X).flags
+w -= 0.1 * w.grad
+w.data = [1.0]
+Net()(w, 2)  # type: ignore[call-arg]
+w.gard  # type: ignore[attr-defined]
+"""
+
+
+def test_a_users_type_checker_sees_tensors(tmp_path):
+    (tmp_path / "program.py").write_text(USERS_PROGRAM)
+    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "program.py"]
+    result = subprocess.run([*command, f"--cache-dir={tmp_path}"], cwd=ROOT, capture_output=True)
+    assert result.returncode == 0, result.stdout.decode()

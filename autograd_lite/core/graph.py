@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from operator import attrgetter
 from types import CodeType
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 Array: TypeAlias = Any
 Function: TypeAlias = Callable[..., Any]
 Settings: TypeAlias = dict[str, Any]  # a call's keywords, such as {"axis": 0}
+Shape: TypeAlias = tuple[int, ...]
+Axis: TypeAlias = int | tuple[int, ...] | None
 T = TypeVar("T")
+P = ParamSpec("P")
 
 
 @dataclass(eq=False, slots=True)

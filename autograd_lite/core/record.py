@@ -26,7 +26,7 @@ def recorded(op: Operation) -> Function:
     new, ref, get_frame = object.__new__, weakref.ref, sys._getframe
 
     # Every operation passes through here, so this is written out flat, with no calls to spare.
-    def call(*args: Array, **settings: Any) -> Array:
+    def call(*args: Array, **settings: object) -> Array:
         if not args:
             return forward(**settings)
         x, y, count = args[0], args[-1], len(args)

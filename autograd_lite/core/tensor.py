@@ -153,7 +153,9 @@ class Tensor(Ledger, ArrayMethods):
         backward(self._node, value, seed, keep_graph)
 
     # NumPy calls these two for `np.tanh(x)` and `np.sum(x)`.
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Array, **settings: Any) -> Array:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *args: Array, **settings: object
+    ) -> Array:
         if method == "__call__" and not settings and ufunc in FUNCTIONS:
             return FUNCTIONS[ufunc](*args)
         return dispatch.call_ufunc(ufunc, method, args, settings)

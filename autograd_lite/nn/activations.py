@@ -1,15 +1,14 @@
 """Activation functions, safe from overflow at any input."""
 
-from typing import Any
-
 import numpy as np
 
 from ..core.careful.sums import add_along, narrowed, widened
-from ..core.graph import Array
+from ..core.graph import Array, Axis
 from ..core.record import operation
 from ..core.table import with_examples
 from ..ops.composites import as_floats
 from ..ops.reductions import with_axes
+from .module import Values
 
 _SIGNED = [lambda f, r: f(r(2, 3, low=-3, high=3)), lambda f, r: f(r())]
 _ALONG_AXES = [lambda f, r: f(r(2, 3, low=-3, high=3)), lambda f, r: f(r(2, 3), axis=0)]
@@ -22,7 +21,7 @@ def _sigmoid(x: Array) -> Array:
 
 
 @with_examples(*_SIGNED)
-def sigmoid(x: Any) -> Array:
+def sigmoid(x: Values) -> Values:
     """1 / (1 + exp(-x))."""
     return _sigmoid(as_floats(x))
 
@@ -33,43 +32,43 @@ def _relu(x: Array) -> Array:
 
 
 @with_examples(*_SIGNED)
-def relu(x: Any) -> Array:
+def relu(x: Values) -> Values:
     """max(x, 0), with slope 0 at zero."""
     return _relu(as_floats(x))
 
 
-def centred(x: Array, axis: Any) -> Array:
+def centred(x: Array, axis: Axis) -> Array:
     """`x` less its maximum along `axis`, which softmax ignores, so that exp cannot overflow."""
     return x - np.maximum.reduce(x, axis, keepdims=True)
 
 
 @operation(lambda g, out, x, axis: out * (g - add_along(g * out, axis, keepdims=True)))
-def _softmax(x: Array, axis: Any) -> Array:
+def _softmax(x: Array, axis: Axis) -> Array:
     powers = np.exp(centred(x, axis))
     return powers / add_along(powers, axis, keepdims=True)
 
 
 @with_examples(*_ALONG_AXES)
-def softmax(x: Any, axis: Any = -1) -> Array:
+def softmax(x: Values, axis: Axis = -1) -> Values:
     """exp(x), scaled to sum to 1 along `axis`."""
     x = as_floats(x)
     return narrowed(_softmax(widened(x), axis=axis), x)
 
 
 @operation(lambda g, out, x, axis: g - np.exp(out) * add_along(g, axis, keepdims=True))
-def _log_softmax(x: Array, axis: Any) -> Array:
+def _log_softmax(x: Array, axis: Axis) -> Array:
     x = centred(x, axis)
     return x - np.log(add_along(np.exp(x), axis, keepdims=True))
 
 
 @with_examples(*_ALONG_AXES)
-def log_softmax(x: Any, axis: Any = -1) -> Array:
+def log_softmax(x: Values, axis: Axis = -1) -> Values:
     """log(softmax(x)), accurate where the softmax would round to zero."""
     x = as_floats(x)
     return narrowed(_log_softmax(widened(x), axis=axis), x)
 
 
-def _logsumexp_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+def _logsumexp_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     top = with_axes(out, x, axis, keepdims)
     # At an infinite result, the entries that equal it share the gradient.
     tied = np.where(x == top, 0, -np.inf).astype(x.dtype)
@@ -77,7 +76,7 @@ def _logsumexp_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -
 
 
 @operation(_logsumexp_rule)
-def _logsumexp(x: Array, axis: Any, keepdims: bool) -> Array:
+def _logsumexp(x: Array, axis: Axis, keepdims: bool) -> Array:
     top = np.maximum.reduce(x, axis, keepdims=True)
     top = np.where(np.isfinite(top), top, 0)
     with np.errstate(divide="ignore", over="ignore"):
@@ -86,7 +85,7 @@ def _logsumexp(x: Array, axis: Any, keepdims: bool) -> Array:
 
 
 @with_examples(*_ALONG_AXES, lambda f, r: f(r(2, 3), axis=-1, keepdims=True))
-def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Array:
+def logsumexp(x: Values, axis: Axis = None, keepdims: bool = False) -> Values:
     """log(sum(exp(x))) along `axis`, or over everything, as `np.sum` and SciPy take it."""
     x = as_floats(x)
     return narrowed(_logsumexp(widened(x), axis=axis, keepdims=keepdims), x)

@@ -1,8 +1,7 @@
 """Convolution and pooling of images laid out as (examples, channels, height, width)."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.careful.products import AxisPairs, blocked_tensordot
 from ..core.careful.sums import longest_run
@@ -10,21 +9,22 @@ from ..core.graph import Array
 from ..core.record import operation
 from ..core.standin import kernel
 from ..core.table import with_examples
+from ..core.tensor import Tensor
 from ..ops.composites import as_floats
 from .layers import uniform_parameter
-from .module import Module
+from .module import Module, Seed
 
 Pair = tuple[int, int]
 
 
-def _pair(value: Any, name: str, least: int) -> Pair:
+def _pair(value: ArrayLike, name: str, least: int) -> Pair:
     pair = tuple(value) if isinstance(value, tuple | list) else (value, value)
     if len(pair) != 2 or not all(isinstance(n, int | np.integer) and n >= least for n in pair):
         raise ValueError(f"{name} must be a whole number from {least} up, or two, not {value!r}.")
     return pair[0].__index__(), pair[1].__index__()
 
 
-def _images(x: Any, function: str) -> Array:
+def _images(x: ArrayLike, function: str) -> Array:
     x = as_floats(x)
     if x.ndim not in (3, 4):
         raise ValueError(
@@ -103,7 +103,9 @@ def _conv2d(x: Array, w: Array, stride: Pair) -> Array:
     lambda f, r: f(r(2, 2, 4, 3), r(3, 2, 2, 2)),
     lambda f, r: f(r(1, 4, 5), r(2, 1, 3, 2), stride=(2, 3), padding=1),
 )
-def conv2d(x: Any, w: Any, stride: Any = 1, padding: Any = 0) -> Array:
+def conv2d(
+    x: ArrayLike, w: ArrayLike, stride: int | Pair = 1, padding: int | Pair | str = 0
+) -> Array:
     """Slide the filters `w`, of (filters, channels, height, width), over the images `x`.
 
     As in PyTorch the filters are not flipped. `stride` and `padding` are a number or a pair;
@@ -135,7 +137,7 @@ def conv2d(x: Any, w: Any, stride: Any = 1, padding: Any = 0) -> Array:
 
 
 @with_examples(lambda f, r: f(r(2, 2, 4, 5), 2), lambda f, r: f(r(1, 4, 4), (3, 2), stride=1))
-def max_pool2d(x: Any, size: Any, stride: Any = None) -> Array:
+def max_pool2d(x: ArrayLike, size: int | Pair, stride: int | Pair | None = None) -> Array:
     """The largest value in each window of `size`. Rows and columns left over are dropped.
 
     The windows touch unless `stride` is given. Ties share the gradient, as in `np.max`.
@@ -163,13 +165,13 @@ class Conv2d(Module):
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
+        kernel_size: int | Pair,
+        stride: int | Pair = 1,
+        padding: int | Pair | str = 0,
         *,
         bias: bool = True,
-        rng: Any = None,
-        dtype: Any = np.float64,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float64,
     ) -> None:
         size, rng = _pair(kernel_size, "kernel_size", 1), np.random.default_rng(rng)
         bound = (in_channels * size[0] * size[1]) ** -0.5
@@ -177,7 +179,7 @@ class Conv2d(Module):
         self.bias = uniform_parameter(rng, bound, out_channels, dtype) if bias else None
         self.stride, self.padding = stride, padding
 
-    def forward(self, x: Any) -> Array:
+    def forward(self, x: Array) -> Tensor:
         y = conv2d(x, self.weight, self.stride, self.padding)
         return y if self.bias is None else y + self.bias[:, None, None]
 

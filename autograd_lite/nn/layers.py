@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.careful.products import multiply_matrices
 from ..core.graph import Array, Function
@@ -12,7 +13,7 @@ from ..core.table import with_examples
 from ..core.tensor import Tensor, values_of
 from ..ops.composites import as_floats, operand
 from ..ops.products import matmul_by_left, matmul_by_right
-from .module import Module
+from .module import Module, Seed, Values
 
 
 @operation(
@@ -25,12 +26,14 @@ def _linear(x: Array, weight: Array, bias: Array) -> Array:
 
 
 @with_examples(lambda f, r: f(r(2, 3), r(3, 4), r(4)), lambda f, r: f(r(3), r(3, 2), r(2)))
-def linear(x: Any, weight: Array, bias: Array) -> Array:
+def linear(x: ArrayLike, weight: Values, bias: ArrayLike) -> Values:
     """`x @ weight + bias`, as one step of the graph."""
     return _linear(x, weight, bias)
 
 
-def uniform_parameter(rng: Any, bound: float, shape: Any, dtype: Any) -> Tensor:
+def uniform_parameter(
+    rng: np.random.Generator, bound: float, shape: int | tuple[int, ...], dtype: DTypeLike
+) -> Tensor:
     return Tensor(rng.uniform(-bound, bound, shape).astype(dtype), requires_grad=True)
 
 
@@ -41,7 +44,13 @@ class Linear(Module):
     """
 
     def __init__(
-        self, n_in: int, n_out: int, rng: Any = None, *, bias: bool = True, dtype: Any = np.float64
+        self,
+        n_in: int,
+        n_out: int,
+        rng: Seed = None,
+        *,
+        bias: bool = True,
+        dtype: DTypeLike = np.float64,
     ) -> None:
         if isinstance(rng, bool):
             raise TypeError("Linear's third argument is rng. For no bias, write bias=False.")
@@ -53,7 +62,7 @@ class Linear(Module):
         self.weight = uniform_parameter(np.random.default_rng(rng), bound, (n_in, n_out), dtype)
         self.bias = Tensor(np.zeros(n_out, dtype), requires_grad=True) if bias else None
 
-    def forward(self, x: Any) -> Array:
+    def forward(self, x: Array) -> Tensor:
         x, weight, bias = operand(x), self.weight, self.bias
         if x.shape[-1:] != weight.shape[:1]:
             raise ValueError(
@@ -69,12 +78,12 @@ class Linear(Module):
 class Dropout(Module):
     """In training, zero each value with probability `p` and scale the rest by 1 / (1 - p)."""
 
-    def __init__(self, p: float = 0.5, rng: Any = None) -> None:
+    def __init__(self, p: float = 0.5, rng: Seed = None) -> None:
         if not 0 <= p <= 1:
             raise ValueError(f"p is the probability of dropping a value, from 0 to 1, not {p}.")
         self.p, self.rng = p, np.random.default_rng(rng)
 
-    def forward(self, x: Any) -> Array:
+    def forward(self, x: Array) -> Tensor:
         if not self.training or self.p == 0:
             return x
         x = as_floats(x)
@@ -95,8 +104,8 @@ class Embedding(Module):
         embedding_dim: int,
         padding_idx: int | None = None,
         *,
-        rng: Any = None,
-        dtype: Any = np.float64,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float64,
     ) -> None:
         table = np.random.default_rng(rng).normal(size=(num_embeddings, embedding_dim))
         if padding_idx is not None:
@@ -104,7 +113,7 @@ class Embedding(Module):
             padding_idx %= num_embeddings
         self.weight, self.padding_idx = Tensor(table.astype(dtype), requires_grad=True), padding_idx
 
-    def forward(self, indices: Any) -> Array:
+    def forward(self, indices: Array) -> Tensor:
         indices, rows = operand(values_of(indices)), len(self.weight)
         if indices.dtype.kind not in "iu":
             raise TypeError(f"{self} takes whole numbers, not {indices.dtype}. Pass x.astype(int).")
@@ -113,10 +122,10 @@ class Embedding(Module):
                 f"{self} takes indices from 0 to {rows - 1}, but got {indices.min()} to "
                 f"{indices.max()}.\nNumber the items from 0, or raise num_embeddings."
             )
-        vectors = self.weight[indices]
-        if self.padding_idx is None:
-            return vectors
-        return np.where((indices == self.padding_idx)[..., None], vectors.detach(), vectors)
+        vectors: Array = self.weight[indices]
+        if self.padding_idx is not None:
+            vectors = np.where((indices == self.padding_idx)[..., None], vectors.detach(), vectors)
+        return vectors
 
     def __repr__(self) -> str:
         return f"Embedding{self.weight.shape}"
@@ -134,7 +143,7 @@ class Sequential(Module):
                 )
         self.layers = layers
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Array) -> Tensor:
         for layer in self.layers:
             x = layer(x)
         return x

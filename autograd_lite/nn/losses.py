@@ -11,6 +11,7 @@ from ..core.table import with_examples
 from ..core.tensor import node_of, values_of
 from ..ops.composites import as_floats, operand
 from .activations import _log_softmax, _sigmoid, _softmax, centred
+from .module import Values
 
 
 def _require_same_shape(loss: str, prediction: Array, target: Array) -> None:
@@ -34,7 +35,7 @@ def _require_logits(loss: str, logits: Array, squash: Any) -> None:
 
 
 @with_examples(lambda f, r: f(r(3, 2), r(3, 2)))
-def mse(prediction: Any, target: Any) -> Array:
+def mse(prediction: Values, target: Array) -> Values:
     """The mean squared error, equation (1). The shapes must be equal."""
     prediction, target = as_floats(prediction), operand(target)
     _require_same_shape("mse", prediction, target)
@@ -79,7 +80,7 @@ def _cross_entropy(z: Array, t: Array) -> Array:
     lambda f, r: f(r(2, 3), r(2, 3)),
     lambda f, r: f(r(3), np.array([0, 1, 0])),
 )
-def cross_entropy(logits: Any, target: Any) -> Array:
+def cross_entropy(logits: Values, target: Array) -> Values:
     """Equation (2) for `softmax(logits)`. Classes run along the last axis.
 
     `target` holds class indices, or one-hot rows (or any weights) shaped like `logits`.
@@ -122,7 +123,7 @@ def _binary_cross_entropy(z: Array, t: Array) -> Array:
 
 
 @with_examples(lambda f, r: f(r(2, 3, low=-3, high=3), r(2, 3)))
-def binary_cross_entropy(logits: Any, target: Any) -> Array:
+def binary_cross_entropy(logits: Values, target: Array) -> Values:
     """The cross-entropy of `sigmoid(logits)` against targets between 0 and 1, of the same shape."""
     logits, target = as_floats(logits), operand(target)
     _require_logits("binary_cross_entropy", logits, _sigmoid)

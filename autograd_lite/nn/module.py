@@ -2,12 +2,24 @@
 
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
-from ..core.graph import serials
+from ..core.graph import P, serials
 from ..core.tensor import Tensor, is_result, node_of
+
+Result = TypeVar("Result", covariant=True)
+# A tensor gives a tensor, and an array an array.
+Values = TypeVar("Values", bound=ArrayLike)
+Seed = int | np.random.Generator | None
+
+
+class Forward(Protocol[P, Result]):
+    """Tells a type checker that calling a module takes and gives what its `forward` does."""
+
+    def forward(self, *args: P.args, **settings: P.kwargs) -> Result: ...
 
 
 class Module:
@@ -23,7 +35,7 @@ class Module:
         """What calling the module computes."""
         raise NotImplementedError(f"Give {type(self).__name__} a method forward(self, x).")
 
-    def __call__(self, *args: Any, **settings: Any) -> Any:
+    def __call__(self: Forward[P, Result], *args: P.args, **settings: P.kwargs) -> Result:
         start = next(serials)
         result = self.forward(*args, **settings)
         node = node_of(result)
@@ -64,7 +76,7 @@ class Module:
         """Switch off what acts only in training."""
         return self.train(False)
 
-    def astype(self, dtype: Any) -> Self:
+    def astype(self, dtype: DTypeLike) -> Self:
         """Convert the module's floating-point tensors and arrays: `net.astype(np.float32)`."""
         for tensor in self.named_tensors().values():
             if tensor.dtype.kind == "f":

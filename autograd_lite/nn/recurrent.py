@@ -3,19 +3,27 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.graph import Array
+from ..core.tensor import Tensor
 from ..ops.composites import as_floats
 from .activations import relu, sigmoid
 from .layers import linear, uniform_parameter
-from .module import Module
+from .module import Module, Seed
 
 
 class Cell(Module):
     """One layer's weights: `x @ input_weight + bias + h @ hidden_weight` feeds its gates."""
 
     def __init__(
-        self, n_in: int, n_hidden: int, gates: int, bias: bool, rng: Any, dtype: Any
+        self,
+        n_in: int,
+        n_hidden: int,
+        gates: int,
+        bias: bool,
+        rng: np.random.Generator,
+        dtype: DTypeLike,
     ) -> None:
         bound, width = n_hidden**-0.5, gates * n_hidden
         self.input_weight = uniform_parameter(rng, bound, (n_in, width), dtype)
@@ -42,8 +50,8 @@ class Recurrent(Module):
         *,
         bias: bool = True,
         batch_first: bool = True,
-        rng: Any = None,
-        dtype: Any = np.float64,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float64,
     ) -> None:
         if not batch_first:
             raise ValueError("Sequences come batch first. Pass np.swapaxes(x, 0, 1).")
@@ -57,7 +65,9 @@ class Recurrent(Module):
         """The next state, whose first part is the output, from the gates' input `z`."""
         raise NotImplementedError
 
-    def _run(self, x: Any, start: tuple[Any, ...] | None) -> tuple[Array, tuple[Array, ...]]:
+    def _run(
+        self, x: ArrayLike, start: tuple[Array, ...] | None
+    ) -> tuple[Array, tuple[Array, ...]]:
         x = as_floats(x)
         if x.ndim not in (2, 3) or x.shape[-1] != self.input_size or not x.shape[-2]:
             raise ValueError(
@@ -111,7 +121,7 @@ class RNN(Recurrent):
     def advance(self, z: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
         return (np.tanh(z) if self.nonlinearity == "tanh" else relu(z),)
 
-    def forward(self, x: Any, h: Any = None) -> tuple[Array, Array]:
+    def forward(self, x: Array, h: ArrayLike | None = None) -> tuple[Tensor, Tensor]:
         outputs, (h,) = self._run(x, None if h is None else (h,))
         return outputs, h
 
@@ -129,6 +139,6 @@ class LSTM(Recurrent):
         return sigmoid(show) * np.tanh(c), c
 
     def forward(
-        self, x: Any, state: tuple[Any, Any] | None = None
-    ) -> tuple[Array, tuple[Array, ...]]:
+        self, x: Array, state: tuple[ArrayLike, ArrayLike] | None = None
+    ) -> tuple[Tensor, tuple[Tensor, ...]]:
         return self._run(x, state)

@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.careful.products import convolved
-from ..core.graph import Array
+from ..core.graph import Array, Axis
 from ..core.mutation.indexing import read
 from ..core.record import operation
 from ..core.table import implements
@@ -22,7 +23,13 @@ _HEADS, _TAILS = slice(None, -1), slice(1, None)
         lambda f, r: f(r(2), 3),
     ],
 )
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
+def diff(
+    a: Array,
+    n: int = 1,
+    axis: int = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
+) -> Array:
     if n < 0:
         raise ValueError(f"np.diff needs an order of 0 or more, not {n}.")
     a = operand(a)
@@ -38,7 +45,9 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 
 @composite(np.ediff1d, examples=[lambda f, r: f(r(2, 2), r(), [1, 2])])
-def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
+def ediff1d(
+    ary: ArrayLike, to_end: ArrayLike | None = None, to_begin: ArrayLike | None = None
+) -> Array:
     steps = diff(operand(ary).ravel())
     parts = [x for x in (to_begin, steps, to_end) if x is not None]
     return np.concatenate([operand(x).ravel() for x in parts], dtype=steps.dtype)
@@ -71,7 +80,7 @@ def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
         lambda f, r: f(r(3, 4), 2.0, np.cumsum(r(4)), edge_order=2),
     ],
 )
-def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+def gradient(f: Array, *varargs: Array, axis: Axis = None, edge_order: int = 1) -> Any:
     f = as_floats(f)
     axes, spacings = axes_of(f, axis), [as_floats(x) for x in varargs or [1.0]]
     if len(spacings) == 1 and not spacings[0].ndim:
@@ -95,7 +104,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
         lambda f, r: f([1.0, 2.0, 4.0], r(2, 3)),
     ],
 )
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
+def trapezoid(y: Array, x: ArrayLike | None = None, dx: Array = 1.0, axis: int = -1) -> Array:
     y = operand(y)
     if x is not None:
         x = operand(x)
@@ -115,7 +124,12 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
     ],
 )
 def interp(
-    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+    x: ArrayLike,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: ArrayLike | None = None,
+    right: ArrayLike | None = None,
+    period: float | None = None,
 ) -> Any:
     x, xp, fp = (cast(operand(part), np.float64) for part in (x, xp, fp))
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
@@ -151,7 +165,7 @@ def _convolve_rule(g: Array, x: Array, other: Array, mode: str) -> Array:
     lambda g, out, a, v, mode: _convolve_rule(g, v, a, mode),
     product=True,
 )
-def _convolve(a: Array, v: Array, mode: Any) -> Array:
+def _convolve(a: Array, v: Array, mode: str) -> Array:
     return convolved(a, v, mode)
 
 
@@ -170,17 +184,17 @@ _SIGNALS = [
 
 
 @composite(np.convolve, examples=_SIGNALS)
-def convolve(a: Any, v: Any, mode: Any = "full") -> Array:
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
     return _in_mode(np.atleast_1d(operand(a)), np.atleast_1d(operand(v)), mode)
 
 
 @composite(np.correlate, examples=_SIGNALS)
-def correlate(a: Any, v: Any, mode: Any = "valid") -> Array:
+def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
     return _in_mode(operand(a), operand(v)[::-1], mode, late=len(v) > len(a))
 
 
 @composite(np.polyval, examples=[lambda f, r: f(r(3), r(2, 2)), lambda f, r: f([2, -1, 3], r())])
-def polyval(p: Any, x: Any) -> Array:
+def polyval(p: Any, x: ArrayLike) -> Array:
     x = operand(x)
     total = np.zeros(x.shape, x.dtype)
     for coefficient in operand(p):

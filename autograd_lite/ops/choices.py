@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.graph import Array
 from ..core.mutation.writes import deliver
@@ -48,7 +49,7 @@ def _where(x: Array, y: Array, condition: Array) -> Array:
 
 
 @implements(np.where, examples=[lambda f, r: f(np.array([[True], [False]]), r(2, 3), r(3))])
-def where(condition: Any, *branches: Array) -> Any:
+def where(condition: ArrayLike, *branches: Array) -> Any:
     condition = values_of(condition)
     if not any(isinstance(branch, Tensor) for branch in branches):
         return np.where(condition, *branches)
@@ -67,13 +68,13 @@ def where(condition: Any, *branches: Array) -> Any:
     ],
 )
 def clip(
-    a: Any,
-    a_min: Any = None,
-    a_max: Any = None,
-    out: Any = None,
+    a: ArrayLike,
+    a_min: ArrayLike | None = None,
+    a_max: ArrayLike | None = None,
+    out: Array = None,
     *,
-    min: Any = None,
-    max: Any = None,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
     **kwargs: Any,
 ) -> Array:
     if (a_min is not None or a_max is not None) and (min is not None or max is not None):
@@ -91,7 +92,7 @@ def clip(
     return result if out is None else deliver(result, out)
 
 
-def _in_one_dtype(choices: Any) -> list[Array]:
+def _in_one_dtype(choices: Array) -> list[Array]:
     """As in NumPy, a Python number takes the dtype of the arrays beside it."""
     choices = [x if type(x) in (int, float) else operand(x) for x in choices]
     dtype = np.result_type(*choices)
@@ -102,7 +103,7 @@ def _in_one_dtype(choices: Any) -> list[Array]:
     np.select,
     examples=[lambda f, r: f([np.eye(2, 3) > 0, [True, True, False]], [r(2, 3), r(3)], r())],
 )
-def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Array:
+def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Array = 0) -> Array:
     conditions = [operand(values_of(condition)) for condition in condlist]
     if not conditions or len(conditions) != len(choicelist):
         raise ValueError("np.select needs one choice for each condition, and at least one.")
@@ -115,14 +116,18 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
 
 
 @composite(np.choose, examples=[lambda f, r: f([1, 0, 1], [r(2, 3), r()])], out_at=2)
-def choose(a: Any, choices: Any, mode: Any = "raise") -> Array:
+def choose(a: Array, choices: Array, mode: Any = "raise") -> Array:
     choices = _in_one_dtype(choices)
     return rearranged(lambda *numbers: np.choose(values_of(a), numbers, mode=mode), *choices)
 
 
 @implements(np.nan_to_num, examples=[lambda f, r: f(r(3) + np.array([0, np.nan, 0], "f"), nan=2)])
 def nan_to_num(
-    x: Array, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+    x: Array,
+    copy: bool = True,
+    nan: ArrayLike = 0.0,
+    posinf: ArrayLike | None = None,
+    neginf: ArrayLike | None = None,
 ) -> Array:
     if any(map(is_tracked, (nan, posinf, neginf))):
         raise TypeError("To put a tracked value in place of NaN, use np.where(np.isnan(x), v, x).")

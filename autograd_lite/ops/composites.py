@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.arrays import to_array
-from ..core.graph import Array, Function
+from ..core.graph import Array, Axis, Function
 from ..core.mutation.views import untie
 from ..core.mutation.writes import deliver
 from ..core.standin import is_plain
@@ -19,7 +20,7 @@ from ..core.trees import leaves
 
 
 def composite(
-    *functions: Any, examples: Sequence[Function], out_at: int | None = None
+    *functions: object, examples: Sequence[Function], out_at: int | None = None
 ) -> Callable[[Function], Function]:
     """Like `implements`, for a NumPy function whose result is a new array and never a view.
 
@@ -28,7 +29,7 @@ def composite(
 
     def register(implementation: Function) -> Function:
         @functools.wraps(implementation)
-        def call(*args: Any, **settings: Any) -> Any:
+        def call(*args: object, **settings: object) -> Any:
             if out_at is not None and len(args) > out_at:
                 result = implementation(*args[:out_at], *args[out_at + 1 :], **settings)
                 if args[out_at] is not None:
@@ -47,7 +48,7 @@ def composite(
     return register
 
 
-def operand(x: Any) -> Array:
+def operand(x: Array) -> Array:
     """`np.asarray(x)`, except that tensors stay tensors, inside lists too."""
     if isinstance(x, Tensor) or is_plain(x):
         return x
@@ -56,31 +57,31 @@ def operand(x: Any) -> Array:
     return to_array(x)
 
 
-def as_floats(x: Any) -> Array:
+def as_floats(x: ArrayLike) -> Array:
     """An operand, with integers and booleans as float64."""
     if not isinstance(x, Tensor):
         x = operand(x)
     return x if x.dtype.kind == "f" else x.astype(np.float64)
 
 
-def cast(x: Array, dtype: Any, casting: Any = "unsafe") -> Array:
+def cast(x: Array, dtype: DTypeLike | None, casting: str = "unsafe") -> Array:
     """`x` in `dtype`, or as it is if that is None."""
     if dtype is None or x.dtype == dtype:
         return x
     return x.astype(dtype) if casting == "unsafe" else x.astype(dtype, casting=casting)
 
 
-def along(x: Array, axis: int, index: Any) -> Array:
+def along(x: Array, axis: int, index: Array) -> Array:
     """`x`, indexed along one axis."""
     return x[(*[slice(None)] * normalize_axis_index(axis, x.ndim), index)]
 
 
-def axes_of(x: Array, axis: Any) -> tuple[int, ...]:
+def axes_of(x: Array, axis: Axis | range) -> tuple[int, ...]:
     """The axes that `axis` names, counted from the front. None names them all."""
     return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
 
 
-def as_rows(x: Array, axis: Any) -> Array:
+def as_rows(x: Array, axis: Axis) -> Array:
     """`x` with the axes that `axis` names merged into one, which comes last."""
     merged = axes_of(x, axis)
     others = [one for one in range(x.ndim) if one not in merged]
@@ -88,7 +89,7 @@ def as_rows(x: Array, axis: Any) -> Array:
     return x.transpose([*others, *merged]).reshape([*(x.shape[one] for one in others), length])
 
 
-def kept_shape(x: Array, axis: Any) -> tuple[int, ...]:
+def kept_shape(x: Array, axis: Axis) -> tuple[int, ...]:
     """The shape of a reduction of `x` with `keepdims=True`."""
     reduced = axes_of(x, axis)
     return tuple(1 if one in reduced else length for one, length in enumerate(x.shape))

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..core.careful.sums import wide
 from ..core.graph import Array
@@ -13,12 +14,14 @@ from .elementwise import UNARY
 
 
 @operation(lambda g, out, x, dtype: g.astype(wide(x.dtype)), elementwise=True, rearranges=True)
-def _astype(x: Array, dtype: Any) -> Array:
+def _astype(x: Array, dtype: DTypeLike | None) -> Array:
     return x.astype(dtype)
 
 
 @implements(np.astype, examples=[lambda f, r: f(r(3), np.float64)])
-def astype(x: Array, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Array:
+def astype(
+    x: Array, dtype: DTypeLike | None, /, *, copy: bool = True, device: str | None = None
+) -> Array:
     if device not in (None, "cpu"):
         raise ValueError(f"Tensors live on the device 'cpu', not on {device!r}.")
     if np.dtype(dtype).kind in "iub":

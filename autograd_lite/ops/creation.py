@@ -1,9 +1,11 @@
 """New arrays. They are tensors, so that tracked values can be stored in them."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.careful.sums import narrowed, wide, widened
 from ..core.graph import Array, Function
@@ -13,7 +15,7 @@ from .composites import along, cast, composite, operand
 
 
 def _like(function: Function) -> Function:
-    def make(a: Tensor, *args: Any, **settings: Any) -> Array:
+    def make(a: Tensor, *args: object, **settings: object) -> Array:
         return wrap(function(outline_of(a), *args, **settings))
 
     return make
@@ -26,11 +28,11 @@ FUNCTIONS[np.ones_like] = _like(np.ones_like)
 @implements(np.full_like, examples=[lambda f, r: f(r(2, 3), r(3)), lambda f, r: f(r(2), 1.5)])
 def full_like(
     a: Tensor,
-    fill_value: Any,
+    fill_value: ArrayLike,
     dtype: Any = None,
     order: Any = "K",
     subok: bool = True,
-    shape: Any = None,
+    shape: int | Sequence[int] | None = None,
     *,
     device: Any = None,
 ) -> Array:
@@ -48,12 +50,12 @@ def full_like(
     ],
 )
 def linspace(
-    start: Any,
-    stop: Any,
+    start: Array,
+    stop: Array,
     num: int = 50,
     endpoint: bool = True,
     retstep: bool = False,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     axis: int = 0,
     *,
     device: Any = None,
@@ -74,12 +76,12 @@ def linspace(
 
 @composite(np.logspace, examples=[lambda f, r: f(r(), r(2), 3, base=2.0)])
 def logspace(
-    start: Any,
-    stop: Any,
+    start: Array,
+    stop: Array,
     num: int = 50,
     endpoint: bool = True,
-    base: Any = 10.0,
-    dtype: Any = None,
+    base: Array = 10.0,
+    dtype: DTypeLike | None = None,
     axis: int = 0,
 ) -> Array:
     if np.ndim(base):
@@ -94,7 +96,7 @@ def logspace(
         lambda f, r: f(r(2), r(3), indexing="ij", sparse=True),
     ],
 )
-def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
+def meshgrid(*xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
     if indexing not in ("xy", "ij"):
         raise ValueError(f"indexing must be 'xy' or 'ij', not {indexing!r}.")
     axes = list(range(len(xi)))

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import DTypeLike
 
-from ..core.graph import Array
+from ..core.graph import Array, Axis, Shape
 from ..core.mutation.indexing import add_at, setitem
 from ..core.mutation.views import view
 from ..core.record import operation
@@ -45,12 +46,14 @@ def matrix_diagonal(x: Array, /, *, offset: int = 0) -> Array:
 
 
 @composite(np.trace, examples=_DIAGONALS, out_at=5)
-def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Array:
+def trace(
+    a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None
+) -> Array:
     return np.sum(diagonal(a, offset, axis1, axis2), -1, dtype)
 
 
 @composite(np.linalg.trace, examples=_LAST_AXES)
-def matrix_trace(x: Array, /, *, offset: int = 0, dtype: Any = None) -> Array:
+def matrix_trace(x: Array, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:
     return trace(x, offset, -2, -1, dtype)
 
 
@@ -95,7 +98,7 @@ def _windows_rule(g: Array, out: Array, x: Array, window_shape: Any, axis: Any) 
 
 
 @operation(_windows_rule, rearranges=True)
-def _sliding_window_view(x: Array, window_shape: Any, axis: Any) -> Array:
+def _sliding_window_view(x: Array, window_shape: Shape, axis: Axis) -> Array:
     return sliding_window_view(x, window_shape, axis)
 
 
@@ -108,7 +111,12 @@ def _sliding_window_view(x: Array, window_shape: Any, axis: Any) -> Array:
     ],
 )
 def windows(
-    x: Array, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
+    x: Array,
+    window_shape: int | Shape,
+    axis: Axis = None,
+    *,
+    subok: bool = False,
+    writeable: bool = False,
 ) -> Array:
     if writeable:
         raise ValueError("Windows overlap, so a tensor's are read-only. Write to x itself.")

@@ -6,6 +6,7 @@ import string
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..core.careful.products import contract
 from ..core.graph import Array
@@ -20,7 +21,7 @@ _MOST_OPERANDS = 64
 
 
 def _rule(
-    position: int, g: Array, out: Array, *operands: Array, subscripts: str, optimize: Any
+    position: int, g: Array, out: Array, *operands: Array, subscripts: str, optimize: bool | str
 ) -> Any:
     """The same sum, with `g` in place of one operand and that operand's labels as the output."""
     inputs, output = subscripts.split("->")
@@ -42,11 +43,11 @@ def _rule(
 
 
 @operation(*(functools.partial(_rule, k) for k in range(_MOST_OPERANDS)), product=True)
-def _einsum(*operands: Array, subscripts: str, optimize: Any) -> Array:
+def _einsum(*operands: Array, subscripts: str, optimize: bool | str) -> Array:
     return contract(subscripts, operands, optimize)
 
 
-def _put(base: Array, changed: Array, **settings: Any) -> Array:
+def _put(base: Array, changed: Array, **settings: object) -> Array:
     places = _einsum(positions(base), **settings)
     return setitem(changed, base, index=np.unravel_index(places, base.shape))
 
@@ -88,9 +89,9 @@ def _spelled_out(subscripts: str, ndims: tuple[int, ...]) -> str:
     ],
 )
 def einsum(
-    *operands: Any,
-    optimize: Any = False,
-    dtype: Any = None,
+    *operands: Array,
+    optimize: bool | str = False,
+    dtype: DTypeLike | None = None,
     order: Any = "K",
     casting: str = "safe",
 ) -> Array:

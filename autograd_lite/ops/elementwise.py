@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.graph import Array, Function
 from ..core.record import operation
@@ -23,7 +24,7 @@ BINARY = [
 
 
 def ufunc(
-    function: Any, *rules: Function, examples: Sequence[Function] = (), **traits: Any
+    function: np.ufunc, *rules: Function, examples: Sequence[Function] = (), **traits: Any
 ) -> Function:
     """Register a ufunc with its rules."""
     call = operation(*rules, name=function.__name__, elementwise=True, **traits)(function)
@@ -114,7 +115,7 @@ ufunc(
 )
 
 
-def _log_sum(function: Any, exp: Any) -> None:
+def _log_sum(function: np.ufunc, exp: Array) -> None:
     def rule(g: Array, out: Array, x: Array, other: Array) -> Array:
         lead = np.where(np.isinf(x) & (x == other), 0, other - x)  # equal infinities tie
         return g * exp(-function(0, lead))
@@ -148,7 +149,7 @@ def sinc(x: Array) -> Array:
     return _sinc(x, order=0)
 
 
-def _mend_kink(square: Array, x: Any, exponent: Array = 2) -> Array:
+def _mend_kink(square: Array, x: ArrayLike, exponent: Array = 2) -> Array:
     """Give `abs(x)**2` and its like their true second derivative at zero, which the chain rule
     through the kink's slope of 0 would lose."""
     node = node_of(x)
@@ -209,5 +210,5 @@ def power(x: Array, y: Array) -> Array:
 
 
 @implements(np.float_power, examples=BINARY)
-def float_power(x: Any, y: Any) -> Array:
+def float_power(x: ArrayLike, y: ArrayLike) -> Array:
     return power(cast(operand(x), np.float64), cast(operand(y), np.float64))

@@ -21,7 +21,7 @@ def well_conditioned(x: Array) -> Array:
     return x + np.eye(*x.shape[-2:], dtype=x.dtype) * np.arange(2, 2 + x.shape[-1], dtype=x.dtype)
 
 
-def _samples(*shapes: tuple[int, ...], **settings: Any) -> list[Any]:
+def _samples(*shapes: tuple[int, ...], **settings: object) -> list[Any]:
     return [lambda f, r, s=shape: f(well_conditioned(r(*s)), **settings) for shape in shapes]
 
 
@@ -50,7 +50,7 @@ def cholesky(a: Array, /, *, upper: bool = False) -> Array:
     return np.triu(factor.mT) if upper else np.tril(factor)  # the other triangle is constant
 
 
-def _used_parts(used: Array, out: Any) -> list[Array]:
+def _used_parts(used: Array, out: Array) -> list[Array]:
     """For each output, the elements that the result uses: all, unless `used` knows better."""
     if used is None:
         return [np.ones(part.shape, bool) for part in out]
@@ -74,7 +74,7 @@ def _skew(x: Array) -> Array:
     return (x - x.mT) / 2
 
 
-def _eigh_rule(g: Any, out: Any, a: Array, UPLO: str, used: Array = None) -> Array:
+def _eigh_rule(g: Array, out: Array, a: Array, UPLO: str, used: Array = None) -> Array:
     w, v = out
     pairs = _pairs(_used_parts(used, out)[1].any(-2))
     turn = _over(_skew(v.mT @ g[1]), w[..., None, :] - w[..., None], w, pairs)
@@ -129,7 +129,7 @@ def _require_span_only(basis: Array, g: Array, fix: str) -> None:
         )
 
 
-def _tall_svd_rule(g: Any, out: Any, used: Any, check: bool) -> Array:
+def _tall_svd_rule(g: Array, out: Array, used: Array, check: bool) -> Array:
     (gu, gs, gvh), (u, s, vh), k = g, out, out[1].shape[-1]
     vectors = used[0][..., :k].any(-2) | used[2].any(-1)
     (u, rest), (gu, g_rest) = ((x[..., :k], x[..., k:]) for x in (u, gu))
@@ -147,7 +147,7 @@ def _tall_svd_rule(g: Any, out: Any, used: Any, check: bool) -> Array:
     return share @ vh
 
 
-def _svd_rule(g: Any, out: Any, a: Array, used: Array = None, **settings: Any) -> Array:
+def _svd_rule(g: Array, out: Array, a: Array, used: Array = None, **settings: object) -> Array:
     parts = g, out, _used_parts(used, out)
     if a.shape[-2] >= a.shape[-1]:
         return _tall_svd_rule(*parts, used is None)
@@ -193,7 +193,7 @@ def svd(
     return _svd(a, full_matrices=full_matrices, hermitian=hermitian)
 
 
-def _qr_rule(g: Any, out: Any, a: Array, mode: str, used: Array = None) -> Array:
+def _qr_rule(g: Array, out: Array, a: Array, mode: str, used: Array = None) -> Array:
     (gq, gr), (q, r), k = g, out, min(a.shape[-2:])
     (q, rest), (gq, g_rest) = ((x[..., :k], x[..., k:]) for x in (q, gq))
     if used is None:

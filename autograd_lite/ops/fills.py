@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.dispatch import on_values
 from ..core.graph import Array, Function
@@ -26,7 +27,7 @@ def _fills(function: Function, *arguments: Function) -> Callable[[Function], Fun
 
     def register(implementation: Function) -> Function:
         @functools.wraps(implementation)
-        def call(*args: Any, **settings: Any) -> None:
+        def call(*args: object, **settings: object) -> None:
             target = args[0] if args else settings[implementation.__code__.co_varnames[0]]
             if isinstance(target, Tensor):
                 implementation(*args, **settings)
@@ -39,7 +40,7 @@ def _fills(function: Function, *arguments: Function) -> Callable[[Function], Fun
     return register
 
 
-def _put_flat(target: Array, places: Array, values: Any) -> None:
+def _put_flat(target: Array, places: Array, values: ArrayLike) -> None:
     """Write `values`, over and over, to the elements with these numbers."""
     values = operand(values).ravel()
     if values.size and places.size:
@@ -48,7 +49,7 @@ def _put_flat(target: Array, places: Array, values: Any) -> None:
 
 
 @_fills(np.copyto, lambda r: [r(3)], lambda r: [r(3, 3), "same_kind", np.eye(3, dtype=bool)])
-def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+def copyto(dst: Array, src: Array, casting: Any = "same_kind", where: ArrayLike = True) -> None:
     src = src if type(src) in (int, float) else operand(src)
     dtype = np.result_type(src, dst) if type(src) in (int, float) else src.dtype
     if not np.can_cast(dtype, dst.dtype, casting):
@@ -57,32 +58,32 @@ def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) 
 
 
 @_fills(np.put, lambda r: [[0, -1, 4], r(2)])
-def put(a: Array, ind: Any, v: Any, mode: Any = "raise") -> None:
+def put(a: Array, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     _put_flat(a, on_values(np.take, positions(a), ind, mode=mode), v)
 
 
 @_fills(np.put_along_axis, lambda r: [np.array([[0], [2], [2]]), r(3, 1), 1])
-def put_along_axis(arr: Array, indices: Any, values: Any, axis: int | None) -> None:
+def put_along_axis(arr: Array, indices: Array, values: Array, axis: int | None) -> None:
     if axis is None:
         put(arr, indices, np.broadcast_to(operand(values), indices.shape))
     else:
         arr[index_along(arr.shape, indices, range(arr.ndim)[axis])] = values
 
 
-def _places(target: Array, mask: Any) -> Array:
+def _places(target: Array, mask: ArrayLike) -> Array:
     if np.size(mask) != target.size:
         raise ValueError(f"The mask has {np.size(mask)} elements, the array {target.size}.")
     return np.flatnonzero(values_of(mask))
 
 
 @_fills(np.putmask, lambda r: [np.eye(3), r(5)])
-def putmask(a: Array, /, mask: Any, values: Any) -> None:
+def putmask(a: Array, /, mask: ArrayLike, values: ArrayLike) -> None:
     places, values = _places(a, mask), operand(values).ravel()
     _put_flat(a, places, values[places % values.size] if values.size else values)
 
 
 @_fills(np.place, lambda r: [np.eye(3), r(2)])
-def place(arr: Array, mask: Any, vals: Any) -> None:
+def place(arr: Array, mask: ArrayLike, vals: ArrayLike) -> None:
     places = _places(arr, mask)
     if places.size and not operand(vals).size:
         raise ValueError("np.place needs at least one value.")
@@ -90,7 +91,7 @@ def place(arr: Array, mask: Any, vals: Any) -> None:
 
 
 @_fills(np.fill_diagonal, lambda r: [r()], lambda r: [r(3)])
-def fill_diagonal(a: Array, val: Any, wrap: bool = False) -> None:
+def fill_diagonal(a: Array, val: ArrayLike, wrap: bool = False) -> None:
     marks = np.zeros(a.shape, bool)
     np.fill_diagonal(marks, True, wrap)
     _put_flat(a, np.flatnonzero(marks), val)

@@ -1,9 +1,10 @@
 """Joining arrays, and splitting them into views."""
 
 import itertools
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.graph import Array, Function
 from ..core.mutation.writes import deliver
@@ -16,7 +17,7 @@ from .composites import along, cast, composite, operand, rearranged
 _SEQUENCES = {list, tuple}  # which may hold tensors
 
 
-def _parts(arrays: Any, dtype: Any, casting: str) -> list[Array]:
+def _parts(arrays: Sequence[ArrayLike], dtype: DTypeLike | None, casting: str) -> list[Array]:
     parts = list(arrays)
     if dtype is None and casting == "same_kind" and _SEQUENCES.isdisjoint(map(type, parts)):
         return parts
@@ -44,12 +45,12 @@ def _concatenate(*parts: Array, axis: int) -> Array:
     ],
 )
 def concatenate(
-    arrays: Any,
+    arrays: Sequence[ArrayLike],
     /,
     axis: int | None = 0,
-    out: Any = None,
+    out: Array = None,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     casting: str = "same_kind",
 ) -> Array:
     parts = _parts(arrays, dtype, casting)
@@ -71,7 +72,12 @@ def _stack(*parts: Array, axis: int) -> Array:
 
 @implements(np.stack, examples=[lambda f, r: f([r(2, 3), r(2, 3)], -1), lambda f, r: f([r(), 1.0])])
 def stack(
-    arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: str = "same_kind"
+    arrays: Sequence[ArrayLike],
+    axis: int = 0,
+    out: Array = None,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: str = "same_kind",
 ) -> Array:
     result = _stack(*_parts(arrays, dtype, casting), axis=axis)
     return result if out is None else deliver(result, out, casting)
@@ -81,36 +87,40 @@ _PIECES = [lambda f, r: f([r(2), [1.0, 2.0], r(2)]), lambda f, r: f((r(2, 3), r(
 
 
 @implements(np.hstack, examples=[*_PIECES, lambda f, r: f([r(), r(2), 1])])
-def hstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Array:
+def hstack(
+    tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: str = "same_kind"
+) -> Array:
     parts = [np.atleast_1d(operand(part)) for part in tup]
     return concatenate(parts, int(parts[0].ndim > 1), dtype=dtype, casting=casting)
 
 
 @implements(np.vstack, examples=_PIECES)
-def vstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Array:
+def vstack(
+    tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: str = "same_kind"
+) -> Array:
     parts = [np.atleast_2d(operand(part)) for part in tup]
     return concatenate(parts, dtype=dtype, casting=casting)
 
 
 @implements(np.dstack, examples=_PIECES)
-def dstack(tup: Any) -> Array:
+def dstack(tup: Sequence[ArrayLike]) -> Array:
     return concatenate([np.atleast_3d(operand(part)) for part in tup], 2)
 
 
 @implements(np.column_stack, examples=[*_PIECES, lambda f, r: f([r(2), r(2, 2)])])
-def column_stack(tup: Any) -> Array:
+def column_stack(tup: Sequence[ArrayLike]) -> Array:
     return concatenate([x.reshape(x.size, 1) if x.ndim < 2 else x for x in map(operand, tup)], 1)
 
 
 @implements(
     np.append, examples=[lambda f, r: f(r(2, 2), r()), lambda f, r: f([[1.0, 2.0]], r(2, 2), 0)]
 )
-def append(arr: Any, values: Any, axis: int | None = None) -> Array:
+def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
     return concatenate([arr, values], axis)
 
 
 @composite(np.block, examples=[lambda f, r: f([[r(2, 2), np.ones((2, 1))], [r(2), r()]])])
-def block(arrays: Any) -> Array:
+def block(arrays: Sequence[ArrayLike]) -> Array:
     parts = map(operand, leaves(arrays))
     return rearranged(lambda *numbers: np.block(rebuild(arrays, iter(numbers))), *parts)
 
@@ -118,7 +128,7 @@ def block(arrays: Any) -> Array:
 @implements(
     np.array_split, examples=[lambda f, r: f(r(5, 2), 3), lambda f, r: f(r(2, 4), [3, 1], -1)]
 )
-def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+def array_split(ary: Array, indices_or_sections: ArrayLike, axis: int = 0) -> list[Array]:
     ary, cuts = operand(ary), values_of(indices_or_sections)
     if np.ndim(cuts):
         edges = [0, *map(int, cuts), ary.shape[axis]]
@@ -129,7 +139,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array
 
 
 @implements(np.split, examples=[lambda f, r: f(r(4), 2), lambda f, r: f(r(2, 4), [1, 3], 1)])
-def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+def split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: int = 0) -> list[Array]:
     cuts, length = values_of(indices_or_sections), np.shape(ary)[axis]
     if not np.ndim(cuts) and length % cuts:
         raise ValueError(f"{length} entries make no {cuts} equal parts. Use np.array_split.")
@@ -138,7 +148,7 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
 
 def _split_along(function: Function, axis: int, least_ndim: int) -> None:
     @implements(function, examples=[lambda f, r: f(r(2, 2, 2), 2), lambda f, r: f(r(2, 3, 2), [1])])
-    def split_along(ary: Any, indices_or_sections: Any) -> list[Array]:
+    def split_along(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[Array]:
         if np.ndim(ary) < least_ndim:
             raise ValueError(f"np.{function.__name__} needs {least_ndim} or more dimensions.")
         return split(ary, indices_or_sections, min(axis, np.ndim(ary) - 1))
@@ -153,7 +163,9 @@ _split_along(np.dsplit, 2, 3)
     np.apply_along_axis,
     examples=[lambda f, r: f(np.sum, 0, r(2, 3)), lambda f, r: f(np.outer, 1, r(2, 3, 2), r(2))],
 )
-def apply_along_axis(func1d: Function, axis: int, arr: Array, *args: Any, **kwargs: Any) -> Array:
+def apply_along_axis(
+    func1d: Function, axis: int, arr: Array, *args: object, **kwargs: object
+) -> Array:
     rows = np.moveaxis(arr, axis, -1)
     others, axis = rows.shape[:-1], axis % arr.ndim
     results = np.stack([func1d(rows[index], *args, **kwargs) for index in np.ndindex(others)])

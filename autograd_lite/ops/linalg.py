@@ -4,6 +4,7 @@ import operator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.graph import Array
 from ..core.record import operation
@@ -45,7 +46,7 @@ def _solve(a: Array, b: Array) -> Array:
         lambda f, r: f(well_conditioned(r(2, 1, 2, 2)), r(2, 2, 3)),
     ],
 )
-def solve(a: Any, b: Any) -> Array:
+def solve(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = operand(a), operand(b)
     return _solve(a, b[:, None])[..., 0] if b.ndim == 1 else _solve(a, b)
 
@@ -84,7 +85,7 @@ def det(a: Array) -> Array:
     return _det(a)
 
 
-def _slogdet_rule(g: Any, out: Any, a: Array) -> Array:
+def _slogdet_rule(g: Array, out: Array, a: Array) -> Array:
     singular = (out[0] == 0)[..., None, None]
     inverse = np.linalg.inv(np.where(singular, np.eye(a.shape[-1], dtype=a.dtype), a))
     return g[1][..., None, None] * inverse.mT / ~singular  # a singular matrix is a pole
@@ -118,7 +119,7 @@ def matrix_power(a: Array, n: int) -> Array:
     return result
 
 
-def _pinv_rule(g: Array, out: Array, a: Array, rtol: Any) -> Array:
+def _pinv_rule(g: Array, out: Array, a: Array, rtol: float | None) -> Array:
     """Holds along every change that keeps the rank. Across others, pinv jumps."""
     if a.shape[-2] < a.shape[-1]:  # the products below are small for a tall matrix
         return _pinv_rule(g.mT, out.mT, a.mT, rtol).mT
@@ -127,7 +128,7 @@ def _pinv_rule(g: Array, out: Array, a: Array, rtol: Any) -> Array:
 
 
 @operation(_pinv_rule)
-def _pinv(a: Array, rtol: Any) -> Array:
+def _pinv(a: Array, rtol: float | None) -> Array:
     return np.linalg.pinv(a, rtol)
 
 
@@ -145,7 +146,13 @@ _NUMPY_RCOND = 1e-15
         lambda f, r: f(well_conditioned(r(3, 3)), hermitian=True),
     ],
 )
-def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _NUMPY_RCOND) -> Array:
+def pinv(
+    a: ArrayLike,
+    rcond: float | None = None,
+    hermitian: bool = False,
+    *,
+    rtol: float | None = _NUMPY_RCOND,
+) -> Array:
     if rcond is not None and rtol is not _NUMPY_RCOND:
         raise ValueError("Give np.linalg.pinv rcond or rtol; not both.")
     a = from_triangle(as_floats(a), "L") if hermitian else as_floats(a)
@@ -169,7 +176,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _NUM
         lambda f, r: f(well_conditioned(r(2, 3)), r(2, 2)),
     ],
 )
-def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Array, ...]:
+def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array, ...]:
     a, b = operand(a), operand(b)
     plain, sums, rank, _ = np.linalg.lstsq(values_of(a), values_of(b), rcond)
     eps = np.finfo(np.float64).eps  # NumPy solves in float64, whatever it is given

@@ -1,10 +1,9 @@
 """Reductions that skip NaN. ordering.py has the medians and quantiles."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..core.graph import Array, Function
+from ..core.graph import Array, Axis, Function
 from ..core.table import FUNCTIONS, implements
 from .composites import composite
 from .reductions import as_mask
@@ -15,20 +14,24 @@ _WITH_HOLES = [lambda f, r: f(r(3, 4) + _HOLES), lambda f, r: f(r(3, 4) + _HOLES
 
 def _filling(function: Function, plain: Function, fill: int) -> None:
     @implements(function, examples=_WITH_HOLES)
-    def filled(a: Array, *args: Any, **settings: Any) -> Array:
+    def filled(a: Array, *args: object, **settings: object) -> Array:
         return FUNCTIONS[plain](np.where(np.isnan(a), fill, a), *args, **settings)
 
 
 def _skipping(function: Function, plain: Function) -> None:
     @implements(function, examples=_WITH_HOLES)
-    def skipped(a: Array, *args: Any, where: Any = True, **settings: Any) -> Array:
+    def skipped(a: Array, *args: object, where: ArrayLike = True, **settings: object) -> Array:
         return FUNCTIONS[plain](a, *args, where=as_mask(where, a) & ~np.isnan(a), **settings)
 
 
 def _extreme(function: Function, plain: Function, loser: float) -> None:
     @composite(function, examples=_WITH_HOLES, out_at=2)
     def extreme(
-        a: Array, axis: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
+        a: Array,
+        axis: Axis = None,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
     ) -> Array:
         missing = np.isnan(a)
         filled = np.where(missing, loser, a) if a.dtype.kind == "f" else a

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..core.careful.sums import add_along, narrowed, widened
-from ..core.graph import Array
+from ..core.graph import Array, Axis
 from ..core.record import operation
 from ..core.tensor import values_of
 from .composites import as_floats, axes_of, composite, kept_shape
@@ -19,12 +19,12 @@ _RANGES = {
 }
 
 
-def _squared_norm(x: Array, axis: Any, keepdims: bool) -> Array:
+def _squared_norm(x: Array, axis: Axis, keepdims: bool) -> Array:
     return add_along(np.square(x), axis, keepdims=keepdims)
 
 
 @np.errstate(over="ignore")
-def root_of_squares(x: Array, axis: Any, keepdims: bool, divisor: Array = None) -> Array:
+def root_of_squares(x: Array, axis: Axis, keepdims: bool, divisor: Array = None) -> Array:
     """`sqrt(sum(x**2) / divisor)`, even where the squares overflow or vanish."""
     total = _squared_norm(x, axis, keepdims)
     least, up = _RANGES[x.dtype.char]
@@ -43,16 +43,16 @@ def _spoils(x: Array, total: Array) -> bool:
     return bool(((np.abs(x) < np.sqrt(_RANGES[x.dtype.char][0])) & (x != 0)).any())
 
 
-def _norm_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+def _norm_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     return with_axes(g, x, axis, keepdims) * over_length(x, with_axes(out, x, axis, keepdims))
 
 
 @operation(_norm_rule, smooth_square=_squared_norm)
-def _norm(x: Array, axis: Any, keepdims: bool) -> Array:
+def _norm(x: Array, axis: Axis, keepdims: bool) -> Array:
     return root_of_squares(x, axis, keepdims)
 
 
-def _largest(sizes: Array, axis: Any, keepdims: bool = False) -> Array:
+def _largest(sizes: Array, axis: Axis, keepdims: bool = False) -> Array:
     return (np.max if sizes.size else np.sum)(sizes, axis, keepdims=keepdims)  # 0 if empty
 
 
@@ -60,12 +60,14 @@ def _largest(sizes: Array, axis: Any, keepdims: bool = False) -> Array:
     np.linalg.vector_norm,
     examples=[lambda f, r: f(r(2, 3)), lambda f, r: f(r(2, 3, 2), axis=(0, 2), ord=3)],
 )
-def vector_norm(x: Array, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
+def vector_norm(
+    x: Array, /, *, axis: Axis = None, keepdims: bool = False, ord: float | str | None = 2
+) -> Array:
     x = as_floats(x)
     return narrowed(_vector_norm(widened(x), ord, axis, keepdims), x)
 
 
-def _vector_norm(x: Array, ord: Any, axis: Any, keepdims: bool) -> Array:
+def _vector_norm(x: Array, ord: float | str | None, axis: Axis, keepdims: bool) -> Array:
     if isinstance(ord, str):
         raise ValueError(f"ord={ord!r} is a norm of matrices, not of vectors.")
     if ord is None or ord == 2:
@@ -114,7 +116,9 @@ def _matrix_norm(x: Array, ord: Any, axes: tuple[int, ...], keepdims: bool) -> A
         ),
     ],
 )
-def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
+def norm(
+    x: Array, ord: float | str | None = None, axis: Axis = None, keepdims: bool = False
+) -> Array:
     x = as_floats(x)
     if ord is None and axis is None:
         return narrowed(_norm(widened(x), axis=None, keepdims=keepdims), x)
@@ -127,12 +131,12 @@ def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
 
 
 @composite(np.linalg.matrix_norm, examples=[lambda f, r: f(r(2, 2, 3), ord=1)])
-def matrix_norm(x: Array, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
+def matrix_norm(x: Array, /, *, keepdims: bool = False, ord: float | str | None = "fro") -> Array:
     return norm(x, ord, (-2, -1), keepdims)
 
 
 @composite(np.linalg.cond, examples=[lambda f, r: f(r(3, 2)), lambda f, r: f(r(2, 2, low=-1), 1)])
-def cond(x: Array, p: Any = None) -> Array:
+def cond(x: Array, p: float | str | None = None) -> Array:
     if p in (None, 2, -2):
         return matrix_norm(x, ord=p or 2) / matrix_norm(x, ord=-(p or 2))
     return matrix_norm(x, ord=p) * matrix_norm(np.linalg.inv(x), ord=p)

@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.dispatch import on_values
-from ..core.graph import Array, Function
+from ..core.graph import Array, Axis, Function
 from ..core.table import implements
 from ..core.tensor import is_tracked, values_of
 from .composites import as_floats, as_rows, cast, composite, kept_shape, operand
@@ -23,7 +24,11 @@ def sort(
 
 @composite(np.partition, examples=[lambda f, r: f(r(2, 5), 2), lambda f, r: f(r(4, 2), [1, 2], 0)])
 def partition(
-    a: Array, kth: Any, axis: int | None = -1, kind: Any = "introselect", order: Any = None
+    a: Array,
+    kth: ArrayLike,
+    axis: int | None = -1,
+    kind: str | None = "introselect",
+    order: str | None = None,
 ) -> Array:
     # np.argpartition may arrange the two sides differently, so match the elements by rank.
     expected = on_values(np.partition, a, kth, axis, kind, order)
@@ -38,7 +43,7 @@ def unique(
     return_inverse: bool = False,
     return_counts: bool = False,
     axis: int | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> Any:
     _, first, *rest = np.unique(  # type: ignore[call-overload]
         values_of(ar), True, return_inverse, return_counts, axis, **settings
@@ -48,7 +53,7 @@ def unique(
 
 
 def _quantile(
-    function: Function, a: Any, q: Any, axis: Any, keepdims: bool, weights: Any, method: str
+    function: Function, a: Array, q: Array, axis: Axis, keepdims: bool, weights: Array, method: str
 ) -> Array:
     """NumPy's `function`, run on the ranks, says between which two elements each result lies."""
     a = operand(a)
@@ -103,14 +108,14 @@ def _quantiles(function: Function, whole: float) -> None:
         out_at=3,
     )
     def quantile(
-        a: Any,
-        q: Any,
-        axis: Any = None,
+        a: Array,
+        q: Array,
+        axis: Axis = None,
         overwrite_input: bool = False,
         method: str = "linear",
         keepdims: bool = False,
         *,
-        weights: Any = None,
+        weights: Array = None,
     ) -> Array:
         return _quantile(function, a, q, axis, keepdims, weights, method)
 
@@ -118,7 +123,7 @@ def _quantiles(function: Function, whole: float) -> None:
 def _medians(function: Function, quantile: Function) -> None:
     @composite(function, examples=REDUCTION, out_at=2)
     def median(
-        a: Array, axis: Any = None, overwrite_input: bool = False, keepdims: bool = False
+        a: Array, axis: Axis = None, overwrite_input: bool = False, keepdims: bool = False
     ) -> Array:
         if not a.size:
             return np.mean(a, axis, keepdims=keepdims)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.graph import Array, Function
 from ..core.tensor import values_of
@@ -42,7 +43,7 @@ def _odd_reflection(x: Array, places: Array, mode: str) -> Array:
     return total
 
 
-def _margin(x: Array, width: int, side: int, mode: str, value: Any) -> Array:
+def _margin(x: Array, width: int, side: int, mode: str, value: Array) -> Array:
     """What goes before (`side` 0) or after (1) the last axis of `x`."""
     n = x.shape[-1]
     if mode == "linear_ramp":
@@ -76,7 +77,7 @@ def _margin(x: Array, width: int, side: int, mode: str, value: Any) -> Array:
         lambda f, r: f(r(1, 3), (2, 8), "symmetric", reflect_type="odd"),
     ],
 )
-def pad(array: Array, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
+def pad(array: Array, pad_width: ArrayLike, mode: Any = "constant", **kwargs: object) -> Array:
     if mode not in _KEYWORDS:
         raise ValueError(f"With tensors, mode is one of {', '.join(_KEYWORDS)}; not {mode!r}.")
     if unknown := kwargs.keys() - _KEYWORDS[mode].keys():

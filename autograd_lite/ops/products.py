@@ -2,9 +2,11 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.careful.products import multiply_matrices
 from ..core.graph import Array
@@ -53,7 +55,7 @@ implements(np.matmul, np.linalg.matmul, examples=MATRICES + BATCHES)(matmul)
 
 
 @implements(np.dot, examples=[*MATRICES, *BATCHES, lambda f, r: f(r(), r(2))])
-def dot(a: Any, b: Any, out: Any = None) -> Array:
+def dot(a: ArrayLike, b: ArrayLike, out: Array = None) -> Array:
     a, b = operand(a), operand(b)
     if not (a.ndim and b.ndim):
         result = a * b
@@ -73,7 +75,7 @@ def dot(a: Any, b: Any, out: Any = None) -> Array:
         lambda f, r: f(r(2), r(3), axes=0),
     ],
 )
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
+def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
     a, b = operand(a), operand(b)
     of_a, of_b = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
     of_a, of_b = axes_of(a, of_a), axes_of(b, of_b)
@@ -87,23 +89,23 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
 
 
 @composite(np.inner, examples=[lambda f, r: f(r(2, 3), r(2, 1, 3)), lambda f, r: f(r(), r(2))])
-def inner(a: Any, b: Any, /) -> Array:
+def inner(a: ArrayLike, b: ArrayLike, /) -> Array:
     a, b = operand(a), operand(b)
     return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim > 1 else dot(a, b)
 
 
 @composite(np.vdot, examples=[lambda f, r: f(r(2, 3), r(3, 2))])
-def vdot(a: Any, b: Any, /) -> Array:
+def vdot(a: ArrayLike, b: ArrayLike, /) -> Array:
     return matmul(operand(a).ravel(), operand(b).ravel())
 
 
 @composite(np.outer, examples=[lambda f, r: f(r(2, 2), r(3))], out_at=2)
-def outer(a: Any, b: Any) -> Array:
+def outer(a: ArrayLike, b: ArrayLike) -> Array:
     return operand(a).ravel()[:, None] * operand(b).ravel()
 
 
 @composite(np.linalg.outer, examples=[lambda f, r: f(r(2), r(3))])
-def vector_outer(x1: Any, x2: Any, /) -> Array:
+def vector_outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     if np.ndim(x1) != 1 or np.ndim(x2) != 1:
         raise ValueError("np.linalg.outer needs two vectors. np.outer flattens its arguments.")
     return outer(x1, x2)
@@ -114,7 +116,7 @@ def vector_outer(x1: Any, x2: Any, /) -> Array:
     np.linalg.vecdot,
     examples=[lambda f, r: f(r(2, 3), r(3)), lambda f, r: f(r(3, 2), r(3, 1), axis=0)],
 )
-def vecdot(x1: Any, x2: Any, /, *, axis: int = -1, keepdims: bool = False) -> Array:
+def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1, keepdims: bool = False) -> Array:
     x1, x2 = np.moveaxis(operand(x1), axis, -1), np.moveaxis(operand(x2), axis, -1)
     result = matmul(x1[..., None, :], x2[..., None])[..., 0, 0]
     return np.expand_dims(result, axis) if keepdims else result
@@ -123,16 +125,16 @@ def vecdot(x1: Any, x2: Any, /, *, axis: int = -1, keepdims: bool = False) -> Ar
 if hasattr(np, "matvec"):  # new in NumPy 2.2
 
     @composite(np.matvec, examples=[lambda f, r: f(r(2, 3), r(4, 3))])
-    def matvec(x1: Any, x2: Any, /) -> Array:
+    def matvec(x1: ArrayLike, x2: ArrayLike, /) -> Array:
         return matmul(operand(x1), operand(x2)[..., None])[..., 0]
 
     @composite(np.vecmat, examples=[lambda f, r: f(r(4, 2), r(2, 3))])
-    def vecmat(x1: Any, x2: Any, /) -> Array:
+    def vecmat(x1: ArrayLike, x2: ArrayLike, /) -> Array:
         return matmul(operand(x1)[..., None, :], operand(x2))[..., 0, :]
 
 
 @composite(np.kron, examples=[lambda f, r: f(r(2, 2), r(3)), lambda f, r: f(r(), r(1, 2, 2))])
-def kron(a: Any, b: Any) -> Array:
+def kron(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = operand(a), operand(b)
     ndim = max(a.ndim, b.ndim)
     of_a, of_b = ((1,) * (ndim - x.ndim) + x.shape for x in (a, b))
@@ -146,7 +148,12 @@ def kron(a: Any, b: Any) -> Array:
     examples=[lambda f, r: f(r(2, 3), r(3)), lambda f, r: f(r(3, 2), r(1, 3), 0, 1, 0)],
 )
 def cross(
-    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+    a: ArrayLike,
+    b: ArrayLike,
+    axisa: int = -1,
+    axisb: int = -1,
+    axisc: int = -1,
+    axis: int | None = None,
 ) -> Array:
     if axis is not None:
         axisa = axisb = axisc = axis
@@ -163,14 +170,14 @@ def cross(
 
 
 @composite(np.linalg.cross, examples=[lambda f, r: f(r(3, 2), r(3, 1), axis=0)])
-def cross_in_space(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
+def cross_in_space(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
     if np.shape(x1)[axis] != 3 or np.shape(x2)[axis] != 3:
         raise ValueError("np.linalg.cross needs vectors of length 3.")
     return cross(x1, x2, axis=axis)
 
 
 @composite(np.linalg.multi_dot, examples=[lambda f, r: f([r(2), r(2, 3), r(3, 4), r(4, 2)])])
-def multi_dot(arrays: Any) -> Array:
+def multi_dot(arrays: Sequence[ArrayLike]) -> Array:
     factors = [operand(x) for x in arrays]
     if len(factors) == 2:
         return dot(*factors)

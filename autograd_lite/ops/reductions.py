@@ -1,12 +1,12 @@
 """Sums, means, products and extremes along axes."""
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.careful.sums import add_along, narrowed, wide, widened
-from ..core.graph import Array, Function
+from ..core.graph import Array, Axis, Function
 from ..core.mutation.writes import deliver
 from ..core.record import operation
 from ..core.table import implements
@@ -31,9 +31,9 @@ _FROM_INITIAL = [
 ]
 
 
-def with_axes(reduced: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+def with_axes(reduced: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     """A result reduced from `x`, shaped so that it broadcasts against `x`."""
-    if keepdims or not reduced.ndim:
+    if keepdims or axis is None or not reduced.ndim:
         return reduced
     shape = list(x.shape)
     for one in axis if isinstance(axis, tuple) else (axis,):
@@ -41,49 +41,49 @@ def with_axes(reduced: Array, x: Array, axis: Any, keepdims: bool) -> Array:
     return reduced.reshape(shape)
 
 
-def masked(x: Array, where: Any, fill: Any) -> Array:
+def masked(x: Array, where: ArrayLike, fill: ArrayLike) -> Array:
     """`x`, with `fill` in place of the elements that a reduction's `where` leaves out."""
     return x if where is True else np.where(as_mask(where, x), x, fill)
 
 
-def as_mask(where: Any, x: Array) -> Array:
+def as_mask(where: ArrayLike, x: Array) -> Array:
     mask = operand(values_of(where))
     if mask.dtype != bool and not isinstance(where, list | tuple | int):
         raise TypeError(f"`where` must be boolean, not {mask.dtype}.")
     return np.broadcast_to(mask.astype(bool), x.shape)
 
 
-def count(x: Array, axis: Any, keepdims: bool, where: Any) -> Array:
+def count(x: Array, axis: Axis, keepdims: bool, where: ArrayLike) -> Array:
     """How many elements go into each result of a reduction."""
     if where is True:
         return math.prod(x.shape[one] for one in axes_of(x, axis))
     return add_along(as_mask(where, x), axis, keepdims=keepdims).astype(wide(x.dtype))
 
 
-def finished(result: Array, dtype: Any, out: Any) -> Array:
+def finished(result: Array, dtype: DTypeLike | None, out: Array) -> Array:
     """A reduction's result in the `dtype` and the `out` that were asked for."""
     result = cast(result, dtype)
     return result if out is None else deliver(result, out, "unsafe")
 
 
-def _sum_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+def _sum_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     return broadcast(with_axes(g, x, axis, keepdims), shape=x.shape)
 
 
 @operation(_sum_rule, linear=True, selects=True)
-def _sum(x: Array, axis: Any, keepdims: bool) -> Array:
+def _sum(x: Array, axis: Axis, keepdims: bool) -> Array:
     return add_along(x, axis, keepdims)
 
 
 @implements(np.sum, examples=MASKED + _FROM_INITIAL)
 def sum_(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Array = None,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Array:
     if dtype is None and out is None and initial is None and where is True:
         return _sum(a, axis=axis, keepdims=keepdims)
@@ -93,12 +93,12 @@ def sum_(
     return finished(total, dtype, out)
 
 
-def _mean_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+def _mean_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     return _sum_rule(g / (x.size // out.size if x.size else 1), out, x, axis, keepdims)
 
 
 @operation(_mean_rule, linear=True, selects=True)
-def _mean(x: Array, axis: Any, keepdims: bool) -> Array:
+def _mean(x: Array, axis: Axis, keepdims: bool) -> Array:
     if x.dtype.kind != "f" or not x.size:
         return np.mean(x, axis, keepdims=keepdims)
     total = add_along(widened(x), axis, keepdims)
@@ -107,13 +107,13 @@ def _mean(x: Array, axis: Any, keepdims: bool) -> Array:
 
 @implements(np.mean, examples=MASKED)
 def mean(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Array = None,
     keepdims: bool = False,
     *,
-    where: Any = True,
+    where: ArrayLike = True,
 ) -> Array:
     if dtype is None and out is None and where is True:
         return _mean(a, axis=axis, keepdims=keepdims)
@@ -124,7 +124,7 @@ def mean(
     return finished(narrowed(total / count(a, axis, keepdims, where), a), dtype, out)
 
 
-def _extreme_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+def _extreme_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     chosen = (x == with_axes(out, x, axis, keepdims)) | (x != x)
     counter = g.dtype if x.size <= 2**24 else np.intp  # float32 counts no further
     ties = cast(np.add.reduce(chosen, axis, counter, keepdims=True), g.dtype)
@@ -132,24 +132,24 @@ def _extreme_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> 
 
 
 @operation(_extreme_rule, chooses=True)
-def _max(x: Array, axis: Any, keepdims: bool) -> Array:
+def _max(x: Array, axis: Axis, keepdims: bool) -> Array:
     return max_along(x, axis, keepdims=keepdims)
 
 
 @operation(_extreme_rule, chooses=True)
-def _min(x: Array, axis: Any, keepdims: bool) -> Array:
+def _min(x: Array, axis: Axis, keepdims: bool) -> Array:
     return min_along(x, axis, keepdims=keepdims)
 
 
 def _extreme(call: Function, *functions: Function) -> Function:
     @implements(*functions, examples=[*REDUCTION, *_FROM_INITIAL])
     def extreme(
-        a: Any,
-        axis: Any = None,
-        out: Any = None,
+        a: Array,
+        axis: Axis = None,
+        out: Array = None,
         keepdims: bool = False,
-        initial: Any = None,
-        where: Any = True,
+        initial: Array = None,
+        where: Array = True,
     ) -> Array:
         if initial is None:
             if where is not True:
@@ -176,7 +176,7 @@ def products_before(x: Array) -> Array:
     return np.cumprod(np.concatenate([ones, x], -1)[..., :-1], -1)
 
 
-def _prod_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+def _prod_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     """`g` times the product of the other elements. `out / x` would fail at a zero."""
     merged = axes_of(x, axis) if x.ndim else ()
     order = [*(one for one in range(x.ndim) if one not in merged), *merged]
@@ -188,19 +188,19 @@ def _prod_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Arr
 
 
 @operation(_prod_rule)
-def _prod(x: Array, axis: Any, keepdims: bool) -> Array:
+def _prod(x: Array, axis: Axis, keepdims: bool) -> Array:
     return np.prod(x, axis, keepdims=keepdims)
 
 
 @implements(np.prod, examples=[*REDUCTION, *_FROM_INITIAL])
 def prod(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Array = None,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Array:
     total = _prod(masked(cast(operand(a), dtype), where, 1), axis=axis, keepdims=keepdims)
     if initial is not None:
@@ -208,9 +208,11 @@ def prod(
     return finished(total, dtype, out)
 
 
-def _as_method(ufunc: Any, reduction: Function) -> None:
+def _as_method(ufunc: np.ufunc, reduction: Function) -> None:
     @implements((ufunc, "reduce"), examples=REDUCTION)
-    def reduce(array: Any, axis: Any = 0, dtype: Any = None, **settings: Any) -> Array:
+    def reduce(
+        array: ArrayLike, axis: Axis = 0, dtype: DTypeLike | None = None, **settings: object
+    ) -> Array:
         array = cast(operand(array), dtype)
         return cast(reduction(array, axis if array.ndim else None, **settings), dtype)
 

@@ -1,8 +1,7 @@
 """Running sums and products."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..core.careful.products import running_sum
 from ..core.graph import Array, Function
@@ -38,15 +37,15 @@ def _cumprod(x: Array, axis: int) -> Array:
     return np.cumprod(x, axis)
 
 
-def _scan(call: Function, ufunc: Any, function: Function, standard: str) -> None:
+def _scan(call: Function, ufunc: np.ufunc, function: Function, standard: str) -> None:
     @composite(function, examples=SCAN, out_at=3)
-    def scan(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
+    def scan(a: Array, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
         if axis is None or not a.ndim:
             a, axis = a.ravel(), axis or 0
         return cast(call(cast(a, dtype), axis=axis), dtype)
 
     @composite((ufunc, "accumulate"), examples=SCAN)
-    def accumulate(array: Array, axis: int = 0, dtype: Any = None) -> Array:
+    def accumulate(array: Array, axis: int = 0, dtype: DTypeLike | None = None) -> Array:
         return cast(call(cast(array, dtype), axis=axis), dtype)
 
     if not hasattr(np, standard):  # new in NumPy 2.1
@@ -56,7 +55,12 @@ def _scan(call: Function, ufunc: Any, function: Function, standard: str) -> None
         getattr(np, standard), examples=[lambda f, r: f(r(2, 3), axis=1, include_initial=True)]
     )
     def cumulative(
-        x: Array, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+        x: Array,
+        /,
+        *,
+        axis: int | None = None,
+        dtype: DTypeLike | None = None,
+        include_initial: bool = False,
     ) -> Array:
         if axis is None and x.ndim > 1:
             raise ValueError(f"np.{standard} needs `axis` for more than one dimension.")

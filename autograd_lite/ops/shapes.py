@@ -1,11 +1,13 @@
 """Other shapes and orders of axes for the same elements. In NumPy these are views."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import ArrayLike
 
-from ..core.graph import Array, Function, Settings
+from ..core.graph import Array, Axis, Function, Settings
 from ..core.mutation.views import is_view, layout_of, tied, view
 from ..core.record import operation
 from ..core.standin import kernel
@@ -16,7 +18,7 @@ from .composites import axes_of, operand
 _REVERSED = [tuple(range(ndim))[::-1] for ndim in range(65)]
 
 
-def _as_tuple(shape: Any) -> tuple[int, ...]:
+def _as_tuple(shape: Array) -> tuple[int, ...]:
     return tuple(shape) if type(shape) is tuple or np.iterable(shape) else (shape,)
 
 
@@ -30,7 +32,7 @@ def _ravel(x: Array) -> Array:
     return x.ravel()
 
 
-def _unreshape(base: Array, changed: Array, **settings: Any) -> Array:
+def _unreshape(base: Array, changed: Array, **settings: object) -> Array:
     return _reshape(changed, shape=base.shape)
 
 
@@ -52,7 +54,9 @@ def _is_fortran(a: Array, order: str | None) -> bool:
     np.reshape,
     examples=[lambda f, r: f(r(2, 3), (3, -1)), lambda f, r: f(r(2, 3), (3, 2), order="F")],
 )
-def reshape(a: Array, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
+def reshape(
+    a: Array, /, shape: int | Sequence[int], order: str = "C", *, copy: bool | None = None
+) -> Array:
     if order != "C" and _is_fortran(a, order):
         return transpose(reshape(transpose(a), _as_tuple(shape)[::-1], copy=copy))
     if copy:
@@ -83,12 +87,12 @@ def ravel(a: Array, order: str = "C") -> Array:
 
 
 @implements(np.squeeze, examples=[lambda f, r: f(r(1, 3, 1)), lambda f, r: f(r(1, 3, 1), -1)])
-def squeeze(a: Array, axis: Any = None) -> Array:
+def squeeze(a: Array, axis: Axis = None) -> Array:
     return view(a, _reshape, _unreshape, shape=np.squeeze(_shaped_like(a), axis).shape)
 
 
 @implements(np.expand_dims, examples=[lambda f, r: f(r(2, 3), (0, -1)), lambda f, r: f(r(), 0)])
-def expand_dims(a: Array, axis: Any) -> Array:
+def expand_dims(a: Array, axis: int | Sequence[int]) -> Array:
     return view(a, _reshape, _unreshape, shape=np.expand_dims(_shaped_like(a), axis).shape)
 
 
@@ -103,7 +107,7 @@ def _at_least(function: Function) -> None:
         return a if shape == a.shape else view(a, _reshape, _unreshape, shape=shape)
 
     @implements(function, examples=[lambda f, r: f(r()), lambda f, r: f(r(2), [1.0], r(2, 3))])
-    def at_least(*arys: Any) -> Any:
+    def at_least(*arys: ArrayLike) -> Any:
         results = tuple(widen(operand(a)) for a in arys)
         return results[0] if len(results) == 1 else results
 
@@ -124,7 +128,7 @@ def _transpose(x: Array, axes: tuple[int, ...]) -> Array:
 @implements(
     np.transpose, examples=[lambda f, r: f(r(2, 3)), lambda f, r: f(r(2, 3, 4), (-1, 0, 1))]
 )
-def transpose(a: Array, axes: Any = None) -> Array:
+def transpose(a: Array, axes: Sequence[int] | None = None) -> Array:
     order = _REVERSED[a.ndim] if axes is None else normalize_axis_tuple(axes, a.ndim)
     return tied(_transpose(a, axes=order), a, (_transpose, _untranspose, {"axes": order}))
 
@@ -146,7 +150,7 @@ def matrix_transpose(x: Array, /) -> Array:
     np.moveaxis,
     examples=[lambda f, r: f(r(2, 3, 4), 0, -1), lambda f, r: f(r(2, 3, 4), [0, 1], [-1, 0])],
 )
-def moveaxis(a: Array, source: Any, destination: Any) -> Array:
+def moveaxis(a: Array, source: int | Sequence[int], destination: int | Sequence[int]) -> Array:
     return transpose(a, np.moveaxis(_axis_numbers(a), source, destination).shape)
 
 
@@ -163,7 +167,7 @@ def _axis_numbers(a: Array) -> Array:
 
 
 @implements(np.flip, examples=[lambda f, r: f(r(2, 3)), lambda f, r: f(r(2, 3, 2), (0, -1))])
-def flip(m: Array, axis: Any = None) -> Array:
+def flip(m: Array, axis: Axis = None) -> Array:
     flipped = axes_of(m, axis)
     return m[tuple(slice(None, None, -1 if one in flipped else 1) for one in range(m.ndim))]
 
@@ -175,7 +179,7 @@ implements(np.fliplr, examples=[lambda f, r: f(r(2, 3))])(lambda m: flip(m, 1))
 @implements(np.rot90, examples=[lambda f, r: f(r(2, 3)), lambda f, r: f(r(2, 3, 2), -2, (2, 1))])
 def rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Array:
     first, second = normalize_axis_tuple(axes, m.ndim)
-    flipped = flip(m, [(), second, (first, second), first][k % 4])
+    flipped = flip(m, [(), (second,), (first, second), (first,)][k % 4])
     return swapaxes(flipped, first, second) if k % 2 else flipped
 
 
@@ -189,7 +193,7 @@ def broadcast(x: Array, shape: tuple[int, ...]) -> Array:
 
 
 @implements(np.broadcast_to, examples=[lambda f, r: f(r(3, 1), (2, 3, 4))])
-def broadcast_to(array: Array, shape: Any, subok: bool = False) -> Array:
+def broadcast_to(array: Array, shape: int | Sequence[int], subok: bool = False) -> Array:
     return view(array, broadcast, None, shape=_as_tuple(shape))
 
 

@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.careful.sums import add_along, narrowed, wide, widened
-from ..core.graph import Array, Function
+from ..core.graph import Array, Axis, Function
 from ..core.record import operation
 from ..core.table import implements
 from ..core.tensor import values_of
@@ -15,17 +16,17 @@ from .norms import root_of_squares
 from .reductions import MASKED, REDUCTION, count, masked, sum_, with_axes
 
 
-def _variance(deviations: Array, axis: Any, keepdims: bool, freedom: Array) -> Array:
+def _variance(deviations: Array, axis: Axis, keepdims: bool, freedom: Array) -> Array:
     return add_along(np.square(deviations), axis, keepdims=keepdims) / freedom
 
 
-def _std_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool, freedom: Array) -> Array:
+def _std_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool, freedom: Array) -> Array:
     scale, length = (with_axes(part, x, axis, keepdims) for part in (g / freedom, out))
     return scale * over_length(x, length)
 
 
 @operation(_std_rule, smooth_square=_variance)
-def _std(deviations: Array, axis: Any, keepdims: bool, freedom: Array) -> Array:
+def _std(deviations: Array, axis: Axis, keepdims: bool, freedom: Array) -> Array:
     return root_of_squares(deviations, axis, keepdims, freedom)
 
 
@@ -35,14 +36,14 @@ SPREAD = [*MASKED[:3], MASKED[-1], lambda f, r: f(r(3, 2), 0, None, None, 1, Tru
 def _spread(function: Function, of_deviations: Function) -> None:
     @composite(function, examples=[*SPREAD, lambda f, r: f(r(3), mean=r(1))], out_at=3)
     def spread(
-        a: Any,
-        axis: Any = None,
-        dtype: Any = None,
+        a: Array,
+        axis: Axis = None,
+        dtype: DTypeLike | None = None,
         ddof: float = 0,
         keepdims: bool = False,
         *,
-        where: Any = True,
-        mean: Any = None,
+        where: Array = True,
+        mean: Array = None,
         correction: float | None = None,
     ) -> Array:
         if ddof and correction is not None:
@@ -62,11 +63,11 @@ _spread(np.std, _std)
 
 
 @composite(np.ptp, examples=REDUCTION, out_at=2)
-def ptp(a: Array, axis: Any = None, keepdims: bool = False) -> Array:
+def ptp(a: Array, axis: Axis = None, keepdims: bool = False) -> Array:
     return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
 
 
-def weights_for(a: Array, weights: Array, axis: Any) -> Array:
+def weights_for(a: Array, weights: Array, axis: Axis) -> Array:
     """Weights for all of `a`, or for its axes `axis`, shaped to broadcast against it."""
     if weights.shape == a.shape:
         return weights
@@ -87,7 +88,12 @@ def weights_for(a: Array, weights: Array, axis: Any) -> Array:
     ],
 )
 def average(
-    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
+    a: Array,
+    axis: Axis = None,
+    weights: Array = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
 ) -> Any:
     a = as_floats(a)
     axis = None if axis is None else axes_of(a, axis)
@@ -106,7 +112,7 @@ def average(
     return result, np.copy(np.broadcast_to(cast(total, result.dtype), result.shape))
 
 
-def _variables(m: Any, y: Any, rowvar: bool, dtype: Any) -> Array:
+def _variables(m: ArrayLike, y: ArrayLike, rowvar: bool, dtype: DTypeLike | None) -> Array:
     """One row for each variable."""
     parts = [operand(part) for part in (m, y) if part is not None]
     if any(part.ndim > 2 for part in parts):
@@ -126,15 +132,15 @@ def _variables(m: Any, y: Any, rowvar: bool, dtype: Any) -> Array:
     ],
 )
 def cov(
-    m: Any,
-    y: Any = None,
+    m: Array,
+    y: Array = None,
     rowvar: bool = True,
     bias: bool = False,
     ddof: int | None = None,
-    fweights: Any = None,
-    aweights: Any = None,
+    fweights: ArrayLike | None = None,
+    aweights: ArrayLike | None = None,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
 ) -> Array:
     rows = _variables(m, y, rowvar, dtype)
     if ddof is not None and ddof != int(ddof):
@@ -157,7 +163,9 @@ def cov(
 
 
 @composite(np.corrcoef, examples=[lambda f, r: f(r(3, 5)), lambda f, r: f(r(4), r(4))])
-def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Array:
+def corrcoef(
+    x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DTypeLike | None = None
+) -> Array:
     covariances = cov(x, y, rowvar, dtype=dtype)
     if not covariances.ndim:
         return covariances / covariances

@@ -8,9 +8,10 @@ import itertools
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.dispatch import on_values
-from ..core.graph import Array, Function
+from ..core.graph import Array, Axis, Function
 from ..core.mutation.indexing import as_index
 from ..core.mutation.writes import plain_target
 from ..core.table import FUNCTIONS
@@ -19,13 +20,13 @@ from ..core.trees import leaves
 from .composites import along, as_rows, cast, kept_shape, operand, positions
 
 
-def _expected(method: Function, *args: Any, **settings: Any) -> Array:
+def _expected(method: Function, *args: object, **settings: object) -> Array:
     """NumPy's own result, which also checks the arguments."""
     with np.errstate(all="ignore"):
         return on_values(method, *args, **settings)
 
 
-def reduce(ufunc: Any, array: Any, axis: Any = 0, **settings: Any) -> Array:
+def reduce(ufunc: np.ufunc, array: Array, axis: Axis = 0, **settings: Any) -> Array:
     array = operand(array)
     expected = _expected(ufunc.reduce, array, axis, **settings)
     axis = axis if array.ndim else None
@@ -49,14 +50,18 @@ def reduce(ufunc: Any, array: Any, axis: Any = 0, **settings: Any) -> Array:
     return np.copy(total.reshape(kept_shape(array, axis)) if settings.get("keepdims") else total)
 
 
-def accumulate(ufunc: Any, array: Array, axis: int = 0, dtype: Any = None) -> Array:
+def accumulate(
+    ufunc: np.ufunc, array: Array, axis: int = 0, dtype: DTypeLike | None = None
+) -> Array:
     array = cast(array, _expected(ufunc.accumulate, array, axis, dtype).dtype)
     if not array.shape[axis]:
         return np.copy(array)
     return np.stack(list(itertools.accumulate(np.moveaxis(array, axis, 0), ufunc)), axis)
 
 
-def reduceat(ufunc: Any, array: Any, indices: Any, axis: int = 0, dtype: Any = None) -> Array:
+def reduceat(
+    ufunc: np.ufunc, array: Array, indices: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None
+) -> Array:
     array = operand(array)
     expected = _expected(ufunc.reduceat, array, indices, axis, dtype)
     edges = [*operand(values_of(indices)).tolist(), array.shape[axis]]
@@ -65,12 +70,12 @@ def reduceat(ufunc: Any, array: Any, indices: Any, axis: int = 0, dtype: Any = N
     return np.stack(totals, axis) if totals else expected
 
 
-def outer(ufunc: Any, a: Any, b: Any, **settings: Any) -> Array:
+def outer(ufunc: np.ufunc, a: ArrayLike, b: ArrayLike, **settings: object) -> Array:
     a, b = operand(a), operand(b)
     return ufunc(a.reshape(a.shape + (1,) * b.ndim), b, **settings)
 
 
-def at(ufunc: Any, target: Any, index: Any, *operands: Any) -> None:
+def at(ufunc: np.ufunc, target: ArrayLike, index: ArrayLike, *operands: ArrayLike) -> None:
     if not isinstance(target, Tensor):
         plain_target(ufunc.at, target, index, *operands)
         return
@@ -84,7 +89,9 @@ def at(ufunc: Any, target: Any, index: Any, *operands: Any) -> None:
         target[where] = ufunc(target[where], *(x[turn] for x in others))
 
 
-def with_keywords(ufunc: Any, call: Function, inputs: Any, settings: dict[str, Any]) -> Array:
+def with_keywords(
+    ufunc: np.ufunc, call: Function, inputs: Array, settings: dict[str, Any]
+) -> Array:
     """`call(*inputs)`, with the keywords that all ufuncs share, `out` and `where` aside."""
     layout = {key: settings[key] for key in ("axis", "axes", "keepdims") if key in settings}
     if "axes" in layout:

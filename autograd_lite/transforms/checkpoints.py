@@ -9,11 +9,10 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from typing import ParamSpec
 
 import numpy as np
 
-from ..core.graph import Array, T, inspecting, recording, serials
+from ..core.graph import Array, P, T, inspecting, recording, serials
 from ..core.mutation.drafts import has_values
 from ..core.mutation.indexing import read
 from ..core.mutation.views import owner_of
@@ -21,8 +20,6 @@ from ..core.mutation.writes import replace_value
 from ..core.tensor import Tensor, is_tracked, node_of, values_of, wrap
 from ..core.trees import Tree, leaves
 from .regions import Region
-
-P = ParamSpec("P")
 
 
 def checkpoint(f: Callable[P, T]) -> Callable[P, T]:

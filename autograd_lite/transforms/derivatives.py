@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Container, Sequence
+from typing import Any, Protocol, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.arrays import to_array
 from ..core.careful.edges import gradients
@@ -16,6 +17,8 @@ from ..core.graph import (
     Function,
     Node,
     Operation,
+    Settings,
+    T,
     history,
     recording,
     serials,
@@ -25,7 +28,7 @@ from ..core.graph import (
 from ..core.record import recorded
 from ..core.sweep import apply_rules
 from ..core.tensor import Tensor, as_tensors, is_tracked, node_of, values_of, wrap
-from ..core.trees import leaves, leaves_like, rebuild
+from ..core.trees import Tree, leaves, leaves_like, rebuild
 
 ARGUMENT = Operation(
     "argument", lambda x: x, [lambda g, out, x: g], elementwise=True, rearranges=True, built_in=True
@@ -33,7 +36,7 @@ ARGUMENT = Operation(
 _argument = recorded(ARGUMENT)
 
 
-def _as_constants(node: Node) -> tuple[Tensor, list[Any]]:
+def _as_constants(node: Node) -> tuple[Tensor, list[Array]]:
     pairs = zip(node.inputs, node.parents, strict=True)
     return wrap(node.out), [wrap(x) if parent else x for x, parent in pairs]
 
@@ -41,10 +44,10 @@ def _as_constants(node: Node) -> tuple[Tensor, list[Any]]:
 class Run:
     """One call of `f(x)`, recorded so that it can be differentiated with respect to `x`."""
 
-    def __init__(self, f: Function, x: Any) -> None:
+    def __init__(self, f: Function, x: Tree) -> None:
         self.x, self.start = x, next(serials)
         variables = [self._variable(leaf) for leaf in leaves(x)]
-        self.variables: list[Any] = list(map(node_of, variables))
+        self.variables: list[Array] = list(map(node_of, variables))
         given = filter(None, map(node_of, leaves(x)))
         in_use = variables_in_use.get().union(self.variables, given)
         with setting(recording, True), setting(variables_in_use, in_use):
@@ -54,7 +57,7 @@ class Run:
         self.flat = values_of(flat)
         root = node_of(flat)
         self.order = history(root, self.start) if root and root.serial > self.start else []
-        self.nested = bool(root) and self._reaches_outside(root, self.order)
+        self.nested = root is not None and self._reaches_outside(root, self.order)
         if self.nested:
             self._refuse_second_route(root, in_use)
             reached = set(self.variables)  # leave out what the variables do not lead to
@@ -64,7 +67,7 @@ class Run:
             self.order = [node for node in self.order if node in reached]
 
     @staticmethod
-    def _variable(x: Any) -> Any:
+    def _variable(x: ArrayLike) -> Any:
         if is_tracked(x):
             return _argument(x)
         value = to_array(values_of(x))
@@ -73,7 +76,7 @@ class Run:
         return wrap(value, Node(ARGUMENT, value))
 
     @staticmethod
-    def _output(part: Any) -> Any:
+    def _output(part: ArrayLike) -> Any:
         if part is None:
             raise TypeError("The function returned None. End it with, for example: return loss")
         return (
@@ -81,10 +84,10 @@ class Run:
         )
 
     @staticmethod
-    def _joined(parts: Sequence[Any]) -> Any:
+    def _joined(parts: Sequence[Array]) -> Any:
         return parts[0] if len(parts) == 1 else np.concatenate([part.ravel() for part in parts])
 
-    def _reaches_outside(self, root: Any, order: Sequence[Node]) -> bool:
+    def _reaches_outside(self, root: Node, order: Sequence[Node]) -> bool:
         """Whether `root` depends on a tracked tensor other than this run's own variables."""
         return root.serial < self.start or any(
             (node.op is None and node.tensor() is not None)
@@ -102,14 +105,14 @@ class Run:
                 "argument or, to hold the other use fixed, pass np.copy(w)."
             )
 
-    def result(self, x: Any) -> Any:
+    def result(self, x: ArrayLike) -> Any:
         """`x` as the caller gets it: a plain array, unless an outer tensor leads to it."""
         node = node_of(x) if recording.get() else None
         if node and self._reaches_outside(node, history(node, self.start)):
             return np.copy(x)
         return np.copy(values_of(x), order="C")
 
-    def value(self) -> Any:
+    def value(self) -> Tree:
         parts = [
             self.result(part) if self.nested else np.copy(values_of(part)) for part in self.parts
         ]
@@ -117,11 +120,11 @@ class Run:
             self.output, (p if p.ndim or isinstance(p, Tensor) else p[()] for p in parts)
         )
 
-    def pull(self, seed: Array) -> list[Any]:
+    def pull(self, seed: Array) -> list[Array]:
         """The gradient of each variable, as a tensor if it has to be differentiable in turn."""
         found, lift = {}, as_tensors if self.nested else _as_constants
 
-        def on_tensors(node: Node, g: Array, wanted: Any) -> Any:
+        def on_tensors(node: Node, g: Array, wanted: Container[Node | None]) -> Any:
             return apply_rules(node, g, *lift(node), wanted)
 
         if self.order and recording.get() and (self.nested or is_tracked(seed)):
@@ -132,7 +135,7 @@ class Run:
             found[node] if node in found else np.zeros_like(node.out) for node in self.variables
         ]
 
-    def pullback(self, g: Any) -> Any:
+    def pullback(self, g: Tree) -> Tree:
         seed = self._joined(_matching(self.output, self.parts, g, "output"))
         shares = self.pull(seed.astype(self.flat.dtype))
         if is_tracked(seed):
@@ -140,7 +143,7 @@ class Run:
         return rebuild(self.x, map(self.result, shares))
 
 
-def _matching(tree: Any, parts: Sequence[Any], vector: Any, what: str) -> list[Any]:
+def _matching(tree: Tree, parts: Sequence[Array], vector: Tree, what: str) -> list[Array]:
     """The leaves of `vector`, checked against the shapes of `tree`'s `parts`."""
     given = [v if isinstance(v, Tensor) else to_array(v) for v in leaves_like(tree, vector)]
     for v, part in zip(given, parts, strict=True):
@@ -149,7 +152,9 @@ def _matching(tree: Any, parts: Sequence[Any], vector: Any, what: str) -> list[A
     return given
 
 
-def _run_on(f: Function, argnums: Any, args: Sequence[Any], settings: dict[str, Any]) -> Run:
+def _run_on(
+    f: Function, argnums: int | Sequence[int], args: Sequence[Array], settings: Settings
+) -> Run:
     """Run `f(*args, **settings)` as a function of the arguments that `argnums` picks."""
     numbers = leaves(argnums)
     in_range = all(-len(args) <= number < len(args) for number in numbers)
@@ -158,7 +163,7 @@ def _run_on(f: Function, argnums: Any, args: Sequence[Any], settings: dict[str, 
             f"argnums={argnums} must pick distinct ones of {len(args)} positional arguments."
         )
 
-    def of_picked(picked: Any) -> Any:
+    def of_picked(picked: Tree) -> Any:
         filled = list(args)
         for number, value in zip(numbers, leaves_like(argnums, picked), strict=True):
             filled[number] = value
@@ -171,11 +176,25 @@ def _named_after(f: Function) -> Function:
     return functools.wraps(f, assigned=("__name__", "__doc__"), updated=())
 
 
+class Gradient(Protocol):
+    """To a type checker: the gradient is of the same kind as the first argument."""
+
+    def __call__(self, x: T, /, *args: object, **settings: object) -> T: ...
+
+
+class ValueAndGradient(Protocol):
+    def __call__(self, x: T, /, *args: object, **settings: object) -> tuple[Array, T]: ...
+
+
+@overload
+def value_and_grad(f: Function) -> ValueAndGradient: ...
+@overload
+def value_and_grad(f: Function, argnums: int | Sequence[int]) -> Function: ...
 def value_and_grad(f: Function, argnums: int | Sequence[int] = 0) -> Function:
     """A function that returns `f`'s value, and its gradient with respect to `argnums`."""
 
     @_named_after(f)
-    def value_and_gradient(*args: Any, **settings: Any) -> Any:
+    def value_and_gradient(*args: object, **settings: object) -> Any:
         run = _run_on(f, argnums, args, settings)
         if run.flat.size != 1:
             raise ValueError(
@@ -188,19 +207,23 @@ def value_and_grad(f: Function, argnums: int | Sequence[int] = 0) -> Function:
     return value_and_gradient
 
 
+@overload
+def grad(f: Function) -> Gradient: ...
+@overload
+def grad(f: Function, argnums: int | Sequence[int]) -> Function: ...
 def grad(f: Function, argnums: int | Sequence[int] = 0) -> Function:
     """A function that returns the gradient of `f` with respect to the arguments `argnums`."""
     both = value_and_grad(f, argnums)
     return _named_after(f)(lambda *args, **settings: both(*args, **settings)[1])
 
 
-def vjp(f: Function, x: Any) -> tuple[Any, Function]:
+def vjp(f: Function, x: T) -> tuple[Tree, Callable[[Tree], T]]:
     """`f(x)`, and a function that multiplies a vector shaped like it by the Jacobian."""
     run = Run(f, x)
     return run.value(), run.pullback
 
 
-def jvp(f: Function, x: Any, v: Any) -> tuple[Any, Any]:
+def jvp(f: Function, x: T, v: T) -> tuple[Tree, Tree]:
     """`f(x)`, and its derivative in the direction `v`."""
     run = Run(f, x)
     direction = _matching(x, [node.out for node in run.variables], v, "input")
@@ -214,7 +237,7 @@ def jvp(f: Function, x: Any, v: Any) -> tuple[Any, Any]:
     return run.value(), rebuild(run.output, map(run.result, transpose.pull(seed)))
 
 
-def hvp(f: Function, x: Any, v: Any) -> Any:
+def hvp(f: Function, x: T, v: T) -> T:
     """The Hessian of `f` at `x`, times `v`, for the price of a few gradients."""
     return Run(grad(f), x).pullback(v)
 
@@ -223,7 +246,7 @@ def jacobian(f: Function, argnums: int | Sequence[int] = 0) -> Function:
     """A function that returns every partial derivative of `f`: output axes, then input axes."""
 
     @_named_after(f)
-    def all_partials(*args: Any, **settings: Any) -> Any:
+    def all_partials(*args: object, **settings: object) -> Any:
         run = _run_on(f, argnums, args, settings)
         entries = np.arange(run.flat.size).reshape(run.flat.shape)
         rows = (

@@ -3,9 +3,10 @@
 import functools
 import inspect
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, cast
 
-from ..core.graph import Function, recording
+from ..core.graph import recording
+from ..core.table import F
 
 _outer: ContextVar[tuple[bool, ...]] = ContextVar("outer", default=())
 
@@ -24,16 +25,16 @@ class no_grad:
         recording.set(_outer.get()[-1])
         _outer.set(_outer.get()[:-1])
 
-    def __call__(self, f: Function) -> Function:
-        def plain(*args: Any, **settings: Any) -> Any:
+    def __call__(self, f: F) -> F:
+        def plain(*args: object, **settings: object) -> Any:
             with self:
                 return f(*args, **settings)
 
-        async def coroutine(*args: Any, **settings: Any) -> Any:
+        async def coroutine(*args: object, **settings: object) -> Any:
             with self:
                 return await f(*args, **settings)
 
-        def generator(*args: Any, **settings: Any) -> Any:
+        def generator(*args: object, **settings: object) -> Any:
             steps, sent = f(*args, **settings), None
             while True:
                 try:
@@ -44,5 +45,5 @@ class no_grad:
                 sent = yield item
 
         if inspect.isgeneratorfunction(f):
-            return functools.wraps(f)(generator)
-        return functools.wraps(f)(coroutine if inspect.iscoroutinefunction(f) else plain)
+            return cast(F, functools.wraps(f)(generator))
+        return cast(F, functools.wraps(f)(coroutine if inspect.iscoroutinefunction(f) else plain))

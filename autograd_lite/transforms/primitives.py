@@ -13,6 +13,7 @@ from ..core.careful.sums import widened
 from ..core.graph import Array, Function, Operation
 from ..core.record import recorded
 from ..core.tensor import Tensor, is_tracked, values_of
+from ..core.trees import leaves, mapped
 from ..ops.outputs import packed
 
 
@@ -34,25 +35,27 @@ def primitive(
     return lambda forward: _define(forward, rules, joint)
 
 
-def _define(forward: Function, rules: Sequence[Any], joint: Any) -> Function:
+def _define(
+    forward: Function, rules: Sequence[Function | None], joint: Function | None
+) -> Function:
     name = getattr(forward, "__name__", "primitive")
 
-    def protected(*inputs: Any, **settings: Any) -> Any:
+    def protected(*inputs: Array, **settings: object) -> Any:
         result = forward(*map(read_only, inputs), **settings)
-        if result is None or any(
-            map(is_tracked, result if isinstance(result, tuple) else [result])
-        ):
+        parts = result if isinstance(result, tuple) else [result]
+        if result is None or any(map(is_tracked, parts)):
             raise TypeError(
                 f"`{name}` must return arrays made from its positional arguments. "
                 "Pass each tracked tensor that it uses as one of them, and give it a rule."
             )
-        return _each(lambda part: to_array(values_of(part))[()], result)
+        arrays = [to_array(values_of(part))[()] for part in parts]
+        return getattr(result, "_make", tuple)(arrays) if parts is result else arrays[0]
 
     checked = [_checked(name, rule, several=False) for rule in rules]
     run: Any = packed(name, protected, checked, joint and _checked(name, joint, several=True))
 
     @functools.wraps(forward)
-    def call(*args: Any, **settings: Any) -> Any:
+    def call(*args: object, **settings: object) -> Any:
         for position, arg in enumerate(args):
             if not joint and is_tracked(arg) and not (position < len(rules) and rules[position]):
                 raise TypeError(
@@ -69,35 +72,30 @@ def _define(forward: Function, rules: Sequence[Any], joint: Any) -> Function:
     return call
 
 
-def _is_array(arg: Any) -> bool:
+def _is_array(arg: object) -> bool:
     return isinstance(arg, (list, *NUMBERS)) or hasattr(arg, "__array__")
-
-
-def _each(function: Function, x: Any) -> Any:
-    return getattr(x, "_make", tuple)(map(function, x)) if isinstance(x, tuple) else function(x)
 
 
 def _checked(name: str, rule: Any, several: bool) -> Function:
     """A user's rule, kept from writing to the graph's arrays, with its results checked."""
 
-    def run(g: Any, out: Any, *inputs: Any, **settings: Any) -> list[Any]:
-        result = rule(_each(np.copy, g), _each(read_only, out), *map(read_only, inputs), **settings)
+    def run(g: Array, out: Array, *inputs: Array, **settings: object) -> list[Any]:
+        result = rule(
+            mapped(np.copy, g), mapped(read_only, out), *map(read_only, inputs), **settings
+        )
         shares = result if several and isinstance(result, tuple | list) else [result]
         if result is None or (several and len(shares) != len(inputs)):
             raise TypeError(f"The rule of `{name}` must return a gradient for each of its inputs.")
         return [s if s is None or isinstance(s, Tensor) else widened(to_array(s)) for s in shares]
 
-    def refuse(*args: Any, **settings: Any) -> None:
+    def refuse(*args: object, **settings: object) -> None:
         raise TypeError(
             f"The rule of `{name}` runs only on plain arrays, so it has no derivative of its own.\n"
             "For second derivatives and jvp, write the rule with np.* calls that take tensors."
         )
 
-    def checked(g: Any, out: Any, *inputs: Any, **settings: Any) -> Any:
-        everything = [
-            part for x in (g, out, *inputs) for part in (x if isinstance(x, tuple) else [x])
-        ]
-        tensors = [x for x in everything if isinstance(x, Tensor)]
+    def checked(g: Array, out: Array, *inputs: Array, **settings: object) -> Any:
+        tensors = [x for x in leaves((g, out, inputs)) if isinstance(x, Tensor)]
         try:
             shares = run(g, out, *inputs, **settings)
             shares = shares if tensors else list(map(values_of, shares))
@@ -109,7 +107,7 @@ def _checked(name: str, rule: Any, several: bool) -> Function:
                 share
                 if share is None
                 else recorded(Operation(name, _constant(share), joint=refuse))(*tensors)
-                for share in run(*(_each(values_of, x) for x in (g, out, *inputs)), **settings)
+                for share in run(*mapped(values_of, (g, out, *inputs)), **settings)
             ]
         return shares if several else shares[0]
 

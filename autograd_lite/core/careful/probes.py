@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..graph import Array, Node
 from ..mutation.drafts import has_values
@@ -83,7 +84,7 @@ class Probes:
         return [None if share is None else share != 0 for share in shares]
 
     def absorb(
-        self, node: Any, g: Array, out: Array, inputs: Any, used: Array, wanted: Wanted
+        self, node: Any, g: Array, out: Array, inputs: Array, used: Array, wanted: Wanted
     ) -> Iterator[tuple[int, Array, Array, Array]]:
         """Each wanted input's position, gradient with 0 for 0 × infinity, sources and poles."""
         if node.op.elementwise:
@@ -102,7 +103,7 @@ class Probes:
                 yield position, pair[0], sources[position], pair[1]
 
 
-def _is_float(x: Any) -> bool:
+def _is_float(x: ArrayLike) -> bool:
     return hasattr(x, "dtype") and x.dtype.kind == "f"
 
 
@@ -118,7 +119,7 @@ def _nudged(x: Array, step: float, salt: int) -> Array:
     return np.where(np.isfinite(x), x + steps * _uneven(x, salt), x)
 
 
-def _forward(node: Any, inputs: Any) -> Array:
+def _forward(node: Any, inputs: Array) -> Array:
     """The node's output on other inputs; NaN if they are outside its domain."""
     try:
         return node.op.forward(*inputs, **node.settings)
@@ -138,14 +139,16 @@ def _overflowed(node: Node) -> Array:
     return infinite
 
 
-def _shares(node: Any, g: Array, out: Array, inputs: Any, used: Array, wanted: Any) -> list[Array]:
+def _shares(
+    node: Any, g: Array, out: Array, inputs: Array, used: Array, wanted: Wanted
+) -> list[Array]:
     """The rules on trial values."""
     if node.op.takes_used:
         node = replace(node, settings={**node.settings, "used": used})
     return [dense(share) for share in apply_rules(node, g, out, inputs, wanted)]
 
 
-def _replaced(inputs: Any, places: Any, size: float) -> list[Array]:
+def _replaced(inputs: Array, places: Array, size: float) -> list[Array]:
     """`inputs` with harmless numbers of about `size` at `places`."""
     return [
         x if where is None or not np.any(where) else np.where(where, size * _uneven(x), x)
@@ -153,7 +156,7 @@ def _replaced(inputs: Any, places: Any, size: float) -> list[Array]:
     ]
 
 
-def _finite(node: Any, out: Array, inputs: Any, size: float = 0.4) -> tuple[Array, list[Array]]:
+def _finite(node: Any, out: Array, inputs: Array, size: float = 0.4) -> tuple[Array, list[Array]]:
     """The output and inputs, with harmless numbers for each NaN and infinity."""
     if node.op.selects:  # a selection only compares values
         return out, inputs
@@ -164,7 +167,7 @@ def _finite(node: Any, out: Array, inputs: Any, size: float = 0.4) -> tuple[Arra
     return out, inputs
 
 
-def _in_shape(node: Any, marks: Sequence[Array]) -> list[Array]:
+def _in_shape(node: Node, marks: Sequence[Array]) -> list[Array]:
     """Masks with broadcasting undone."""
     return [
         mark if mark is None else fit(mark.astype(x.dtype), x, node) != 0
@@ -172,10 +175,10 @@ def _in_shape(node: Any, marks: Sequence[Array]) -> list[Array]:
     ]
 
 
-def _feeders_by_trial(node: Any, mask: Array, wanted: Wanted) -> list[Array]:
+def _feeders_by_trial(node: Node, mask: Array, wanted: Wanted) -> list[Array]:
     """A NaN in `g` reaches every element that feeds it, even through a slope of zero."""
 
-    def reached(probe: float, out: Array, inputs: Any) -> list[Array]:
+    def reached(probe: float, out: Array, inputs: Array) -> list[Array]:
         g = np.where(mask, probe, 0).astype(out.dtype)
         shares = _shares(node, g, *_finite(node, out, inputs), mask, wanted)
         return _in_shape(node, [s if s is None else ~np.isfinite(s) for s in shares])
@@ -193,7 +196,7 @@ def _feeders_by_trial(node: Any, mask: Array, wanted: Wanted) -> list[Array]:
 
 
 def _absorb_elementwise(
-    node: Node, g: Array, out: Array, inputs: Any, used: Array, wanted: Wanted
+    node: Node, g: Array, out: Array, inputs: Array, used: Array, wanted: Wanted
 ) -> list[Any]:
     finite, infinite, singular = np.True_, np.False_, ~_overflowed(node)
     for x in node.inputs:
@@ -213,12 +216,12 @@ def _absorb_elementwise(
 
 
 def _absorb_general(
-    node: Node, g: Array, out: Array, inputs: Any, used: Array, wanted: Wanted, sources: Any
+    node: Node, g: Array, out: Array, inputs: Array, used: Array, wanted: Wanted, sources: Array
 ) -> list[Any]:
     """A gradient stands if no NaN or infinity weighs in on it: if stand-ins do not change it."""
     finite_g = np.where(np.isfinite(g), g, 0)
 
-    def with_stand_ins(g: Array, inputs: Any, size: float = 0.4) -> list[Array]:
+    def with_stand_ins(g: Array, inputs: Array, size: float = 0.4) -> list[Array]:
         return _shares(node, g, *_finite(node, out, inputs, size), used, wanted)
 
     shares, cleans = _shares(node, g, out, inputs, used, wanted), with_stand_ins(finite_g, inputs)

@@ -12,10 +12,9 @@ import math
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..graph import Array, Function
+from ..graph import Array, Axis, Function
 from ..standin import kernel
 
-Axis = int | tuple[int, ...] | None
 DType = np.dtype[np.generic]
 SINGLE = np.dtype(np.float32)
 BLOCK = 64

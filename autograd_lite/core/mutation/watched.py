@@ -21,14 +21,14 @@ def watch(array: Array, on_write: Callable[[], None]) -> Array:
 
 
 def _giving_plain(name: str) -> Function:
-    def method(self: Watched, /, *args: Any, **settings: Any) -> Any:
+    def method(self: Watched, /, *args: object, **settings: object) -> Any:
         return self._result(getattr(self.view(np.ndarray), name)(*args, **settings))
 
     return method
 
 
 def _writing(name: str) -> Function:
-    def method(self: Watched, /, *args: Any, **settings: Any) -> None:
+    def method(self: Watched, /, *args: object, **settings: object) -> None:
         self._on_write()
         getattr(self.view(np.ndarray), name)(*args, **settings)
 
@@ -48,7 +48,9 @@ class Watched(np.ndarray[Any, Any]):
         is_view = type(x) is np.ndarray and x.base is not None and np.may_share_memory(x, self)
         return watch(x, self._on_write) if is_view else x
 
-    def __array_wrap__(self, array: Array, context: Any = None, scalar: bool = False, /) -> Array:
+    def __array_wrap__(
+        self, array: Array, context: object = None, scalar: bool = False, /
+    ) -> Array:
         if array is self:  # it was a ufunc's `out`, as in `w.data -= step`
             self._on_write()
         return array[()] if scalar else array

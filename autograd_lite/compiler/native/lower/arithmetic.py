@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ....core.careful.sums import Axis
+from ....core.graph import Axis
 from ...program import Value, values_in
 from .. import ir
 from ..elementwise import FLOAT_OPS, FROM_LIBM, GENERAL_OPS, INTEGER_OPS, c_function
