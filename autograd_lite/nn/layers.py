@@ -32,7 +32,7 @@ def linear(x: ArrayLike, weight: Values, bias: ArrayLike) -> Values:
 
 
 def uniform_parameter(
-    rng: np.random.Generator, bound: float, shape: int | tuple[int, ...], dtype: DTypeLike
+    rng: "np.random.Generator", bound: float, shape: int | tuple[int, ...], dtype: DTypeLike
 ) -> Tensor:
     return Tensor(rng.uniform(-bound, bound, shape).astype(dtype), requires_grad=True)
 

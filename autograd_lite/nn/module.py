@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -13,7 +13,7 @@ from ..core.tensor import Tensor, is_result, node_of
 Result = TypeVar("Result", covariant=True)
 # A tensor gives a tensor, and an array an array.
 Values = TypeVar("Values", bound=ArrayLike)
-Seed = int | np.random.Generator | None
+Seed: TypeAlias = "int | np.random.Generator | None"  # quoted, as np.random is slow to import
 
 
 class Forward(Protocol[P, Result]):

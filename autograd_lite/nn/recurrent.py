@@ -22,7 +22,7 @@ class Cell(Module):
         n_hidden: int,
         gates: int,
         bias: bool,
-        rng: np.random.Generator,
+        rng: "np.random.Generator",
         dtype: DTypeLike,
     ) -> None:
         bound, width = n_hidden**-0.5, gates * n_hidden
