@@ -6,7 +6,7 @@ from collections.abc import Container, Sequence
 
 import numpy as np
 
-from .careful.sums import ELEMENTS_PER_USE, LONGEST_SINGLE_RUN, add_along, set_aside, wide, widened
+from .careful.sums import LONGEST_SINGLE_RUN, Blocks, add_along, wide, widened
 from .graph import Array, Function, Node, Operation
 from .mutation.release import require_arrays
 from .standin import is_concrete
@@ -81,20 +81,19 @@ def sweep(
     time that its turn comes. Only those nodes are visited.
     `pull(node, g, wanted)` stands in for `apply_rules`.
     """
+    # The sum, so far, of the shares that each node has been sent by those that used it.
     pending: dict[Node | None, Array] = dict.fromkeys(order)
     pending[order[0]] = widened(seed)
     found = {}
     owned: set[Node | None] = set()  # nothing else refers to their totals
-    # The shares of a node that is used thousands of times are summed in blocks.
-    additions = 0
-    uses: dict[Node | None, int] = {}
-    blocks: dict[Node | None, list[Array]] = {}
+    # The shares of a node that is used thousands of times are summed in blocks, or they drift.
+    blocks, additions = Blocks(), 0
     for node in order:
         g = pending.pop(node)
         if g is None:
             continue
-        if blocks and node in blocks:
-            g = sum((block for block in blocks.pop(node) if block is not None), g)
+        if additions > LONGEST_SINGLE_RUN:
+            g = blocks.added_to(g, node)
         if node in keep:
             found[node] = g
         inputs = node.inputs
@@ -111,12 +110,11 @@ def sweep(
         elif op.with_memo is not None:
             inputs = [*inputs, node.memo]
         elif g.size > 10_000 and op.elementwise and is_concrete(g) and not any(g.strides):
-            # A sum's gradient is one number throughout, and stays one for as long as it can.
+            # After np.sum, `g` is one number broadcast. Running the rule on that number alone
+            # saves a pass over memory.
             shares = apply_rules(node, g.flat[0], node.out, inputs, pending)
             shares = [x if x is None else np.broadcast_to(x, g.shape) for x in shares]
-        position = -1
-        for parent in node.parents:
-            position += 1
+        for position, parent in enumerate(node.parents):
             if parent not in pending:
                 continue
             if shares is not None:
@@ -128,15 +126,10 @@ def sweep(
             if share is None:
                 continue
             total = pending[parent]
-            if total is not None and (additions := additions + 1) > LONGEST_SINGLE_RUN:
-                uses[parent] = count = uses.get(parent, 0) + 1
-                # A loop over the rows of a large array stays linear only if its blocks are longer.
-                if count >= LONGEST_SINGLE_RUN and (
-                    count * ELEMENTS_PER_USE >= total.size or not isinstance(share, Sparse)
-                ):
-                    set_aside(blocks.setdefault(parent, []), total)
-                    total, uses[parent] = None, 0
-                    owned.discard(parent)
+            additions += total is not None
+            if additions > LONGEST_SINGLE_RUN and blocks.takes(total, parent, share):
+                total = None
+                owned.discard(parent)
             if type(share) is not np.ndarray and isinstance(share, Sparse):
                 own_g = node in owned and node not in found
                 pending[parent] = share.add_to(total, parent in owned, own_g)

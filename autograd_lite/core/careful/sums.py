@@ -97,11 +97,34 @@ def _in_blocks(rows: Array, dtype: DType) -> Array:
     return np.add.reduce(rows, 0, dtype, keepdims=True)
 
 
-def set_aside(blocks: list[Array], total: Array) -> None:
-    """Keep `total` for later. As in a binary counter, only totals of equally many terms meet."""
-    for level, block in enumerate(blocks):
-        if block is None:
-            blocks[level] = total
-            return
-        blocks[level], total = None, block + total
-    blocks.append(total)
+class Blocks:
+    """The sweep's running totals, each set aside when it has taken enough terms."""
+
+    def __init__(self) -> None:
+        self.terms: dict[object, int] = {}
+        self.aside: dict[object, list[Array]] = {}
+
+    def takes(self, total: Array, key: object, term: Array) -> bool:
+        """Whether `total` has been set aside, so that `term` starts a new one."""
+        if total is None:
+            return False
+        self.terms[key] = count = self.terms.get(key, 0) + 1
+        # A term with no shape touches only a part, such as one row. A loop over the rows of a
+        # large array would spend its time on new totals, unless their blocks are longer.
+        if count < LONGEST_SINGLE_RUN or (
+            count * ELEMENTS_PER_USE < total.size and not hasattr(term, "shape")
+        ):
+            return False
+        # As in a binary counter, only totals of equally many terms meet.
+        self.terms[key], blocks = 0, self.aside.setdefault(key, [None] * 64)
+        for level, block in enumerate(blocks):
+            blocks[level] = total if block is None else None
+            if block is None:
+                break
+            total = block + total
+        return True
+
+    def added_to(self, total: Array, key: object) -> Array:
+        if key not in self.aside:
+            return total
+        return sum((block for block in self.aside.pop(key) if block is not None), total)
