@@ -216,7 +216,7 @@ class Tensor(Ledger, ArrayMethods):
 
     def __reduce__(self) -> tuple[object, ...]:
         arguments = self._current(), self.requires_grad, self.name
-        return Tensor, arguments, (None, self._entries())
+        return type(self), arguments, (None, self._entries())
 
     def __deepcopy__(self, memo: dict[int, object] | None = None) -> Tensor:
         if is_result(self):
