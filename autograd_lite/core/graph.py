@@ -43,10 +43,12 @@ class Operation:
     # a loss has worked out anyway. Each rule then gets the memo, or None, after the inputs.
     with_memo: Function | None = None
     packs: bool = False  # `out` may be several results end to end, which the memo tells apart
+    unpacks: bool = False  # cuts one of those results out, from its setting `start`
+    sealed: bool = False  # stands for a user's rule that ran on plain arrays, out of our sight
 
     # What the operation means. Code that reads a graph asks these, and never the name.
     built_in: bool = False  # so it is pure: a user's primitive may read or change anything
-    symbol: str = ""  # such as "+", if it is written as an operator
+    symbol: str = ""  # how mathematics writes it, such as "+", "Σ", or "@+" for x @ w + b
     elementwise: bool = False  # each entry of `out` comes from the same entry of each input
     linear: bool = False  # in all of its inputs at once, as add and sum are
     product: bool = False  # a sum of products that take one factor from each input
@@ -54,6 +56,14 @@ class Operation:
     indexes: bool = False  # reads or writes at an index, so its rules only move entries of `g`
     chooses: bool = False  # picks among entries by comparing them, as max and relu do
     selects: bool = False  # slopes are never negative, and a zero slope drops the entry
+    broadcasts: bool = False  # does only what NumPy would do unasked to an operand
+    padded: bool = False  # its first input may be the user's array with a margin of zeros
+
+    # What a textbook would say, so that a derivation can say it too; see show/log_loss.py.
+    letter: str = ""  # the usual name of `out`
+    logarithm: Operation | None = None  # gives log(out) from the same inputs
+    log_loss: Operation | None = None  # gives the mean of -sum(t * out) from the input and t
+    is_log_loss: bool = False
 
     # For the edges of its domain; see careful/edges.py.
     square_root: Function | None = None  # of the inputs: where this operation is a square root

@@ -11,6 +11,11 @@ Tree: TypeAlias = Any  # a leaf, or a list, tuple or dict of trees
 _BY_VALUE = (int, float, str, np.generic, np.dtype)
 
 
+def branches(tree: Tree) -> Iterator[tuple[object, Tree]]:
+    """What a list, tuple or dict holds directly, each after its index or key."""
+    return iter(tree.items()) if isinstance(tree, dict) else enumerate(tree)
+
+
 def leaves(tree: Tree) -> list[Array]:
     """Everything in `tree` that is not a list, tuple or dict, in order."""
     if isinstance(tree, dict):

@@ -42,7 +42,7 @@ def centred(x: Array, axis: Axis) -> Array:
     return x - np.maximum.reduce(x, axis, keepdims=True)
 
 
-@operation(lambda g, out, x, axis: out * (g - add_along(g * out, axis, keepdims=True)))
+@operation(lambda g, out, x, axis: out * (g - add_along(g * out, axis, keepdims=True)), letter="y")
 def _softmax(x: Array, axis: Axis) -> Array:
     powers = np.exp(centred(x, axis))
     return powers / add_along(powers, axis, keepdims=True)
@@ -59,6 +59,9 @@ def softmax(x: Values, axis: Axis = -1) -> Values:
 def _log_softmax(x: Array, axis: Axis) -> Array:
     x = centred(x, axis)
     return x - np.log(add_along(np.exp(x), axis, keepdims=True))
+
+
+_softmax.operation.logarithm = _log_softmax.operation  # type: ignore[attr-defined]
 
 
 @with_examples(*_ALONG_AXES)

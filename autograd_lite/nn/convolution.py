@@ -94,7 +94,7 @@ def _with_patches(x: Array, w: Array, stride: Pair) -> tuple[Array, Array]:
     return _tensordot(w, patches, ((1, 2, 3), (0, 1, 2))).transpose(3, 0, 1, 2), patches
 
 
-@operation(_by_images, _by_filters, with_memo=_with_patches, product=True)
+@operation(_by_images, _by_filters, with_memo=_with_patches, product=True, padded=True)
 def _conv2d(x: Array, w: Array, stride: Pair) -> Array:
     return _with_patches(x, w, stride)[0]
 

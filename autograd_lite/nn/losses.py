@@ -69,10 +69,13 @@ def _with_softmax(z: Array, t: Array) -> tuple[Array, Array]:
     return narrowed(total / totals.size, z, t), powers / totals
 
 
-@operation(_by_logits, _by_target, with_memo=_with_softmax)
+@operation(_by_logits, _by_target, with_memo=_with_softmax, is_log_loss=True)
 def _cross_entropy(z: Array, t: Array) -> Array:
     """`t` is boolean with one True in each row, or holds weights."""
     return _with_softmax(z, t)[0]
+
+
+_log_softmax.operation.log_loss = _cross_entropy.operation  # type: ignore[attr-defined]
 
 
 @with_examples(

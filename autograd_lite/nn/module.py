@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.graph import P, serials
 from ..core.tensor import Tensor, is_result, node_of
+from ..core.trees import branches
 
 Result = TypeVar("Result", covariant=True)
 # A tensor gives a tensor, and an array an array.
@@ -98,11 +99,6 @@ def contents(holder: Any) -> Any:
     return vars(holder) if isinstance(holder, Module) else holder
 
 
-def _items(holder: object) -> Iterator[tuple[object, Any]]:
-    inside = contents(holder)
-    return iter(inside.items()) if isinstance(inside, dict) else enumerate(inside)
-
-
 def joined(path: str, key: object) -> str:
     return f"{path}.{key}" if path else str(key)
 
@@ -113,7 +109,7 @@ def members(root: object) -> Iterator[tuple[str, Any, Any, Any]]:
     A module, tensor or container that is held in several places comes once.
     """
     yield "", None, None, root
-    stack, seen = [("", root, _items(root))], {id(root)}
+    stack, seen = [("", root, branches(contents(root)))], {id(root)}
     while stack:
         above, holder, items = stack[-1]
         for key, value in items:
@@ -125,7 +121,7 @@ def members(root: object) -> Iterator[tuple[str, Any, Any, Any]]:
             path = joined(above, key)
             yield path, holder, key, value
             if is_holder:
-                stack.append((path, value, _items(value)))
+                stack.append((path, value, branches(contents(value))))
                 break
         else:
             stack.pop()
@@ -158,6 +154,6 @@ def put(module: Module, changes: Sequence[tuple[Any, Any, object]]) -> None:
 
     holders = [x for *_, x in members(module) if isinstance(x, Module | dict | list)]
     for holder in holders if edited else ():
-        for key, old in list(_items(holder)):
+        for key, old in list(branches(contents(holder))):
             if (new := remade(old)) is not old:
                 contents(holder)[key] = new

@@ -26,7 +26,7 @@ def _output_rule(g: Array, out: Array, flat: Array, start: int, shape: tuple[int
     return np.concatenate([before, g.ravel(), after])
 
 
-@operation(_output_rule, rearranges=True)
+@operation(_output_rule, rearranges=True, unpacks=True)
 def _output(flat: Array, start: int, shape: tuple[int, ...]) -> Array:
     return flat[start : start + math.prod(shape)].reshape(shape)[()]
 

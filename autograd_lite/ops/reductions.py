@@ -70,7 +70,7 @@ def _sum_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Arr
     return broadcast(with_axes(g, x, axis, keepdims), shape=x.shape)
 
 
-@operation(_sum_rule, linear=True, selects=True)
+@operation(_sum_rule, linear=True, selects=True, symbol="Σ")
 def _sum(x: Array, axis: Axis, keepdims: bool) -> Array:
     return add_along(x, axis, keepdims)
 

@@ -183,7 +183,7 @@ def rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Array:
     return swapaxes(flipped, first, second) if k % 2 else flipped
 
 
-@operation(lambda g, out, x, shape: g, name="broadcast_to", rearranges=True)
+@operation(lambda g, out, x, shape: g, name="broadcast_to", rearranges=True, broadcasts=True)
 @kernel
 def broadcast(x: Array, shape: tuple[int, ...]) -> Array:
     """np.broadcast_to, which is slow to start, with a shortcut for one number."""

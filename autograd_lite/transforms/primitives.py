@@ -94,6 +94,9 @@ def _checked(name: str, rule: Any, several: bool) -> Function:
             "For second derivatives and jvp, write the rule with np.* calls that take tensors."
         )
 
+    def sealed(share: Array) -> Function:
+        return recorded(Operation(name, lambda *_: values_of(share), joint=refuse, sealed=True))
+
     def checked(g: Array, out: Array, *inputs: Array, **settings: object) -> Any:
         tensors = [x for x in leaves((g, out, inputs)) if isinstance(x, Tensor)]
         try:
@@ -104,15 +107,9 @@ def _checked(name: str, rule: Any, several: bool) -> Function:
                 raise
             # The first derivative stands; only differentiating it again is an error.
             shares = [
-                share
-                if share is None
-                else recorded(Operation(name, _constant(share), joint=refuse))(*tensors)
+                share if share is None else sealed(share)(*tensors)
                 for share in run(*mapped(values_of, (g, out, *inputs)), **settings)
             ]
         return shares if several else shares[0]
 
     return checked
-
-
-def _constant(value: Array) -> Function:
-    return lambda *inputs: values_of(value)
