@@ -61,6 +61,8 @@ class Optimizer:
     A subclass sets `state`, a tuple of untracked tensors for each parameter, and writes `update`.
     """
 
+    _changes_at_each_call = ("steps",)  # so that `compile` need not trace twice to find that out
+
     def __init__(self, params: Iterable[Tensor], lr: Rate) -> None:
         if isinstance(params, Tensor):
             params = [params]

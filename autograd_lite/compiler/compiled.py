@@ -22,13 +22,13 @@ import numpy as np
 from ..core.graph import Function, Node, observer, recording, setting
 from ..core.mutation.ledger import apart
 from ..extras import require
-from . import listing
-from .effects import Effects
-from .guards import Place
-from .known import Wrapper
-from .mirror import Mirror
+from .capture.effects import Effects
+from .capture.guards import Place
+from .capture.known import Wrapper
+from .capture.mirror import Mirror
+from .capture.tracer import Trace, Untraceable
+from .numpy import listing
 from .runner import OTHER_CALL, OTHER_PATH, commit_dry_run, recogniser
-from .tracer import Trace, Untraceable
 from .version import Version
 
 MAX_VERSIONS = 16  # traces kept for one function; so many may also be made in a row

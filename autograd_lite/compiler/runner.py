@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .effects import Effects
-from .guards import Guards
-from .numpy_code import Writer, indented, is_fresh
-from .program import Program, Value
-from .standins import GENERATORS, restore, state_of
+from .capture.effects import Effects
+from .capture.guards import Guards
+from .capture.standins import GENERATORS, restore, state_of
+from .numpy.body import Body
+from .numpy.writer import indented, is_fresh
+from .program import Program
 
 # A runner returns one of these, and has changed nothing, if it is not right for a call.
 OTHER_CALL = object()  # found out by the guards
@@ -21,35 +20,6 @@ OTHER_PATH = object()  # found out on the way through the program
 
 class OtherPath(Exception):
     pass
-
-
-@dataclass
-class Body:
-    """The lines that compute a program's outputs from its inputs."""
-
-    lines: list[str]
-    outputs: list[str]
-    namespace: dict[str, Any]
-    inputs: dict[Value, str]
-    scratch: list[str]  # memory that a run works in; each concurrent run has its own
-    make_scratch: Callable[[], Any]
-    uses_numpy: bool = True
-    same_layouts: Any = None  # a quicker test of the input arrays; it may give false alarms
-
-
-def numpy_body(program: Program) -> Body:
-    writer = Writer(program)
-    lines = [line for step in program.steps for line in writer.lines(step)]
-    outputs = [writer.output(x) for x in program.outputs]
-    layouts = [(x.shape, x.dtype) for x in writer.buffers.values()]
-    return Body(
-        lines,
-        outputs,
-        writer.namespace,
-        {x: writer.names[x] for x in program.inputs},
-        list(writer.buffers),
-        lambda: [np.empty(*layout) for layout in layouts],
-    )
 
 
 def _define(lines: list[str], namespace: dict[str, Any]) -> Any:

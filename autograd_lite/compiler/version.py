@@ -7,13 +7,14 @@ import warnings
 from typing import Any
 
 from ..core.graph import Function
-from .effects import Effects
-from .guards import Guards
+from .capture.effects import Effects
+from .capture.guards import Guards
 from .locks import building
-from .passes import simplify
-from .payoff import calls_before_native
+from .numpy.body import Body, numpy_body
+from .payoff import runs_before_native
 from .program import Program
-from .runner import OTHER_CALL, OTHER_PATH, Body, numpy_body, runner
+from .program.passes import simplify
+from .runner import OTHER_CALL, OTHER_PATH, runner
 
 
 class Version:
@@ -43,14 +44,14 @@ class Version:
                 self._go_native()
             elif self.run == self._first_run:
                 self._in_numpy = self._runner(numpy_body(self.simplified()))
-                self._calls_left = calls_before_native(self.program)
+                self._runs_left = runs_before_native(self.program)
                 self.run = self._in_numpy if self.native is False else self._counting_run
         return self.run(args, settings)
 
     def _counting_run(self, args: Any, settings: Any) -> Any:
-        if self._calls_left > 0:
+        if self._runs_left > 0:
             result = self._in_numpy(args, settings)
-            self._calls_left -= result is not OTHER_CALL and result is not OTHER_PATH
+            self._runs_left -= result is not OTHER_CALL and result is not OTHER_PATH
             return result
         with self.lock:
             if self.run == self._counting_run and importlib.util.find_spec("llvmlite") is not None:

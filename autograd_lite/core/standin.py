@@ -11,11 +11,12 @@ stand-ins has three things to mind:
 """
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
 
-from .graph import Array
+from .graph import Array, Function
 from .methods import ArrayMethods
 from .table import F
 
@@ -43,11 +44,27 @@ def is_plain(x: object) -> bool:
     return x.__class__ is np.ndarray
 
 
-def kernel(function: F) -> F:
+class Meaning(TypedDict, total=False):
+    """What a kernel may say of itself. A stand-in asks this, and never which kernel it is."""
+
+    equals: Function  # NumPy's function that gives the same for these arguments, but for rounding
+    is_view: bool  # of its first argument. Otherwise a kernel with `equals` gives new memory
+    # It adds its first argument into zeros, through `adds_through(zeros, *args, **settings)`.
+    # That view has the axes of the zeros, then any that overlap. Of `args` it reads only shapes.
+    adds_through: Function
+
+
+@overload
+def kernel(function: F, /) -> F: ...
+@overload
+def kernel(**meaning: Unpack[Meaning]) -> Callable[[F], F]: ...
+def kernel(function: Function | None = None, /, **meaning: Unpack[Meaning]) -> Function:
     """Let a stand-in answer for a pure function of arrays, as it does for NumPy's own.
 
     Arrays are positional or in the tuple `index`. The function itself sees only real ones.
     """
+    if function is None:
+        return functools.partial(kernel, **meaning)
 
     @functools.wraps(function)
     def dispatch(*args: Array, **settings: Any) -> Array:
@@ -56,5 +73,9 @@ def kernel(function: F) -> F:
                 return arg.__array_function__(dispatch, (type(arg),), args, settings)
         return function(*args, **settings)
 
-    dispatch.is_kernel = True  # type: ignore[attr-defined]
-    return dispatch  # type: ignore[return-value]
+    vars(dispatch).update(is_kernel=True, meaning=meaning)
+    return dispatch
+
+
+def meaning_of(function: object) -> Meaning:
+    return getattr(function, "meaning", Meaning())

@@ -184,7 +184,7 @@ def rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Array:
 
 
 @operation(lambda g, out, x, shape: g, name="broadcast_to", rearranges=True, broadcasts=True)
-@kernel
+@kernel(equals=np.broadcast_to, is_view=True)
 def broadcast(x: Array, shape: tuple[int, ...]) -> Array:
     """np.broadcast_to, which is slow to start, with a shortcut for one number."""
     if isinstance(x, np.generic):

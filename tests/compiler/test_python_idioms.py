@@ -21,7 +21,7 @@ import numpy as np
 import pytest
 
 import autograd_lite as ag
-from autograd_lite.compiler import known
+from autograd_lite.compiler.capture import known
 
 X = np.array([1.0, 2.0, 3.0])
 

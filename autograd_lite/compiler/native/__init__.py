@@ -1,10 +1,10 @@
 """A program as native code, through LLVM. The passes, in order:
 
-partition.py  which steps have a native form (lower/, graph.py, ir.py); the rest stay NumPy
+partition.py  which calls have a native form (lower/, graph.py, ir.py); the rest stay NumPy
 fuse.py       which nodes share a loop nest
 memory.py     where each buffer lies
-flatten.py    each loop nest as a Kernel
-loops.py, tiles.py  each Kernel as LLVM IR (builder.py, blocks.py, elementwise.py)
+flatten.py    each group of nodes as a Nest: loops around straight-line code
+loops.py, tiles.py  each Nest as LLVM IR (builder.py, blocks.py, elementwise.py)
 link.py       the Python lines that call the stretches (runtime.py, driver.ll, buffers.py)
 """
 

@@ -103,8 +103,8 @@ class Builder:
         total: Any = 0
         for counter, stride in zip(counters, strides, strict=True):
             if stride and counter != 0:
-                step = counter if stride == 1 else self.index("mul nsw", counter, stride)
-                total = step if total == 0 else self.index("add nsw", total, step)
+                part = counter if stride == 1 else self.index("mul nsw", counter, stride)
+                total = part if total == 0 else self.index("add nsw", total, part)
         return total
 
     def moved(self, pointer: str, dtype: Any, elements: Any) -> str:

@@ -1,4 +1,4 @@
-; Runs a stretch of kernels, and shares the large ones with worker threads.
+; Runs a stretch of nests, and shares the large ones with worker threads.
 ; OBJECT_HEADER, PAUSE and YIELD are filled in by runtime.py.
 
 ; The job that is open: its ticket holds the next chunk (low half) and the end (high half).
@@ -8,7 +8,7 @@
 @finished = global i64 0, align 64
 @failed = global i64 0
 @busy = global i64 0, align 64
-@job_kernel = global ptr null
+@job_nest = global ptr null
 @job_bases = global ptr null
 @job_slots = global ptr null
 
@@ -47,10 +47,10 @@ claim:
 run:
   %back = sub i64 %end, 1
   %chunk = select i1 %from_back, i64 %back, i64 %front
-  %kernel = load ptr, ptr @job_kernel
+  %nest = load ptr, ptr @job_nest
   %bases = load ptr, ptr @job_bases
   %slots = load ptr, ptr @job_slots
-  %result = call i64 %kernel(ptr %bases, ptr %slots, i64 %chunk)
+  %result = call i64 %nest(ptr %bases, ptr %slots, i64 %chunk)
   %0 = atomicrmw or ptr @failed, i64 %result monotonic
   %1 = atomicrmw add ptr @finished, i64 1 release
   ret i1 true
@@ -75,7 +75,7 @@ done:
   ret void
 }
 
-define internal i64 @run_kernel(ptr %kernel, ptr %bases, ptr %slots, i64 %chunks) {
+define internal i64 @run_nest(ptr %nest, ptr %bases, ptr %slots, i64 %chunks) {
 entry:
   %several = icmp ugt i64 %chunks, 1
   br i1 %several, label %ask, label %alone
@@ -86,7 +86,7 @@ ask:
 alone:
   %chunk = phi i64 [0, %entry], [0, %ask], [%following, %alone]
   %so_far = phi i64 [0, %entry], [0, %ask], [%all, %alone]
-  %result = call i64 %kernel(ptr %bases, ptr %slots, i64 %chunk)
+  %result = call i64 %nest(ptr %bases, ptr %slots, i64 %chunk)
   %all = or i64 %so_far, %result
   %following = add i64 %chunk, 1
   %more = icmp ult i64 %following, %chunks
@@ -94,7 +94,7 @@ alone:
 finished_alone:
   ret i64 %all
 open:
-  store ptr %kernel, ptr @job_kernel
+  store ptr %nest, ptr @job_nest
   store ptr %bases, ptr @job_bases
   store ptr %slots, ptr @job_slots
   store atomic i64 0, ptr @failed monotonic, align 8
@@ -189,7 +189,7 @@ answer:
 
 ; A Python function (METH_FASTCALL) of arrays and numbers. Returns True if a check failed.
 ; %self is an int64 array: whether to let go of the GIL; for each argument, whether it is an array;
-; then for each kernel its address, its chunks, its length in this table and its slots; then 0.
+; then for each nest its address, its chunks, its length in this table and its slots; then 0.
 define ptr @run_stretch(ptr %self, ptr %args, i64 %count) {
 entry:
   %table_at = getelementptr i8, ptr %self, i64 OBJECT_HEADER
@@ -229,8 +229,8 @@ start:
   br label %record
 record:
   %at = phi ptr [%first, %start], [%next_at, %run]
-  %kernel = load ptr, ptr %at
-  %is_end = icmp eq ptr %kernel, null
+  %nest = load ptr, ptr %at
+  %is_end = icmp eq ptr %nest, null
   br i1 %is_end, label %stop, label %run
 run:
   %chunks_at = getelementptr i64, ptr %at, i64 1
@@ -238,7 +238,7 @@ run:
   %length_at = getelementptr i64, ptr %at, i64 2
   %length = load i64, ptr %length_at
   %slots = getelementptr i64, ptr %at, i64 3
-  %result = call i64 @run_kernel(ptr %kernel, ptr %bases, ptr %slots, i64 %chunks)
+  %result = call i64 @run_nest(ptr %nest, ptr %bases, ptr %slots, i64 %chunks)
   %next_at = getelementptr i64, ptr %at, i64 %length
   %passed = icmp eq i64 %result, 0
   br i1 %passed, label %record, label %stop

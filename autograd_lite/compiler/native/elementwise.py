@@ -179,7 +179,7 @@ class Elementwise:
         n, p = self._split_exponent(
             self._clamp(x, *((-105, 89) if x.dtype.itemsize == 4 else (-746, 710)))
         )
-        half = self._shift("ashr", n, 1)  # in two steps, to reach subnormals and infinity
+        half = self._shift("ashr", n, 1)  # in two halves, to reach subnormals and infinity
         scaled = self("multiply", self("add", p, 1), self._two_to(half))
         return self("multiply", scaled, self._two_to(self("subtract", n, half)))
 

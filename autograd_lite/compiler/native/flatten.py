@@ -1,6 +1,6 @@
-"""Spelling a group out as a Kernel: loops, and straight-line code on strided memory.
+"""Spelling a group out as a Nest: loops, and straight-line code on strided memory.
 
-A Kernel names no buffers and no offsets, so the steps of a long loop share one piece of code.
+A Nest names no buffers and no offsets, so the turns of a long loop share one piece of code.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import numpy as np
 
 from . import ir
 from .fuse import Group
-from .ir import BOOL, INDEX, Access, Ints, Node, whole
+from .ir import BOOL, INDEX, Access, Ints, IRNode, whole
 from .machine import CHUNKS
 
 PARALLEL_FROM = 2**19  # bytes of elements, times the cost of one
@@ -26,12 +26,12 @@ class Line(NamedTuple):
     op: str  # an elementwise op, or literal, index, load, gather, product, store, check, reduce
     dtype: Any
     args: Ints = ()
-    slot: int = -1  # which of the kernel's addresses
+    slot: int = -1  # which of the nest's addresses
     strides: Ints = ()  # along the loops
     detail: Any = None
 
 
-class Kernel(NamedTuple):
+class Nest(NamedTuple):
     loops: Ints  # outermost first; the last is vectorised
     reduced: tuple[bool, ...]
     lines: tuple[Line, ...]
@@ -40,8 +40,8 @@ class Kernel(NamedTuple):
     factors: tuple[Ints, ...] = ()  # its operands' strides, along loops and inner loops; slots 0, 1
 
 
-def flatten(group: Group, inlined: Container[Node]) -> tuple[Kernel, list[tuple[Node, int]]]:
-    """The kernel, and for each of its slots a node and an offset in elements."""
+def flatten(group: Group, inlined: Container[IRNode]) -> tuple[Nest, list[tuple[IRNode, int]]]:
+    """The nest, and for each of its slots a node and an offset in elements."""
     first, body = group.members[0], _Body(inlined)
     factors: list[Ints] = []
     summed: Ints = ()
@@ -76,7 +76,7 @@ def flatten(group: Group, inlined: Container[Node]) -> tuple[Kernel, list[tuple[
         else line
         for line in body.lines
     )
-    kernel = Kernel(
+    nest = Nest(
         loops,
         tuple(k in group.reduced for k in axes),
         lines,
@@ -84,10 +84,10 @@ def flatten(group: Group, inlined: Container[Node]) -> tuple[Kernel, list[tuple[
         summed,
         tuple(along(x, axes) + along(x[rank:], inner) for x in factors),
     )
-    return kernel, body.slots
+    return nest, body.slots
 
 
-def _larger(contraction: Node) -> Access:
+def _larger(contraction: IRNode) -> Access:
     return max(reversed(contraction.operands), key=lambda x: x.node.size)
 
 
@@ -114,21 +114,21 @@ def _chunks(group: Group, lines: tuple[Line, ...], products: int) -> int:
     if first.kind == ir.CONTRACT:
         return CHUNKS if size * products >= PARALLEL_PRODUCTS_FROM else 1
     if first.target is not None:  # threads may share an update only along an axis of its own
-        steps = first.target.steps
-        outer = steps[group.order[0]] if steps else ()
-        others = [step for k, step in enumerate(steps) if k != group.order[0]]
-        if len(first.operands) > 2 or any(ir.dot(outer, step) for step in others):
+        moves = first.target.moves
+        outer = moves[group.order[0]] if moves else ()
+        others = [move for k, move in enumerate(moves) if k != group.order[0]]
+        if len(first.operands) > 2 or any(ir.dot(outer, move) for move in others):
             return 1
     gathers = any(line.strides and line.strides[-1] not in (0, 1) for line in lines)
     return CHUNKS if size * min(group.cost + 8 * gathers, 8) >= PARALLEL_FROM else 1
 
 
 class _Body:
-    def __init__(self, inlined: Container[Node]) -> None:
+    def __init__(self, inlined: Container[IRNode]) -> None:
         self.inlined = inlined
         self.lines: list[Line] = []
-        self.slots: list[tuple[Node, int]] = []
-        self._slot_of: dict[tuple[Node, int], int] = {}
+        self.slots: list[tuple[IRNode, int]] = []
+        self._slot_of: dict[tuple[IRNode, int], int] = {}
         self._known: dict[Any, int] = {}
 
     def line(
@@ -148,7 +148,7 @@ class _Body:
     def literal(self, number: Any) -> int:
         return self.line("literal", number.dtype, detail=number.tobytes())
 
-    def member(self, node: Node, is_stored: bool) -> None:
+    def member(self, node: IRNode, is_stored: bool) -> None:
         if node.kind == ir.CHECK:
             self.line("check", BOOL, self.value(node.operands[0], ()))
         elif node.kind == ir.REDUCE:
@@ -203,7 +203,7 @@ class _Body:
 
     def _compute(self, x: Access, mask: Ints) -> int:
         node = x.node
-        operands = [y.through(x.shape, x.steps, x.offsets) for y in node.operands]
+        operands = [y.through(x.shape, x.moves, x.offsets) for y in node.operands]
         if node.op == "gather":
             return self.line("gather", node.dtype, self.value(operands[0], mask), at=operands[1])
         if node.op.endswith("inside"):
@@ -217,7 +217,7 @@ class _Body:
     def _inside(self, x: Access, box: Any, mask: Ints) -> int:
         tests = list(mask)
         for axis, (start, stop) in enumerate(box):
-            index = self.line("index", INDEX, strides=tuple(step[axis] for step in x.steps))
+            index = self.line("index", INDEX, strides=tuple(move[axis] for move in x.moves))
             if start > 0:
                 tests.append(
                     self.line(

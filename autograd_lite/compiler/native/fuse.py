@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 from . import ir
 from .elementwise import cost_of
-from .ir import Access, Node, memory_order
+from .ir import Access, IRNode, memory_order
 
-MAX_INLINED_COST = 48  # these two bound the code of one kernel, so that long loops repeat kernels
+MAX_INLINED_COST = 48  # these two bound the code of one nest, so that long loops repeat nests
 MAX_GROUP_COST = 320
 RECOMPUTE_FROM = 2**15  # elements; past this, redoing cheap work beats a trip to memory
 MAX_RECOMPUTED_COST = 8
@@ -18,18 +18,18 @@ MAX_RECOMPUTED_COST = 8
 
 @dataclass(eq=False)
 class Group:
-    """Nodes that one kernel computes. The first decides its loops."""
+    """Nodes that one nest computes. The first decides its loops."""
 
-    members: list[Node]
+    members: list[IRNode]
     turn: int
     order: list[int]  # of the loops, outermost first
     cost: int = 0
     reduced: tuple[int, ...] = ()
-    reads: set[Node] = field(default_factory=set)  # from memory
-    stores: list[Node] = field(default_factory=list)
+    reads: set[IRNode] = field(default_factory=set)  # from memory
+    stores: list[IRNode] = field(default_factory=list)
 
 
-def fuse(nodes: Sequence[Node], results: Iterable[Node]) -> tuple[list[Group], set[Node]]:
+def fuse(nodes: Sequence[IRNode], results: Iterable[IRNode]) -> tuple[list[Group], set[IRNode]]:
     """The groups in running order, and the nodes that are computed inside their consumers."""
     results = set(results)
     nodes = _needed(nodes, results)
@@ -44,14 +44,14 @@ def fuse(nodes: Sequence[Node], results: Iterable[Node]) -> tuple[list[Group], s
     return fusion.groups, set(fusion.inlined)
 
 
-def storage(node: Node) -> Node:
+def storage(node: IRNode) -> IRNode:
     """The node whose memory an alias reads."""
     while node.kind == ir.ALIAS:
         node = node.operands[0].node
     return node
 
 
-def _needed(nodes: Sequence[Node], results: set[Node]) -> list[Node]:
+def _needed(nodes: Sequence[IRNode], results: set[IRNode]) -> list[IRNode]:
     needed = results | {node for node in nodes if node.kind == ir.CHECK}
     for node in reversed(nodes):
         if node in needed:
@@ -60,17 +60,17 @@ def _needed(nodes: Sequence[Node], results: set[Node]) -> list[Node]:
 
 
 class _Fusion:
-    def __init__(self, nodes: Sequence[Node]) -> None:
-        self.uses: dict[Node, set[tuple[Node, Access]]] = defaultdict(set)
+    def __init__(self, nodes: Sequence[IRNode]) -> None:
+        self.uses: dict[IRNode, set[tuple[IRNode, Access]]] = defaultdict(set)
         for node in nodes:
             for x in node.operands:
                 self.uses[x.node].add((node, x))
-        self.inlined: dict[Node, int] = {}  # with the cost of one element
+        self.inlined: dict[IRNode, int] = {}  # with the cost of one element
         self.groups: list[Group] = []
-        self.group_of: dict[Node, Group] = {}
+        self.group_of: dict[IRNode, Group] = {}
         self.latest: dict[tuple[object, ...], Group] = {}
 
-    def leaves(self, node: Node) -> Iterator[tuple[Node, bool]]:
+    def leaves(self, node: IRNode) -> Iterator[tuple[IRNode, bool]]:
         """What `node` reads once its inlined operands are spelled out, and whether each element
         reads only the element in the same place."""
         for position, x in enumerate(node.operands):
@@ -82,7 +82,7 @@ class _Fusion:
             elif x.node.kind != ir.LITERAL:
                 yield x.node, aligned
 
-    def place(self, node: Node) -> None:
+    def place(self, node: IRNode) -> None:
         cost = cost_of(node.op) + sum(self.inlined.get(x.node, 0) for x in node.operands)
         leaves = set(self.leaves(node))
         if self._is_better_inlined(node, cost, leaves):
@@ -110,7 +110,7 @@ class _Fusion:
         group.reads |= {x for x, _ in leaves if self.group_of.get(x) is not group}
         self.group_of[node] = group
 
-    def _is_better_inlined(self, node: Node, cost: int, leaves: set[tuple[Node, bool]]) -> bool:
+    def _is_better_inlined(self, node: IRNode, cost: int, leaves: set[tuple[IRNode, bool]]) -> bool:
         if node.kind != ir.MAP or node.stored or cost > MAX_INLINED_COST:
             return False
         for x in node.operands:  # finishing a product in its own tiles saves storing it
@@ -123,7 +123,7 @@ class _Fusion:
                 return False
         uses = self.uses[node]
         if (
-            any(x.size > node.size + node.size // 2 and not all(map(any, x.steps)) for _, x in uses)
+            any(x.size > node.size + node.size // 2 and not all(map(any, x.moves)) for _, x in uses)
             and leaves
         ):
             return False  # a broadcast would repeat the work
@@ -132,7 +132,7 @@ class _Fusion:
         is_cheap = cost <= MAX_RECOMPUTED_COST and len({x for x, _ in leaves}) <= 1
         return is_cheap and (node.size >= RECOMPUTE_FROM or not leaves)
 
-    def _loop_order(self, node: Node) -> list[int]:
+    def _loop_order(self, node: IRNode) -> list[int]:
         if node.kind in (ir.REDUCE, ir.CHECK):
             return memory_order(node.operands[0].strides)
         if node.kind == ir.UPDATE and len(node.operands) > 2:  # later indices must win
@@ -140,7 +140,12 @@ class _Fusion:
         return memory_order(node.target.strides if node.target else node.strides)
 
     def _fits(
-        self, node: Node, group: Group, order: list[int], cost: int, leaves: set[tuple[Node, bool]]
+        self,
+        node: IRNode,
+        group: Group,
+        order: list[int],
+        cost: int,
+        leaves: set[tuple[IRNode, bool]],
     ) -> bool:
         first = group.members[0]
         if (

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import ir
-from .ir import BOOL, Access, Ints, Node, memory_order, packed_strides, squeeze, whole
+from .ir import BOOL, Access, Ints, IRNode, memory_order, packed_strides, squeeze, whole
 from .machine import CHUNKS, machine
 
 SPLIT_SUMS_FROM = 2**16  # elements; a larger total is summed in pieces, which threads can share
@@ -18,15 +18,15 @@ COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_e
 
 class Graph:
     def __init__(self) -> None:
-        self.nodes: list[Node] = []
+        self.nodes: list[IRNode] = []
         self._packed: dict[Any, Access] = {}
 
     def add(
         self, kind: str, shape: Ints, dtype: Any, operands: Sequence[Access] = (), **details: Any
-    ) -> Node:
+    ) -> IRNode:
         details.setdefault("strides", packed_strides(shape))
         details.setdefault("stage", max((x.node.stage for x in operands), default=0))
-        self.nodes.append(Node(kind, shape, np.dtype(dtype), operands, **details))
+        self.nodes.append(IRNode(kind, shape, np.dtype(dtype), operands, **details))
         return self.nodes[-1]
 
     def literal(self, number: Any, dtype: Any) -> Access:
@@ -58,7 +58,7 @@ class Graph:
 
     def in_memory(self, x: Access) -> Access:
         if x.node.kind == ir.LITERAL:
-            return self.copy(whole(x.node))._replace(shape=x.shape, steps=x.steps)
+            return self.copy(whole(x.node))._replace(shape=x.shape, moves=x.moves)
         x.node.stored = True
         return x
 
@@ -75,7 +75,7 @@ class Graph:
             if sorted(node.strides) == sorted(
                 packed_strides(node.shape, memory_order(node.strides))
             ):
-                flat = Node(
+                flat = IRNode(
                     ir.ALIAS,
                     (node.size,),
                     node.dtype,
@@ -83,9 +83,9 @@ class Graph:
                     strides=(1,),
                     stage=node.stage,
                 )
-                steps = tuple((stride,) for stride in x.strides)
+                moves = tuple((stride,) for stride in x.strides)
                 if (
-                    view := _regrouped(Access(flat, x.shape, steps, (x.offset,)), shape)
+                    view := _regrouped(Access(flat, x.shape, moves, (x.offset,)), shape)
                 ) is not None:
                     node.stored = True
                     self.nodes.append(flat)
@@ -116,7 +116,7 @@ class Graph:
         a, b, kept = a.squeezed(), b.squeezed(), squeeze(shape)
         rank = len(kept)
         own = [
-            [k for k in range(rank) if any(x.steps[k]) and not any(y.steps[k])]
+            [k for k in range(rank) if any(x.moves[k]) and not any(y.moves[k])]
             for x, y in ((a, b), (b, a))
         ]
         if len(a.shape) == rank or not all(own):  # no operand is reused, so tiles gain nothing
@@ -142,11 +142,11 @@ class Graph:
         """`x`, or a copy of it in which `axis` is the innermost."""
         if x.strides[axis] == 1:
             return x
-        step = x.steps[axis]
-        if _distinct_elements(x) > x.node.size and sorted(step) == [0] * (len(step) - 1) + [1]:
-            packed = self._with_innermost(whole(x.node), step.index(1))  # windows overlap
+        move = x.moves[axis]
+        if _distinct_elements(x) > x.node.size and sorted(move) == [0] * (len(move) - 1) + [1]:
+            packed = self._with_innermost(whole(x.node), move.index(1))  # windows overlap
             return x._replace(node=packed.node)
-        moving = [k for k, step in enumerate(x.steps) if any(step)]
+        moving = [k for k, move in enumerate(x.moves) if any(move)]
         packed = self._with_innermost(
             x.arranged(tuple(x.shape[k] for k in moving), moving), moving.index(axis)
         )
@@ -160,7 +160,9 @@ class Graph:
             self._packed[x, axis] = self.copy(self.in_memory(x), order)
         return self._packed[x, axis]
 
-    def update(self, op: str, target: Access, value: Access, offset: Access | None = None) -> Node:
+    def update(
+        self, op: str, target: Access, value: Access, offset: Access | None = None
+    ) -> IRNode:
         """Write `value` over, or add it to, the part `target` of a node that nothing else reads.
         `offset` moves each element that many places on in memory. "add often" keeps, beside each
         element, what rounding has lost so far, and makes up for it (Kahan's summation)."""
@@ -184,24 +186,24 @@ class Graph:
 
 
 def _distinct_elements(x: Access) -> int:
-    return math.prod(n for n, step in zip(x.shape, x.steps, strict=True) if any(step))
+    return math.prod(n for n, move in zip(x.shape, x.moves, strict=True) if any(move))
 
 
 def _regrouped(x: Access, shape: Ints) -> Access | None:
-    """`x` reshaped as a view, if its steps allow it."""
-    runs: list[tuple[int, Ints]] = []  # axes merged as far as they can be: (length, step)
-    for n, step in zip(x.shape, x.steps, strict=True):
-        merges = runs and runs[-1][1] == tuple(n * s for s in step)
-        runs.append((n * runs.pop()[0] if merges else n, step))
-    steps: list[Ints] = []
+    """`x` reshaped as a view, if its moves allow it."""
+    runs: list[tuple[int, Ints]] = []  # axes merged as far as they can be: (length, move)
+    for n, move in zip(x.shape, x.moves, strict=True):
+        merges = runs and runs[-1][1] == tuple(n * s for s in move)
+        runs.append((n * runs.pop()[0] if merges else n, move))
+    moves: list[Ints] = []
     for n in reversed(shape):
         if n == 1:
-            steps.append((0,) * len(x.offsets))
+            moves.append((0,) * len(x.offsets))
             continue
-        length, step = runs.pop()
+        length, move = runs.pop()
         if length % n:
             return None
-        steps.append(step)
+        moves.append(move)
         if length > n:
-            runs.append((length // n, tuple(n * s for s in step)))
-    return Access(x.node, shape, tuple(reversed(steps)), x.offsets)
+            runs.append((length // n, tuple(n * s for s in move)))
+    return Access(x.node, shape, tuple(reversed(moves)), x.offsets)

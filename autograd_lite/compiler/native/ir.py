@@ -33,7 +33,7 @@ _serials = itertools.count()
 
 
 @dataclass(eq=False)
-class Node:
+class IRNode:
     kind: str
     shape: Ints
     dtype: Any
@@ -58,11 +58,11 @@ class Node:
 
 
 class Access(NamedTuple):
-    """An array of `shape` whose element i is `node[offsets + sum(i[k] * steps[k])]`."""
+    """An array of `shape` whose element i is `node[offsets + sum(i[k] * moves[k])]`."""
 
-    node: Node
+    node: IRNode
     shape: Ints
-    steps: tuple[Ints, ...]
+    moves: tuple[Ints, ...]
     offsets: Ints
 
     @property
@@ -75,7 +75,7 @@ class Access(NamedTuple):
 
     @property
     def strides(self) -> Ints:
-        return tuple(dot(step, self.node.strides) for step in self.steps)
+        return tuple(dot(move, self.node.strides) for move in self.moves)
 
     @property
     def offset(self) -> int:
@@ -86,25 +86,25 @@ class Access(NamedTuple):
         """Whether this is the node itself, element for element."""
         return self.shape == self.node.shape and self == whole(self.node)
 
-    def through(self, shape: Ints, steps: Sequence[Ints], offsets: Ints) -> Access:
-        """A view of this array, where `steps` and `offsets` count along this array's axes."""
-        if shape == self.shape and steps == _unit_steps(shape) and not any(offsets):
+    def through(self, shape: Ints, moves: Sequence[Ints], offsets: Ints) -> Access:
+        """A view of this array, where `moves` and `offsets` count along this array's axes."""
+        if shape == self.shape and moves == _unit_moves(shape) and not any(offsets):
             return self
-        columns = list(zip(*self.steps, strict=True)) or [()] * len(self.offsets)
-        moves = tuple(
-            tuple(dot(step, column) if n != 1 else 0 for column in columns)
-            for n, step in zip(shape, steps, strict=True)
+        columns = list(zip(*self.moves, strict=True)) or [()] * len(self.offsets)
+        own = tuple(
+            tuple(dot(move, column) if n != 1 else 0 for column in columns)
+            for n, move in zip(shape, moves, strict=True)
         )
         start = tuple(o + dot(offsets, c) for o, c in zip(self.offsets, columns, strict=True))
-        return Access(self.node, shape, moves, start)
+        return Access(self.node, shape, own, start)
 
     def arranged(self, shape: Ints, axes: Sequence[int | None]) -> Access:
         """A view whose axis k is this array's axis `axes[k]`, or a broadcast if that is None."""
         still = (0,) * len(self.offsets)
-        steps = tuple(
-            still if axis is None or self.shape[axis] == 1 else self.steps[axis] for axis in axes
+        moves = tuple(
+            still if axis is None or self.shape[axis] == 1 else self.moves[axis] for axis in axes
         )
-        return Access(self.node, shape, steps, self.offsets)
+        return Access(self.node, shape, moves, self.offsets)
 
     def broadcast(self, shape: Ints) -> Access:
         if shape == self.shape:
@@ -127,14 +127,14 @@ def squeeze(shape: Sequence[int]) -> Ints:
     return tuple(n for n in shape if n != 1)
 
 
-def whole(node: Node, shape: Ints | None = None) -> Access:
+def whole(node: IRNode, shape: Ints | None = None) -> Access:
     """All of `node`, as an array of `shape`, which may have extra axes of length 1."""
     shape = node.shape if shape is None else shape
-    return Access(node, shape, _unit_steps(shape), (0,) * len(node.shape))
+    return Access(node, shape, _unit_moves(shape), (0,) * len(node.shape))
 
 
 @functools.lru_cache(1024)
-def _unit_steps(shape: Ints) -> tuple[Ints, ...]:
+def _unit_moves(shape: Ints) -> tuple[Ints, ...]:
     axes, rank = itertools.count(), len(squeeze(shape))
     picked = [next(axes) if n != 1 else None for n in shape]
     return tuple(tuple(int(k == axis) for k in range(rank)) for axis in picked)

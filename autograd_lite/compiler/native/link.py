@@ -1,4 +1,4 @@
-"""Putting the passes together: Python lines that alternate NumPy steps with native stretches."""
+"""Putting the passes together: Python lines that alternate NumPy calls with native stretches."""
 
 from __future__ import annotations
 
@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from ..numpy_code import Writer
+from ..numpy.body import Body
+from ..numpy.writer import Writer
 from ..program import CONSTANT, Program, Value
-from ..runner import Body
 from . import ir
 from .buffers import Results, aligned
-from .flatten import Kernel, flatten
+from .flatten import Nest, flatten
 from .fuse import fuse
-from .ir import Node
+from .ir import IRNode
 from .memory import Memory
 from .partition import Partition, is_used_in_place
-from .runtime import compile_kernels, driver
+from .runtime import compile_nests, driver
 
 RELEASE_GIL_FROM = 2**16  # elements and products in a stretch
-Call = tuple[Kernel, list[tuple[Node, int]]]
+Launch = tuple[Nest, list[tuple[IRNode, int]]]
 
 
 def native_body(program: Program) -> Body:
@@ -30,25 +30,25 @@ def native_body(program: Program) -> Body:
     exports = partition.exports
     groups, inlined = fuse(partition.graph.nodes, [*outputs, *(x.node for x in exports.values())])
     memory = Memory(groups, outputs, [x.node for x in exports.values()])
-    calls: dict[int, list[Call]] = defaultdict(list)
+    launches: dict[int, list[Launch]] = defaultdict(list)
     for group in memory.groups:
-        calls[group.members[0].stage].append(flatten(group, inlined))
-    code = compile_kernels(kernel for stretch in calls.values() for kernel, _ in stretch)
+        launches[group.members[0].stage].append(flatten(group, inlined))
+    code = compile_nests(nest for stretch in launches.values() for nest, _ in stretch)
 
-    # NumPy's side sees each stretch as one step that reads its sources.
-    steps: list[Value] = []
-    stretches: dict[Value, tuple[int, list[Node]]] = {}
-    for stage in sorted({*calls, *partition.in_numpy}):
-        steps += partition.in_numpy[stage]
-        if calls[stage]:
+    # NumPy's side sees each stretch as one call that reads its sources.
+    calls: list[Value] = []
+    stretches: dict[Value, tuple[int, list[IRNode]]] = {}
+    for stage in sorted({*launches, *partition.in_numpy}):
+        calls += partition.in_numpy[stage]
+        if launches[stage]:
             owners = dict.fromkeys(
-                memory.owner(node) for _, slots in calls[stage] for node, _ in slots
+                memory.owner(node) for _, slots in launches[stage] for node, _ in slots
             )
             external = [node for node in owners if node not in memory.offsets]
-            steps.append(Value(np.add, [x.data for x in external if x.kind == ir.SOURCE], {}, None))
-            stretches[steps[-1]] = stage, external
+            calls.append(Value(np.add, [x.data for x in external if x.kind == ir.SOURCE], {}, None))
+            stretches[calls[-1]] = stage, external
     in_numpy = [x for k, x in enumerate(program.outputs) if k not in partition.outputs]
-    writer = Writer(Program(program.inputs, steps, in_numpy), given=exports)
+    writer = Writer(Program(program.inputs, calls, in_numpy), given=exports)
     exporting: dict[int, list[str]] = defaultdict(list)
     for k, (value, x) in enumerate(exports.items()):
         writer.names[value] = f"_export{k}"
@@ -57,18 +57,18 @@ def native_body(program: Program) -> Body:
     writer.namespace |= {"_code": code, "_sleepers": driver().sleepers, "_wake": driver().wake}
 
     lines = [f"[{', '.join(outputs.values())}] = _results.take()"]
-    for step in steps:
-        if step not in stretches:
-            lines += writer.lines(step)
+    for call in calls:
+        if call not in stretches:
+            lines += writer.lines(call)
             continue
-        stage, external = stretches[step]
-        table = _table(calls[stage], external, memory, code)
+        stage, external = stretches[call]
+        table = _table(launches[stage], external, memory, code)
         writer.namespace[f"_stretch{stage}"] = driver().function("run_stretch", table)
         args = [outputs.get(node) or _argument(node.data, writer) for node in external]
-        if any(kernel.chunks > 1 for kernel, _ in calls[stage]):
+        if any(nest.chunks > 1 for nest, _ in launches[stage]):
             lines.append("if _sleepers: _wake()")
         lines.append(f"if _stretch{stage}(_workspace, {', '.join(args)}): raise OtherPath")
-        lines += exporting[stage] + writer.release(step)
+        lines += exporting[stage] + writer.release(call)
 
     def result(position: int, x: Value) -> str:
         if position not in partition.outputs:
@@ -108,7 +108,7 @@ def native_body(program: Program) -> Body:
         {x: writer.names[x] for x in program.inputs},
         ["_workspace", "_views", "_results", *writer.buffers],
         make_scratch,
-        uses_numpy=any(step.dtype is not None for step in steps),
+        uses_numpy=any(call.dtype is not None for call in calls),
         same_layouts=driver().function("same_layouts", _layouts(program)),
     )
 
@@ -134,14 +134,14 @@ def _argument(value: Value, writer: Writer) -> str:
     return name
 
 
-def _table(calls: list[Call], external: list[Node], memory: Memory, code: Any) -> list[int]:
+def _table(launches: list[Launch], external: list[IRNode], memory: Memory, code: Any) -> list[int]:
     """A stretch as driver.ll reads it. Argument 0 is the workspace."""
-    work = sum(math.prod(kernel.loops + kernel.summed) for kernel, _ in calls)
+    work = sum(math.prod(nest.loops + nest.summed) for nest, _ in launches)
     are_arrays = [node.kind != ir.SOURCE or node.data.kind is np.ndarray for node in external]
     table: list[int] = [work >= RELEASE_GIL_FROM, True, *are_arrays]
     argument = {node: k for k, node in enumerate(external, 1)}
-    for kernel, slots in calls:
-        table += [code[kernel].address, kernel.chunks, 3 + 2 * len(slots)]
+    for nest, slots in launches:
+        table += [code[nest].address, nest.chunks, 3 + 2 * len(slots)]
         for node, offset in slots:
             owner = memory.owner(node)
             table += [

@@ -1,4 +1,4 @@
-"""LLVM IR for a kernel of elementwise work and reductions."""
+"""LLVM IR for a nest of elementwise work and reductions."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from .blocks import Blocks, Totals
 from .builder import Builder, Term, constant, first_lanes
 from .elementwise import Elementwise
-from .flatten import Kernel, Line
+from .flatten import Line, Nest
 from .ir import BOOL, BYTE, INDEX
 from .machine import machine
 
@@ -29,19 +29,19 @@ def _identity(line: Line) -> Any:
     return int(line.detail in ("multiply", "bitwise_and"))
 
 
-class KernelWriter:
-    """Writes `i64 kernel(ptr bases, ptr slots, i64 chunk)`, which is nonzero if a check fails.
+class NestWriter:
+    """Writes `i64 nest(ptr bases, ptr slots, i64 chunk)`, which is nonzero if a check fails.
 
     Slot k's address is `bases[slots[2 * k]] + slots[2 * k + 1]`.
     """
 
-    def __init__(self, kernel: Kernel) -> None:
-        self.kernel, self.b = kernel, Builder()
+    def __init__(self, nest: Nest) -> None:
+        self.nest, self.b = nest, Builder()
         self.math = Elementwise(self.b)
-        floats = [line.dtype.itemsize for line in kernel.lines if line.dtype.kind == "f"]
-        self.lanes = machine().lanes(max(floats, default=8), kernel.loops[-1])
+        floats = [line.dtype.itemsize for line in nest.lines if line.dtype.kind == "f"]
+        self.lanes = machine().lanes(max(floats, default=8), nest.loops[-1])
         self.varying: list[bool] = []  # whether a line differs from lane to lane
-        for line in kernel.lines:
+        for line in nest.lines:
             self.varying.append(
                 any(line.strides[-1:])
                 or line.op == "product"
@@ -50,7 +50,7 @@ class KernelWriter:
             if line.op == "store" and len(line.args) == 2 and self.varying[line.args[1]]:
                 self.lanes = 1  # lanes could collide
         slots = sorted(
-            {line.slot for line in kernel.lines if line.slot >= 0} | set(range(len(kernel.factors)))
+            {line.slot for line in nest.lines if line.slot >= 0} | set(range(len(nest.factors)))
         )
         self.addresses = {slot: self._address(slot) for slot in slots}
 
@@ -68,7 +68,7 @@ class KernelWriter:
 
     def share(self, count: int) -> tuple[Any, Any]:
         """This chunk's part of `range(count)`."""
-        b, chunks = self.b, self.kernel.chunks
+        b, chunks = self.b, self.nest.chunks
         if chunks == 1:
             return 0, count
         start, stop = (b.index("mul", b.index("add", "%chunk", k), count) for k in range(2))
@@ -87,7 +87,7 @@ class KernelWriter:
         values: list[Term] = []
         passed, *totals = carried
         done: list[Term] = []
-        for line in self.kernel.lines:
+        for line in self.nest.lines:
             args, value = [values[k] for k in line.args], passed
             if line.op == "literal":
                 value = constant(np.frombuffer(line.detail, line.dtype)[0], line.dtype, lanes)
@@ -158,40 +158,42 @@ class KernelWriter:
         """Loop over `axes`, in `blocks` if any, around `inner(counters, mask, carried)`."""
         if not axes:
             return inner(counters, mask, carried)
-        b, axis, n = self.b, axes[0], self.kernel.loops[axes[0]]
-        step = self.lanes if axis == len(self.kernel.loops) - 1 else 1
-        start, stop = self.share(-(-n // step)) if axis == self.shared_axis else (0, -(-n // step))
+        b, axis, n = self.b, axes[0], self.nest.loops[axes[0]]
+        width = self.lanes if axis == len(self.nest.loops) - 1 else 1
+        start, stop = (
+            self.share(-(-n // width)) if axis == self.shared_axis else (0, -(-n // width))
+        )
 
         def turn(mask: Term | None) -> Any:
             return lambda k, xs: self._walk(
-                axes[1:], {**counters, axis: b.position([k], [step])}, mask, xs, inner, blocks
+                axes[1:], {**counters, axis: b.position([k], [width])}, mask, xs, inner, blocks
             )
 
-        full = n // step
-        end = stop if n % step == 0 else full if isinstance(stop, int) else b.smaller(stop, full)
+        full = n // width
+        end = stop if n % width == 0 else full if isinstance(stop, int) else b.smaller(stop, full)
         if blocks is None:
             carried = b.loop(start, end, carried, turn(mask))
         else:
             carried = blocks.loop(start, end, [*map(self._turns, axes)], carried, turn(mask))
-        if n % step == 0:
+        if n % width == 0:
             return carried
-        return b.loop(full, stop, carried, turn(first_lanes(n % step, step)))
+        return b.loop(full, stop, carried, turn(first_lanes(n % width, width)))
 
     def _turns(self, axis: int) -> int:
         """The most turns that one chunk takes along `axis`."""
-        loops = self.kernel.loops
-        step = self.lanes if axis == len(loops) - 1 else 1
-        return -(-loops[axis] // (step * self.kernel.chunks if axis == self.shared_axis else step))
+        loops = self.nest.loops
+        width = self.lanes if axis == len(loops) - 1 else 1
+        return -(-loops[axis] // (width * self.nest.chunks if axis == self.shared_axis else width))
 
     def write(self) -> Term:
-        kernel, b, lanes = self.kernel, self.b, self.lanes
-        axes = range(len(kernel.loops))
+        nest, b, lanes = self.nest, self.b, self.lanes
+        axes = range(len(nest.loops))
         kept, reduced = (
-            [k for k in axes if not kernel.reduced[k]],
-            [k for k in axes if kernel.reduced[k]],
+            [k for k in axes if not nest.reduced[k]],
+            [k for k in axes if nest.reduced[k]],
         )
         self.shared_axis = (kept or reduced)[0]
-        reductions = [line for line in kernel.lines if line.op == "reduce"]
+        reductions = [line for line in nest.lines if line.op == "reduce"]
         starts = [constant(_identity(line), line.dtype, lanes) for line in reductions]
         all_passed = constant(True, BOOL, lanes)
 
@@ -211,7 +213,7 @@ class KernelWriter:
             )
             for line, total in zip(reductions, totals, strict=True):
                 pointer = self.pointer(line, [counters.get(k, 0) for k in axes])
-                while kernel.reduced[-1] and total.lanes > 1:
+                while nest.reduced[-1] and total.lanes > 1:
                     half = total.lanes // 2
                     total = self.math(
                         line.detail,

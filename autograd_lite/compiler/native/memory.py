@@ -7,22 +7,22 @@ from collections.abc import Collection, Sequence
 
 from . import ir
 from .fuse import Group
-from .ir import Node
+from .ir import IRNode
 
 ALIGNMENT = 64
 
 
 class Memory:
     """`owner(node)` names the buffer that a node lies in, and `offsets` places the buffers that
-    are neither sources nor outputs. `groups` are the kernels that are left to run."""
+    are neither sources nor outputs. `groups` are the nests that are left to run."""
 
     def __init__(
-        self, groups: Sequence[Group], outputs: Collection[Node], exports: Collection[Node]
+        self, groups: Sequence[Group], outputs: Collection[IRNode], exports: Collection[IRNode]
     ) -> None:
-        self._owners: dict[Node, Node] = {}
+        self._owners: dict[IRNode, IRNode] = {}
         kept = {self.owner(node) for node in (*outputs, *exports)}
         self.groups = self._without_needless_copies(groups, kept)
-        self.offsets: dict[Node, int] = {}
+        self.offsets: dict[IRNode, int] = {}
         self.size = 0
 
         last_use = self._last_uses(self.groups)
@@ -42,7 +42,7 @@ class Memory:
                 if last_use[node] == group.turn:
                     spare[_bytes(node)].append(self.offsets[node])
 
-    def owner(self, node: Node) -> Node:
+    def owner(self, node: IRNode) -> IRNode:
         path = []
         while node in self._owners or node.kind in (ir.ALIAS, ir.UPDATE):
             path.append(node)
@@ -50,12 +50,12 @@ class Memory:
         self._owners |= dict.fromkeys(path, node)
         return node
 
-    def _last_uses(self, groups: Sequence[Group]) -> dict[Node, int]:
+    def _last_uses(self, groups: Sequence[Group]) -> dict[IRNode, int]:
         return {
             self.owner(x): group.turn for group in groups for x in (*group.reads, *group.stores)
         }
 
-    def _without_needless_copies(self, groups: Sequence[Group], kept: set[Node]) -> list[Group]:
+    def _without_needless_copies(self, groups: Sequence[Group], kept: set[IRNode]) -> list[Group]:
         """An update starts from a copy of its base. If nothing reads the base afterwards, the
         update can have the base itself, which keeps a loop over rows linear."""
         last_use, left = self._last_uses(groups), []
@@ -77,7 +77,7 @@ class Memory:
         return left
 
 
-def _bytes(node: Node) -> int:
+def _bytes(node: IRNode) -> int:
     # Rounding up lets buffers of nearly the same size take turns.
     size = node.size * node.dtype.itemsize
     unit = max(ALIGNMENT, 1 << max(size.bit_length() - 4, 0))

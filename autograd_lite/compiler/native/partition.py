@@ -1,4 +1,4 @@
-"""Splitting a program into native stretches, and the NumPy steps that run between them."""
+"""Splitting a program into native stretches, and the NumPy calls that run between them."""
 
 from __future__ import annotations
 
@@ -9,36 +9,36 @@ import numpy as np
 from ..program import CONSTANT, INPUT, Program, Value, uniform
 from . import ir
 from .graph import Graph
-from .ir import Access, Node, packed_strides, squeeze, whole
+from .ir import Access, IRNode, packed_strides, squeeze, whole
 from .lower import Lowering, NoNativeForm, is_supported, is_view, lower, require
 
 
 class Partition:
-    """Stage k is the NumPy steps `in_numpy[k]`, and then the nodes whose stage is k."""
+    """Stage k is the NumPy calls `in_numpy[k]`, and then the nodes whose stage is k."""
 
     def __init__(self, program: Program) -> None:
         self.graph = Graph()
         self.in_numpy: dict[int, list[Value]] = defaultdict(list)
-        self.exports: dict[Value, Access] = {}  # native results that NumPy steps read
-        self.outputs: dict[int, Node] = {}  # the program's outputs that native code writes
+        self.exports: dict[Value, Access] = {}  # native results that NumPy calls read
+        self.outputs: dict[int, IRNode] = {}  # the program's outputs that native code writes
         self._native: dict[Value, Access] = {}
         self._sources: dict[Value, Access] = {}
         self._stage: dict[Value, int] = {}  # of the values that NumPy code has
         lowering = Lowering(self.graph, self._operand)
-        for step in program.steps:
+        for call in program.calls:
             count = len(self.graph.nodes)
             try:
-                require(any(x in self._native or x.dtype is not None for x in step.operands()))
-                result = lower(lowering, step)
+                require(any(x in self._native or x.dtype is not None for x in call.operands()))
+                result = lower(lowering, call)
             except NoNativeForm:
                 self.graph.nodes[count:] = [
                     x for x in self.graph.nodes[count:] if x.kind != ir.CHECK
                 ]
-                self._run_in_numpy(step)
+                self._run_in_numpy(call)
             else:
                 if result is not None:
-                    assert (result.shape, result.dtype) == (step.shape, step.dtype), step.function
-                    self._native[step] = result
+                    assert (result.shape, result.dtype) == (call.shape, call.dtype), call.function
+                    self._native[call] = result
         for position, value in enumerate(program.outputs):
             if value in self._native:
                 self.outputs[position] = self._own_memory(self._native[value].squeezed())
@@ -66,9 +66,9 @@ class Partition:
         )
         return whole(node, value.shape)
 
-    def _run_in_numpy(self, step: Value) -> None:
-        self._stage[step] = stage = max(map(self._stage_in_numpy, step.operands()), default=0)
-        self.in_numpy[stage].append(step)
+    def _run_in_numpy(self, call: Value) -> None:
+        self._stage[call] = stage = max(map(self._stage_in_numpy, call.operands()), default=0)
+        self.in_numpy[stage].append(call)
 
     def _stage_in_numpy(self, value: Value) -> int:
         """Make `value` available to NumPy code, and say from which stage on it is."""
@@ -89,7 +89,7 @@ class Partition:
             self.in_numpy[stage].append(view)
         return stage
 
-    def _own_memory(self, x: Access) -> Node:
+    def _own_memory(self, x: Access) -> IRNode:
         """A node that holds `x` in C order, and is no other output."""
         node = x.node
         computed = node.kind in (ir.MAP, ir.REDUCE, ir.CONTRACT)

@@ -1,4 +1,4 @@
-"""Compiling kernels, and calling them from Python."""
+"""Compiling nests, and calling them from Python."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from ..locks import building
-from .flatten import Kernel
-from .loops import KernelWriter
+from .flatten import Nest
+from .loops import NestWriter
 from .machine import has_symbol, machine, thread_count
 from .tiles import TileWriter
 
@@ -60,26 +60,26 @@ class Code:
         self.library, self.address = library, library.address(name)
 
 
-_compiled: weakref.WeakValueDictionary[Kernel, Code] = weakref.WeakValueDictionary()
+_compiled: weakref.WeakValueDictionary[Nest, Code] = weakref.WeakValueDictionary()
 
 
-def compile_kernels(kernels: Iterable[Kernel]) -> dict[Kernel, Code]:
-    """Code for each kernel. What a living program has compiled already is shared."""
+def compile_nests(nests: Iterable[Nest]) -> dict[Nest, Code]:
+    """Code for each nest. What a living program has compiled already is shared."""
     with building:
-        found = {kernel: _compiled.get(kernel) for kernel in kernels}
+        found = {nest: _compiled.get(nest) for nest in nests}
         writers = {
-            k: (TileWriter if k.factors else KernelWriter)(k)
+            k: (TileWriter if k.factors else NestWriter)(k)
             for k, code in found.items()
             if code is None
         }
         if writers:
-            functions = [writer.function(f"kernel{k}") for k, writer in enumerate(writers.values())]
+            functions = [writer.function(f"nest{k}") for k, writer in enumerate(writers.values())]
             declarations = sorted(
                 set().union(*(writer.b.declarations for writer in writers.values()))
             )
             library = Library("\n".join([*declarations, *functions]))
-            for k, kernel in enumerate(writers):
-                found[kernel] = _compiled[kernel] = Code(library, f"kernel{k}")
+            for k, nest in enumerate(writers):
+                found[nest] = _compiled[nest] = Code(library, f"nest{k}")
         return found  # type: ignore[return-value]
 
 

@@ -1,6 +1,6 @@
 """LLVM IR for a contraction: matrix products, and convolutions as products of windows.
 
-A tile of the result stays in registers while the sum runs: each step multiplies a few vectors of
+A tile of the result stays in registers while the sum runs: each turn multiplies a few vectors of
 one operand by a few single numbers of the other. A tile that would pass the edge moves back and
 overlaps its neighbour, so there is no code for remainders.
 """
@@ -13,9 +13,9 @@ from typing import Any
 
 from .blocks import Blocks, Totals
 from .builder import Term, constant, first_lanes, type_of
-from .flatten import Kernel
+from .flatten import Nest
 from .ir import BOOL, INDEX, dot, packed_strides
-from .loops import KernelWriter
+from .loops import NestWriter
 from .machine import machine
 
 PANEL_BYTES = (2**14, 2**18)  # smaller needs no copy; larger would not fit a thread's stack
@@ -23,10 +23,10 @@ PREFETCH_FROM_BYTES = 2**17
 PRODUCTS_IN_BLOCK = 256
 
 
-def _tile_shape(kernel: Kernel, lanes: int) -> list[int]:
+def _tile_shape(nest: Nest, lanes: int) -> list[int]:
     """The tile's extent along each loop, with the last in vectors, for the fewest cycles."""
-    loops, registers = kernel.loops, machine().registers
-    rows = [k for k in range(len(loops) - 1) if not kernel.factors[1][k]]
+    loops, registers = nest.loops, machine().registers
+    rows = [k for k in range(len(loops) - 1) if not nest.factors[1][k]]
     extents = [*loops[:-1], -(-loops[-1] // lanes)]
 
     def cycles(tile: list[int]) -> float:
@@ -47,12 +47,12 @@ def _tile_shape(kernel: Kernel, lanes: int) -> list[int]:
     return min(options, key=cycles)
 
 
-class TileWriter(KernelWriter):
-    def __init__(self, kernel: Kernel) -> None:
-        super().__init__(kernel)
-        loops, self.dtype = kernel.loops, kernel.lines[0].dtype
+class TileWriter(NestWriter):
+    def __init__(self, nest: Nest) -> None:
+        super().__init__(nest)
+        loops, self.dtype = nest.loops, nest.lines[0].dtype
         self.lanes = lanes = machine().lanes(self.dtype.itemsize, loops[-1])
-        self.tile = _tile_shape(kernel, lanes)
+        self.tile = _tile_shape(nest, lanes)
         self.spans = [*self.tile[:-1], min(self.tile[-1] * lanes, loops[-1])]
         self.counts = [-(-n // span) for n, span in zip(loops, self.spans, strict=True)]
         self.mask = first_lanes(loops[-1], lanes)
@@ -62,11 +62,9 @@ class TileWriter(KernelWriter):
 
         # Vectors that lie far apart crowd a few cache sets. If many tiles read them, they are
         # first copied side by side into a panel.
-        vectors, self.panel = math.prod(kernel.summed) * len(self.columns), ""
-        readers = math.prod(
-            n for n, s in zip(self.counts, kernel.factors[1], strict=False) if not s
-        )
-        is_scattered = len(kernel.summed) == 1 and kernel.factors[1][-1] > self.spans[-1]
+        vectors, self.panel = math.prod(nest.summed) * len(self.columns), ""
+        readers = math.prod(n for n, s in zip(self.counts, nest.factors[1], strict=False) if not s)
+        is_scattered = len(nest.summed) == 1 and nest.factors[1][-1] > self.spans[-1]
         size = vectors * lanes * self.dtype.itemsize
         if is_scattered and readers >= 8 and PANEL_BYTES[0] <= size <= PANEL_BYTES[1]:
             self.panel = self._stack_vectors(vectors)
@@ -81,23 +79,23 @@ class TileWriter(KernelWriter):
 
     def _tile_order(self) -> list[int]:
         """The loops from innermost to outermost: first those that read the same vectors again."""
-        vector_strides = self.kernel.factors[1]
+        vector_strides = self.nest.factors[1]
         return sorted(range(len(self.tile)), key=lambda axis: (vector_strides[axis] != 0, -axis))
 
     def _one_tile(self, number: Any, carried: list[Term]) -> list[Term]:
         """`carried` has the lanes that passed every check, and which vectors the panel holds."""
-        kernel, b, (passed, in_panel) = self.kernel, self.b, carried
+        nest, b, (passed, in_panel) = self.nest, self.b, carried
         start: list[Any] = [0] * len(self.tile)
         for axis in self._tile_order():
             if self.counts[axis] > 1:
                 first = b.index("mul", b.index("urem", number, self.counts[axis]), self.spans[axis])
-                start[axis] = b.smaller(first, kernel.loops[axis] - self.spans[axis])
+                start[axis] = b.smaller(first, nest.loops[axis] - self.spans[axis])
                 number = b.index("udiv", number, self.counts[axis])
-        places = [b.position(start, strides[: len(start)]) for strides in kernel.factors]
+        places = [b.position(start, strides[: len(start)]) for strides in nest.factors]
         scalars, vectors = (b.moved(self.addresses[k], self.dtype, places[k]) for k in range(2))
         if self.panel:
             is_new = b.index("icmp ne", places[1], in_panel.name)
-            length = b.emit(f"select i1 {is_new}, i64 {kernel.summed[0]}, i64 0")
+            length = b.emit(f"select i1 {is_new}, i64 {nest.summed[0]}, i64 0")
             b.loop(0, length, [], lambda k, _: self._fill_panel(vectors, k))
         for k, total in enumerate(self._sums(start, scalars, vectors)):
             b.store(total, b.moved(self.spill, self.dtype, k * self.lanes))
@@ -107,24 +105,24 @@ class TileWriter(KernelWriter):
 
     def _vectors(self, corner: str, counters: list[Any]) -> list[Term]:
         b, dtype = self.b, self.dtype
-        row = b.moved(corner, dtype, b.position(counters, self.kernel.factors[1][len(self.tile) :]))
+        row = b.moved(corner, dtype, b.position(counters, self.nest.factors[1][len(self.tile) :]))
         return [
             b.load(b.moved(row, dtype, k), dtype, self.lanes, 1, self.mask) for k in self.columns
         ]
 
-    def _panel_row(self, step: Any) -> list[str]:
+    def _panel_row(self, turn: Any) -> list[str]:
         b, width = self.b, len(self.columns)
-        row = b.moved(self.panel, self.dtype, b.position([step], [width * self.lanes]))
+        row = b.moved(self.panel, self.dtype, b.position([turn], [width * self.lanes]))
         return [b.moved(row, self.dtype, k * self.lanes) for k in range(width)]
 
-    def _fill_panel(self, corner: str, step: Any) -> list[Term]:
-        for vector, place in zip(self._vectors(corner, [step]), self._panel_row(step), strict=True):
+    def _fill_panel(self, corner: str, turn: Any) -> list[Term]:
+        for vector, place in zip(self._vectors(corner, [turn]), self._panel_row(turn), strict=True):
             self.b.store(vector, place)
         return []
 
     def _sums(self, start: list[Any], scalars: str, vectors: str) -> list[Term]:
-        kernel, b, dtype, lanes = self.kernel, self.b, self.dtype, self.lanes
-        strides = kernel.factors[0]
+        nest, b, dtype, lanes = self.nest, self.b, self.dtype, self.lanes
+        strides = nest.factors[0]
 
         def add_products(counters: list[Any], totals: list[Term]) -> list[Term]:
             if self.panel:
@@ -140,7 +138,7 @@ class TileWriter(KernelWriter):
 
         def part_of_sum(row: Any, totals: list[Term]) -> list[Term]:
             self._prefetch([*start[:-2], b.index("add", start[-2], row), start[-1]])
-            ends = (b.index("mul", b.index("add", row, k), kernel.summed[0]) for k in range(2))
+            ends = (b.index("mul", b.index("add", row, k), nest.summed[0]) for k in range(2))
             first, last = (b.index("udiv", end, self.tile[-2]) for end in ends)
             return blocks.loop(first, last, [part], totals, lambda k, xs: add_products([k], xs))
 
@@ -149,15 +147,15 @@ class TileWriter(KernelWriter):
 
         zeros = [constant(0, dtype, lanes)] * len(self.rows) * len(self.columns)
         blocks = Blocks(b, PRODUCTS_IN_BLOCK, zeros, merge)
-        is_large = math.prod(kernel.loops) * dtype.itemsize >= PREFETCH_FROM_BYTES
-        if is_large and len(kernel.summed) == 1 and kernel.summed[0] >= 8 * self.tile[-2]:
-            part = -(-kernel.summed[0] // self.tile[-2])
+        is_large = math.prod(nest.loops) * dtype.itemsize >= PREFETCH_FROM_BYTES
+        if is_large and len(nest.summed) == 1 and nest.summed[0] >= 8 * self.tile[-2]:
+            part = -(-nest.summed[0] // self.tile[-2])
             return blocks.loop(0, self.tile[-2], [self.tile[-2], part], zeros, part_of_sum)
-        return blocks.nest(kernel.summed, zeros, add_products)
+        return blocks.nest(nest.summed, zeros, add_products)
 
     def _prefetch(self, row: list[Any]) -> None:
         """Fetch what finishing one row of the tile will touch, while the products run."""
-        for line in self.kernel.lines:
+        for line in self.nest.lines:
             if line.op in ("load", "store") and line.strides[-2] and line.strides[-1] == 1:
                 for column in self.columns:
                     place = self.b.moved(self.pointer(line, row), line.dtype, column)

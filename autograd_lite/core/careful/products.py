@@ -42,7 +42,7 @@ def _is_long_product(a: Array, b: Array) -> bool:
     return b.shape[max(b.ndim - 2, 0)] == terms > LANES * longest_run(dtype)
 
 
-@kernel
+@kernel(equals=np.matmul)
 def blocked_matmul(a: Array, b: Array) -> Array:
     left, right = (
         _for_blas(a[None] if a.ndim == 1 else a),
@@ -73,7 +73,7 @@ def _for_blas(x: Array) -> Array:
     return widened(x if fits else np.ascontiguousarray(x))
 
 
-@kernel
+@kernel(equals=np.tensordot)
 def blocked_tensordot(a: Array, b: Array, axes: AxisPairs) -> Array:
     """`np.tensordot`, for axes that are listed and not negative."""
     rows = [k for k in range(a.ndim) if k not in axes[0]]
@@ -89,7 +89,7 @@ def contract(subscripts: str, operands: Sequence[Array], optimize: object) -> Ar
     """`np.einsum`, for subscripts with an explicit output and no ellipsis."""
     terms = _count_terms(subscripts, *[x.shape for x in operands])
     if terms > LANES * min([longest_run(x.dtype) for x in operands]):
-        return blocked_einsum(*operands, subscripts=subscripts)
+        return blocked_einsum(subscripts, *operands)
     return np.einsum(subscripts, *operands, optimize=optimize)  # type: ignore[call-overload]
 
 
@@ -105,8 +105,8 @@ def _lengths(labels: str, *shapes: tuple[int, ...]) -> dict[str, int]:
     return dict(sorted(pairs))  # the longest wins, since a length of 1 broadcasts
 
 
-@kernel
-def blocked_einsum(*operands: Array, subscripts: str) -> Array:
+@kernel(equals=np.einsum)
+def blocked_einsum(subscripts: str, *operands: Array) -> Array:
     """The same sum, as products of two matrices at a time."""
     inputs, output = subscripts.split("->")
     dtype = np.result_type(*operands)
@@ -191,7 +191,7 @@ def running_sum(x: Array, axis: int) -> Array:
     return np.cumsum(x, axis)
 
 
-@kernel
+@kernel(equals=np.cumsum)
 def blocked_cumsum(x: Array, axis: int) -> Array:
     if x.itemsize < 8:
         total = x.astype(np.float64)

@@ -71,7 +71,7 @@ def _axes(x: Array, axis: Axis) -> tuple[int, ...]:
     return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
 
 
-@kernel
+@kernel(equals=np.add.reduce)
 def blocked_sum(x: Array, axis: Axis, keepdims: bool) -> Array:
     axes = _axes(x, axis)
     if min(axes) == x.ndim - len(axes) and x.flags.c_contiguous and x.itemsize > 2:

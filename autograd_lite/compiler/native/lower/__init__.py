@@ -9,12 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ....core.careful.products import blocked_einsum, blocked_matmul, blocked_tensordot
-from ....core.careful.sums import blocked_sum
 from ....core.mutation.indexing import added_at, assigned
-from ....nn.convolution import overlap_add
-from ...program import EXPECT, EXPECT_FINITE, Value
-from ...traced import cast
+from ....core.standin import meaning_of
+from ...program import EXPECT, EXPECT_FINITE, Value, cast
 from ..ir import BOOL, INDEX, Access
 from . import arithmetic, moves, products
 from .operands import Lowering, NoNativeForm, is_supported, require
@@ -32,12 +29,6 @@ _FORMS: dict[Any, Any] = {
     np.matmul: products.matmul,
     np.tensordot: products.tensordot,
     np.einsum: products.einsum,
-    blocked_sum: arithmetic.total,
-    blocked_matmul: products.matmul,
-    blocked_tensordot: products.tensordot,
-    blocked_einsum: lambda lowering, step, a, b, subscripts: products.einsum(
-        lowering, step, subscripts, a, b
-    ),
     np.copy: moves.copy,
     np.reshape: moves.reshape,
     np.ravel: moves.reshape,
@@ -47,15 +38,14 @@ _FORMS: dict[Any, Any] = {
     np.concatenate: moves.join,
     np.stack: moves.join,
     np.pad: moves.pad,
-    overlap_add.__wrapped__: moves.add_patches,  # type: ignore[attr-defined]
 }
 _signature = functools.cache(inspect.signature)
 
 
-def lower(lowering: Lowering, step: Value) -> Access | None:
-    """Add the step's nodes to the graph. A check has no result."""
-    function, args, settings, graph = step.function, step.args, step.settings, lowering.graph
-    for x in step.operands():
+def lower(lowering: Lowering, call: Value) -> Access | None:
+    """Add the call's nodes to the graph. A check has no result."""
+    function, args, settings, graph = call.numpy_function, call.args, call.settings, lowering.graph
+    for x in call.operands():
         require(x.size and (is_supported(x.dtype) or x.kind in (int, float, bool)))
     if function == EXPECT:
         seen = lowering.array(args[0], BOOL if type(args[1]) is bool else INDEX)
@@ -64,14 +54,16 @@ def lower(lowering: Lowering, step: Value) -> Access | None:
     if function == EXPECT_FINITE:
         graph.check(graph.map("isfinite", lowering.array(args[0]), dtype=BOOL))
         return None
-    require(step.size and is_supported(step.dtype))
-    if is_view(step) and function is operator.getitem:
+    require(call.size and is_supported(call.dtype))
+    if is_view(call) and function is operator.getitem:
         return sliced(lowering.array(args[0]), args[1])
-    if is_view(step):
-        return view(lowering.array(args[0]), lambda x: function(x, *args[1:], **settings))
+    if is_view(call):
+        return view(lowering.array(args[0]), lambda x: call.function(x, *args[1:], **settings))
+    if through := meaning_of(function).get("adds_through"):
+        return moves.add_through(lowering, call, lambda zeros: through(zeros, *args, **settings))
     if isinstance(function, np.ufunc) and function is not np.matmul:
         require(not settings and function.nout == 1)
-        return arithmetic.ufunc(lowering, step)
+        return arithmetic.ufunc(lowering, call)
 
     form = _FORMS.get(function)
     if function is np.dot and all(len(getattr(x, "shape", ())) <= 2 for x in args):
@@ -81,7 +73,7 @@ def lower(lowering: Lowering, step: Value) -> Access | None:
         form, args = arithmetic.reduce, (ufunc.__name__, *args)
         settings = {"axis": 0, **settings}
     try:  # a form takes only the arguments that it honours
-        _signature(form).bind(lowering, step, *args, **settings)
+        _signature(form).bind(lowering, call, *args, **settings)
     except TypeError:
         raise NoNativeForm from None
-    return form(lowering, step, *args, **settings)  # type: ignore[misc]
+    return form(lowering, call, *args, **settings)  # type: ignore[misc]

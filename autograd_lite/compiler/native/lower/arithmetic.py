@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ....core.graph import Axis
 from ...program import Value, values_in
 from .. import ir
 from ..elementwise import FLOAT_OPS, FROM_LIBM, GENERAL_OPS, INTEGER_OPS, c_function
@@ -22,31 +21,31 @@ _ON_BOOLEANS |= {"multiply": "bitwise_and", "minimum": "bitwise_and", "logical_a
 _ON_BOOLEANS |= {"logical_not": "invert", "logical_xor": "bitwise_xor"}
 
 
-def ufunc(lowering: Lowering, step: Value) -> Access:
-    ufunc, graph, name = step.function, lowering.graph, step.function.__name__
+def ufunc(lowering: Lowering, call: Value) -> Access:
+    ufunc, graph, name = call.function, lowering.graph, call.function.__name__
     require(
-        getattr(np, name, None) is ufunc and all(type(x) not in (list, tuple) for x in step.args)
+        getattr(np, name, None) is ufunc and all(type(x) not in (list, tuple) for x in call.args)
     )
-    kinds = [(x.dtype or x.kind) if type(x) is Value else type(x) for x in step.args]
+    kinds = [(x.dtype or x.kind) if type(x) is Value else type(x) for x in call.args]
     kinds = [
         x.dtype if type(x) is Value and x.dtype is not None else k
-        for x, k in zip(step.args, kinds, strict=True)
+        for x, k in zip(call.args, kinds, strict=True)
     ]
     *dtypes, _ = ufunc.resolve_dtypes((*(BOOL if k is bool else k for k in kinds), None))
     dtype = BOOL if name.startswith("logical_") else dtypes[0]
     require(is_supported(dtype) and (len(set(dtypes)) == 1 or dtype == BOOL))
-    arrays = [lowering.array(x, dtype) for x in step.args]
+    arrays = [lowering.array(x, dtype) for x in call.args]
     if dtype == BOOL:
         name = _ON_BOOLEANS.get(name, name)
         require(name in INTEGER_OPS or name in COMPARISONS)
     if name == "power" and arrays[1].node.kind == ir.LITERAL and dtype.kind == "f":
         exponent = float(arrays[1].node.data)
         if exponent in range(1, 9) or exponent == -1:
-            return _whole_power(lowering, arrays[0].broadcast(step.shape), int(exponent))
-    on_floats = name in FLOAT_OPS or (name in FROM_LIBM and step.size <= LIBM_UP_TO)
+            return _whole_power(lowering, arrays[0].broadcast(call.shape), int(exponent))
+    on_floats = name in FLOAT_OPS or (name in FROM_LIBM and call.size <= LIBM_UP_TO)
     require(name in GENERAL_OPS or (on_floats if dtype.kind == "f" else name in INTEGER_OPS))
     require(not (function := c_function(name, dtype)) or has_symbol(function))
-    return graph.map(name, *arrays, dtype=step.dtype)
+    return graph.map(name, *arrays, dtype=call.dtype)
 
 
 def _whole_power(lowering: Lowering, x: Access, exponent: int) -> Access:
@@ -56,27 +55,27 @@ def _whole_power(lowering: Lowering, x: Access, exponent: int) -> Access:
     return lowering.graph.map("multiply", square, x) if exponent % 2 else square
 
 
-def where(lowering: Lowering, step: Value, condition: Any, x: Any, y: Any) -> Access:
-    branches = lowering.array(x, step.dtype), lowering.array(y, step.dtype)
+def where(lowering: Lowering, call: Value, condition: Any, x: Any, y: Any) -> Access:
+    branches = lowering.array(x, call.dtype), lowering.array(y, call.dtype)
     return lowering.graph.map("where", lowering.array(condition, BOOL), *branches)
 
 
-def clip(lowering: Lowering, step: Value, x: Any, low: Any, high: Any) -> Access:
-    require(step.dtype.kind == "f")
-    result = lowering.array(x, step.dtype)
+def clip(lowering: Lowering, call: Value, x: Any, low: Any, high: Any) -> Access:
+    require(call.dtype.kind == "f")
+    result = lowering.array(x, call.dtype)
     for op, bound, no_bound in (("maximum", low, -np.inf), ("minimum", high, np.inf)):
         if bound is not None and bound != no_bound:
-            result = lowering.graph.map(op, result, lowering.array(bound, step.dtype))
+            result = lowering.graph.map(op, result, lowering.array(bound, call.dtype))
     return result
 
 
-def astype(lowering: Lowering, step: Value, x: Value, dtype: Any) -> Access:
-    return lowering.array(x, step.dtype)
+def astype(lowering: Lowering, call: Value, x: Value, dtype: Any) -> Access:
+    return lowering.array(x, call.dtype)
 
 
 def reduce(
     lowering: Lowering,
-    step: Value,
+    call: Value,
     op: str,
     x: Value,
     axis: Any = None,
@@ -88,24 +87,20 @@ def reduce(
     require(where is True or op == "add")
     require(type(x) is Value and x.shape and not any(values_in([axis, keepdims])))
     axes = range(len(x.shape)) if axis is None else normalize_axis_tuple(axis, len(x.shape))
-    op = _ON_BOOLEANS[op] if step.dtype == BOOL else op
-    terms = lowering.array(x, step.dtype)
+    op = _ON_BOOLEANS[op] if call.dtype == BOOL else op
+    terms = lowering.array(x, call.dtype)
     if where is not True:
         terms = lowering.graph.map("where", lowering.array(where, BOOL), terms, 0)
-    return lowering.graph.reduce(op, terms, axes, step.shape)
-
-
-def total(lowering: Lowering, step: Value, x: Value, axis: Axis, keepdims: bool) -> Access:
-    return reduce(lowering, step, "add", x, axis, keepdims=keepdims)
+    return lowering.graph.reduce(op, terms, axes, call.shape)
 
 
 def mean(
-    lowering: Lowering, step: Value, x: Value, axis: Any = None, *, keepdims: Any = False
+    lowering: Lowering, call: Value, x: Value, axis: Any = None, *, keepdims: Any = False
 ) -> Access:
-    total = reduce(lowering, step, "add", x, axis, keepdims=keepdims)
-    return lowering.graph.map("divide", total, x.size // step.size)
+    total = reduce(lowering, call, "add", x, axis, keepdims=keepdims)
+    return lowering.graph.map("divide", total, x.size // call.size)
 
 
-def count_nonzero(lowering: Lowering, step: Value, x: Value) -> Access:
-    ones = lowering.graph.cast(lowering.array(x, BOOL), step.dtype)
+def count_nonzero(lowering: Lowering, call: Value, x: Value) -> Access:
+    ones = lowering.graph.cast(lowering.array(x, BOOL), call.dtype)
     return lowering.graph.reduce("add", ones, range(len(ones.shape)), ())

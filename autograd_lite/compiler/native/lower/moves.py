@@ -10,24 +10,24 @@ import numpy as np
 
 from ....core.careful.scatters import may_repeat_often
 from ....core.careful.sums import longest_run
+from ....core.graph import Function
 from ....core.mutation.indexing import assigned
-from ....nn.convolution import windows
 from ...program import CONSTANT, Value, values_in
 from .. import ir
-from ..ir import BOOL, INDEX, Access, Ints, memory_order, squeeze, whole
+from ..ir import BOOL, INDEX, Access, memory_order, squeeze, whole
 from .operands import Lowering, require
 from .views import sliced, view
 
 MASKED_SLICES_FROM = 2**12
 
 
-def copy(lowering: Lowering, step: Value, x: Value, order: Any = None) -> Access:
-    return lowering.graph.copy(lowering.array(x, step.dtype))
+def copy(lowering: Lowering, call: Value, x: Value, order: Any = None) -> Access:
+    return lowering.graph.copy(lowering.array(x, call.dtype))
 
 
-def reshape(lowering: Lowering, step: Value, x: Value, shape: Any = None) -> Access:
-    require(step.function is np.reshape or shape is None)
-    return lowering.graph.reshape(lowering.array(x, step.dtype), step.shape)
+def reshape(lowering: Lowering, call: Value, x: Value, shape: Any = None) -> Access:
+    require(call.function is np.reshape or shape is None)
+    return lowering.graph.reshape(lowering.array(x, call.dtype), call.shape)
 
 
 def _picked(lowering: Lowering, x: Access, index: tuple[Any, ...]) -> tuple[Access, Access | None]:
@@ -65,91 +65,90 @@ def _picked(lowering: Lowering, x: Access, index: tuple[Any, ...]) -> tuple[Acce
     return part, graph.in_memory(offset).arranged(shape, spread)
 
 
-def gather(lowering: Lowering, step: Value, x: Value, index: Any) -> Access:
+def gather(lowering: Lowering, call: Value, x: Value, index: Any) -> Access:
     require(type(x) is Value and x.dtype is not None and type(index) is tuple)
     part, offset = _picked(lowering, lowering.graph.in_memory(lowering.array(x)), index)
     require(offset is not None)
-    order = range(len(squeeze(step.shape)))
+    order = range(len(squeeze(call.shape)))
     return lowering.graph.map("gather", offset, part, order=order, stored=True)
 
 
-def update(lowering: Lowering, step: Value, value: Any, base: Value, index: Any) -> Access:
-    graph, op = lowering.graph, "copy" if step.function is assigned else "add"
-    require(step.dtype != BOOL or op == "copy")
-    start, new = lowering.array(base), lowering.array(value, step.dtype)
+def update(lowering: Lowering, call: Value, value: Any, base: Value, index: Any) -> Access:
+    graph, op = lowering.graph, "copy" if call.function is assigned else "add"
+    require(call.dtype != BOOL or op == "copy")
+    start, new = lowering.array(base), lowering.array(value, call.dtype)
     copy = graph.copy(start)
     target, offset = _picked(lowering, copy, index)
     if len(new.shape) > len(target.shape):
         new = graph.reshape(new, new.shape[len(new.shape) - len(target.shape) :])
     is_box = all(
         sum(map(abs, s)) == sum(s) == (n != 1)
-        for n, s in zip(target.shape, target.steps, strict=True)
+        for n, s in zip(target.shape, target.moves, strict=True)
     )
-    if offset is None and is_box and 2 * target.size > step.size >= MASKED_SLICES_FROM:
+    if offset is None and is_box and 2 * target.size > call.size >= MASKED_SLICES_FROM:
         return _masked_update(lowering, op, start, target, new.broadcast(target.shape))
     if op == "add" and offset is not None:
         known = [x.data for x in values_in(index) if x.function == CONSTANT]
         picks = math.prod(np.broadcast_shapes(*(x.shape for x in values_in(index))))
-        op = "add often" if may_repeat_often(known, picks, step.dtype) else op
-    return whole(graph.update(op, target, new, offset), step.shape)
+        op = "add often" if may_repeat_often(known, picks, call.dtype) else op
+    return whole(graph.update(op, target, new, offset), call.shape)
 
 
 def _masked_update(
     lowering: Lowering, op: str, base: Access, target: Access, new: Access
 ) -> Access:
-    """An update of most of an array, as one elementwise step that fuses with its neighbours."""
+    """An update of most of an array, as one elementwise node that fuses with its neighbours."""
     full, new, target = target.node.shape, new.squeezed(), target.squeezed()
-    steps = [tuple(step[axis] for step in target.steps) for axis in range(len(full))]
+    moves = [tuple(move[axis] for move in target.moves) for axis in range(len(full))]
     shifted = new.through(
-        full, steps, tuple(-ir.dot(step, target.offsets) for step in target.steps)
+        full, moves, tuple(-ir.dot(move, target.offsets) for move in target.moves)
     )
     box = tuple(
-        (start, start + (ir.dot(step, target.shape) or 1))
-        for start, step in zip(target.offsets, steps, strict=True)
+        (start, start + (ir.dot(move, target.shape) or 1))
+        for start, move in zip(target.offsets, moves, strict=True)
     )
     return whole(
         lowering.graph.map(f"{op} inside", base.squeezed(), shifted, data=box).node, base.shape
     )
 
 
-def join(lowering: Lowering, step: Value, parts: Sequence[Any], axis: Any = 0) -> Access:
+def join(lowering: Lowering, call: Value, parts: Sequence[Any], axis: Any = 0) -> Access:
     require(type(parts) in (list, tuple) and type(axis) is int)
-    node, start = lowering.graph.add(ir.EMPTY, squeeze(step.shape), step.dtype), 0
-    for part in [lowering.array(part, step.dtype) for part in parts]:
-        length = 1 if step.function is np.stack else part.shape[axis]
-        place = start if step.function is np.stack else slice(start, start + length)
-        index = (*[slice(None)] * (axis % len(step.shape)), place)
+    node, start = lowering.graph.add(ir.EMPTY, squeeze(call.shape), call.dtype), 0
+    for part in [lowering.array(part, call.dtype) for part in parts]:
+        length = 1 if call.function is np.stack else part.shape[axis]
+        place = start if call.function is np.stack else slice(start, start + length)
+        index = (*[slice(None)] * (axis % len(call.shape)), place)
         node, start = (
-            lowering.graph.update("copy", sliced(whole(node, step.shape), index), part),
+            lowering.graph.update("copy", sliced(whole(node, call.shape), index), part),
             start + length,
         )
-    return whole(node, step.shape)
+    return whole(node, call.shape)
 
 
 def pad(
     lowering: Lowering,
-    step: Value,
+    call: Value,
     x: Value,
     pad_width: Any,
     mode: Any = "constant",
     constant_values: Any = 0,
 ) -> Access:
     require(mode == "constant" and not any(values_in([pad_width])))
-    inner, fill = lowering.array(x), lowering.array(constant_values, step.dtype)
+    inner, fill = lowering.array(x), lowering.array(constant_values, call.dtype)
     require(not fill.shape)
     before = np.broadcast_to(pad_width, (len(x.shape), 2))[:, 0].tolist()
-    order = memory_order([s for s, n in zip(inner.strides, step.shape, strict=True) if n != 1])
-    padded = lowering.graph.copy(fill.broadcast(step.shape), order)
+    order = memory_order([s for s, n in zip(inner.strides, call.shape, strict=True) if n != 1])
+    padded = lowering.graph.copy(fill.broadcast(call.shape), order)
     index = tuple(slice(start, start + n) for start, n in zip(before, x.shape, strict=True))
-    return whole(lowering.graph.update("copy", sliced(padded, index), inner), step.shape)
+    return whole(lowering.graph.update("copy", sliced(padded, index), inner), call.shape)
 
 
-def add_patches(
-    lowering: Lowering, step: Value, patches: Value, shape: Ints, stride: Any
-) -> Access:
-    is_long = math.prod(patches.shape[4:]) > longest_run(step.dtype)
-    new = lowering.array(patches, np.dtype(np.float64) if is_long else step.dtype)
-    order = memory_order([s for s, n in zip(new.strides[:4], shape, strict=True) if n != 1])
-    zeros = lowering.graph.copy(lowering.graph.literal(0, new.dtype).broadcast(shape), order)
-    target = view(zeros, lambda array: windows(array, size=patches.shape[4:], stride=stride))
-    return lowering.graph.cast(whole(lowering.graph.update("add", target, new), shape), step.dtype)
+def add_through(lowering: Lowering, call: Value, view_of: Function) -> Access:
+    """Add the first argument into zeros, through a view of them whose entries may overlap."""
+    graph, shape, terms = lowering.graph, call.shape, call.args[0]
+    is_long = math.prod(terms.shape[len(shape) :]) > longest_run(call.dtype)
+    new = lowering.array(terms, np.dtype(np.float64) if is_long else call.dtype)
+    order = memory_order([s for s, n in zip(new.strides, shape, strict=False) if n != 1])
+    zeros = graph.copy(graph.literal(0, new.dtype).broadcast(shape), order)
+    return graph.cast(whole(graph.update("add", view(zeros, view_of), new), shape), call.dtype)

@@ -1,4 +1,4 @@
-"""What lowering a step starts from: its arguments as accesses."""
+"""What lowering a call starts from: its arguments as accesses."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def is_supported(dtype: Any) -> bool:
 
 
 class Lowering:
-    """`operand(value)` gives the access for a value that an earlier step made."""
+    """`operand(value)` gives the access for a value that an earlier call made."""
 
     def __init__(self, graph: Graph, operand: Callable[[Value], Access]) -> None:
         self.graph, self.operand = graph, operand

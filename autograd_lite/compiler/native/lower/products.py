@@ -16,26 +16,26 @@ BLAS_FROM = 2**27  # multiplications, in a product that is large on every side
 
 
 def _contract(
-    lowering: Lowering, step: Value, a: Value, b: Value, a_axes: Any, b_axes: Any, summed: Ints
+    lowering: Lowering, call: Value, a: Value, b: Value, a_axes: Any, b_axes: Any, summed: Ints
 ) -> Access:
     """`a_axes` gives the axis of `a`, if any, for each axis of the result, then of the sum."""
-    require(step.dtype.kind == "f")
-    products = step.size * int(np.prod(summed))
+    require(call.dtype.kind == "f")
+    products = call.size * int(np.prod(summed))
     require(
         products < BLAS_FROM
-        or min(step.size, a.size, b.size) < 2**15
-        or len(step.shape) > 3
+        or min(call.size, a.size, b.size) < 2**15
+        or len(call.shape) > 3
         or len(summed) > 1
     )
-    shape = (*step.shape, *summed)
-    x, y = lowering.array(a, step.dtype), lowering.array(b, step.dtype)
-    return lowering.graph.contract(x.arranged(shape, a_axes), y.arranged(shape, b_axes), step.shape)
+    shape = (*call.shape, *summed)
+    x, y = lowering.array(a, call.dtype), lowering.array(b, call.dtype)
+    return lowering.graph.contract(x.arranged(shape, a_axes), y.arranged(shape, b_axes), call.shape)
 
 
-def matmul(lowering: Lowering, step: Value, a: Any, b: Any) -> Access:
+def matmul(lowering: Lowering, call: Value, a: Any, b: Any) -> Access:
     require(type(a) is Value and type(b) is Value and a.shape and b.shape)
     m, n = len(a.shape), len(b.shape)
-    batch = len(step.shape) - (m > 1) - (n > 1)
+    batch = len(call.shape) - (m > 1) - (n > 1)
 
     def leading(rank: int) -> list[int | None]:
         count = max(rank - 2, 0)
@@ -43,10 +43,10 @@ def matmul(lowering: Lowering, step: Value, a: Any, b: Any) -> Access:
 
     a_axes = [*leading(m), *[m - 2] * (m > 1), *[None] * (n > 1), m - 1]
     b_axes = [*leading(n), *[None] * (m > 1), *[n - 1] * (n > 1), max(n - 2, 0)]
-    return _contract(lowering, step, a, b, a_axes, b_axes, a.shape[-1:])
+    return _contract(lowering, call, a, b, a_axes, b_axes, a.shape[-1:])
 
 
-def tensordot(lowering: Lowering, step: Value, a: Any, b: Any, axes: Any = 2) -> Access:
+def tensordot(lowering: Lowering, call: Value, a: Any, b: Any, axes: Any = 2) -> Access:
     require(type(a) is Value and type(b) is Value and not any(values_in([axes])))
     m, n = len(a.shape), len(b.shape)
     pair = (range(m - axes, m), range(axes)) if type(axes) is int else axes
@@ -59,11 +59,11 @@ def tensordot(lowering: Lowering, step: Value, a: Any, b: Any, axes: Any = 2) ->
         [*a_free, *[None] * len(b_free), *left],
         [*[None] * len(a_free), *b_free, *right],
     )
-    return _contract(lowering, step, a, b, a_axes, b_axes, tuple(a.shape[k] for k in left))
+    return _contract(lowering, call, a, b, a_axes, b_axes, tuple(a.shape[k] for k in left))
 
 
 def einsum(
-    lowering: Lowering, step: Value, subscripts: Any, a: Any, b: Any, *, optimize: Any = None
+    lowering: Lowering, call: Value, subscripts: Any, a: Any, b: Any, *, optimize: Any = None
 ) -> Access:
     parts = re.fullmatch(r"(\w*),(\w*)->(\w*)", subscripts if type(subscripts) is str else "")
     if parts is None or type(a) is not Value or type(b) is not Value:
@@ -76,4 +76,4 @@ def einsum(
         [own.index(label) if label in own else None for label in (*result, *summed)]
         for own in (left, right)
     )
-    return _contract(lowering, step, a, b, a_axes, b_axes, tuple(lengths[k] for k in summed))
+    return _contract(lowering, call, a, b, a_axes, b_axes, tuple(lengths[k] for k in summed))

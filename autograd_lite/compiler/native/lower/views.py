@@ -8,28 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from ....nn.convolution import windows
-from ....ops.shapes import broadcast
+from ....core.standin import meaning_of
 from ...program import Value, values_in
 from ..ir import Access
 
 VIEWS = {np.transpose, np.swapaxes, np.moveaxis, np.expand_dims, np.squeeze, np.broadcast_to}
-VIEWS |= {np.flip, np.diagonal, np.lib.stride_tricks.sliding_window_view}
-VIEWS |= {windows.__wrapped__, broadcast.__wrapped__}  # type: ignore[attr-defined]
+VIEWS |= {np.flip, np.diagonal, np.lib.stride_tricks.sliding_window_view, operator.getitem}
 
 
-def is_view(step: Value) -> bool:
-    """Whether the step shows part of its first argument, the same part at every run."""
-    if not step.args or type(step.args[0]) is not Value or step.args[0].dtype is None:
+def is_view(call: Value) -> bool:
+    """Whether the call shows part of its first argument, the same part at every run."""
+    if not call.args or type(call.args[0]) is not Value or call.args[0].dtype is None:
         return False
-    rest = (step.args[1:], *step.settings.values())
-    if step.function is operator.getitem and not all(
-        type(x) in (int, slice, type(None), type(...)) for x in step.args[1]
+    rest = (call.args[1:], *call.settings.values())
+    if call.function is operator.getitem and not all(
+        type(x) in (int, slice, type(None), type(...)) for x in call.args[1]
     ):
         return False
-    return (step.function in VIEWS or step.function is operator.getitem) and not any(
-        values_in(rest)
-    )
+    shows = call.function in VIEWS or meaning_of(call.function).get("is_view", False)
+    return shows and not any(values_in(rest))
 
 
 def view(x: Access, function: Callable[[Any], Any]) -> Access:

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ...core.standin import meaning_of
+
 # What a Value's `function` may be, other than a callable.
 INPUT = "input"
 CONSTANT = "constant"
@@ -45,6 +47,11 @@ class Value:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def numpy_function(self) -> Any:
+        """`function`, or for a kernel the function of NumPy's that it says it equals."""
+        return meaning_of(self.function).get("equals", self.function)
+
     def operands(self) -> list[Value]:
         return list(values_in((*self.args, *self.settings.values())))
 
@@ -52,7 +59,7 @@ class Value:
 @dataclass
 class Program:
     inputs: list[Value] = field(default_factory=list)
-    steps: list[Value] = field(default_factory=list)
+    calls: list[Value] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)  # each is handed out in memory of its own
     output_labels: list[str] = field(default_factory=list)
     in_users_hands: set[int] = field(default_factory=set)  # outputs that no tensor wraps
@@ -97,3 +104,11 @@ def uniform(value: Any) -> Any:
     if value.function != CONSTANT or not data.size or (data.size > 1 and any(data.strides)):
         return None
     return data.flat[0]
+
+
+def cast(x: Any, dtype: Any) -> Any:
+    return x.astype(dtype)
+
+
+def item(x: Any, *index: Any) -> Any:
+    return x.item(*index)

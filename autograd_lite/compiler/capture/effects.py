@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..core.graph import FINISHED, Node
-from ..core.mutation.ledger import latest
-from ..core.mutation.loans import Loan
-from ..core.mutation.release import COMPILED
-from ..core.tensor import Tensor, wrap
+from ...core.graph import FINISHED, Node
+from ...core.mutation.ledger import latest
+from ...core.mutation.loans import Loan
+from ...core.mutation.release import COMPILED
+from ...core.tensor import Tensor, wrap
+from ..program import CONSTANT, Value
 from . import aliases
 from .mirror import Mirror
-from .program import CONSTANT, Value
 from .shadow import Shadow
 from .traced import Traced
 

@@ -14,18 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.careful.products import (
-    blocked_cumsum,
-    blocked_einsum,
-    blocked_matmul,
-    blocked_tensordot,
-)
-from ..core.careful.scatters import add_in_place
-from ..core.careful.sums import blocked_sum, longest_run
-from ..core.mutation.indexing import added_at, assigned, is_basic
-from ..ops.shapes import broadcast
-from .program import DRAW, EXPECT, EXPECT_FINITE, Program, Value, uniform, values_in
-from .traced import cast, item
+from ...core.careful.scatters import add_in_place
+from ...core.careful.sums import longest_run
+from ...core.mutation.indexing import added_at, assigned, is_basic
+from ...core.standin import meaning_of
+from ..program import DRAW, EXPECT, EXPECT_FINITE, Program, Value, cast, item, uniform, values_in
 
 _SYMBOLS: dict[Any, str] = {
     np.add: "+", np.subtract: "-", np.multiply: "*", np.divide: "/", np.matmul: "@",
@@ -36,34 +29,20 @@ _SYMBOLS: dict[Any, str] = {
 }  # fmt: skip
 _RESERVED = {"np", "math", "operator", "step", "OtherPath", *keyword.kwlist, *vars(builtins)}
 BUFFER_FROM_SIZE = 256  # NumPy allocates a smaller array as quickly as it takes `out=`
-
-
-_MAKE_NEW = (
-    assigned,
-    added_at,
-    cast,
-    np.where,
-    np.clip,
-    np.copy,
-    np.concatenate,
-    np.stack,
-    np.tensordot,
-    blocked_cumsum,
-    blocked_einsum,
-    blocked_matmul,
-    blocked_sum,
-    blocked_tensordot,
-)
+_MAKE_NEW = {assigned, added_at, cast, np.where, np.clip, np.copy, np.concatenate, np.stack}
+_MAKE_NEW |= {np.tensordot}
 
 
 def is_fresh(value: Value) -> bool:
-    """Whether a step's result is sure to lie in memory of its own."""
+    """Whether a call's result is sure to lie in memory of its own."""
+    if "equals" in (meaning := meaning_of(value.function)):
+        return not meaning.get("is_view")
     function = getattr(value.function, "__self__", value.function)
     return isinstance(function, np.ufunc) or value.function in _MAKE_NEW
 
 
 class Writer:
-    """Turns steps into lines. `namespace` holds what the lines refer to.
+    """Turns calls into lines. `namespace` holds what the lines refer to.
 
     The values in `given` are computed elsewhere, and must not be overwritten.
     """
@@ -78,7 +57,7 @@ class Writer:
         self.buffers: dict[str, Value] = {}
         self._spare: dict[Any, list[str]] = defaultdict(list)
         self._buffer_of: dict[Value, str] = {}
-        self._turn = {step: turn for turn, step in enumerate(program.steps)}
+        self._turn = {call: turn for turn, call in enumerate(program.calls)}
         self._last_use = _last_uses(program)
         self._dying: dict[int, list[Value]] = defaultdict(list)
         for value, turn in self._last_use.items():
@@ -158,29 +137,29 @@ class Writer:
             [*map(self.text, args), *(f"{k}={self.text(x)}" for k, x in settings.items())]
         )
 
-    def _expression(self, step: Value) -> str:
-        function, args, text = step.function, step.args, self.text
+    def _expression(self, call: Value) -> str:
+        function, args, text = call.function, call.args, self.text
         first = text(args[0]) if args else ""
         has_methods = bool(args) and type(args[0]) is Value and args[0].dtype is not None
         if function == DRAW:
-            return f"{first}.{args[1]}({self._arguments(args[3:], step.settings)})"
+            return f"{first}.{args[1]}({self._arguments(args[3:], call.settings)})"
         if function is operator.getitem:
             return f"{first}[{self._index(args[1])}]"
-        if function is broadcast.__wrapped__:  # type: ignore[attr-defined]
-            return f"np.broadcast_to({first}, {text(step.shape)})"
-        if has_methods and not step.settings:
+        if meaning_of(function).get("equals") is np.broadcast_to:  # which is easier to read
+            return f"np.broadcast_to({first}, {text(call.shape)})"
+        if has_methods and not call.settings:
             if function is np.transpose and (args[1:] in ((), (None,)) or args[1] == (1, 0)):
                 return f"{first}.T"
             if function in _METHODS:
                 return f"{first}.{_METHODS[function]}({self._arguments(args[1:], {})})"
-        if function in _SYMBOLS and not step.settings and _operator_gives_the_same(step):
+        if function in _SYMBOLS and not call.settings and _operator_gives_the_same(call):
             return f"{first} {_SYMBOLS[function]} {text(args[1])}"
-        return f"{self._function(function)}({self._arguments(args, step.settings)})"
+        return f"{self._function(function)}({self._arguments(args, call.settings)})"
 
-    def lines(self, step: Value) -> list[str]:
-        """The lines for one step. Steps must come in the program's order."""
-        if step.function == EXPECT:
-            value, answer = self.text(step.args[0]), step.args[1]
+    def lines(self, call: Value) -> list[str]:
+        """The lines for one call. Calls must come in the program's order."""
+        if call.function == EXPECT:
+            value, answer = self.text(call.args[0]), call.args[1]
             test = (
                 value
                 if answer is False
@@ -189,90 +168,90 @@ class Writer:
                 else f"{value} != {answer}"
             )
             lines = [f"if {test}: raise OtherPath"]
-        elif step.function == EXPECT_FINITE:
-            x, self.imports["import math"] = self.text(step.args[0]), None
+        elif call.function == EXPECT_FINITE:
+            x, self.imports["import math"] = self.text(call.args[0]), None
             quick = f"math.isfinite(np.vdot({x}, {x}))"
             lines = [f"if not ({quick} or np.isfinite({x}).all()): raise OtherPath"]
         else:
-            name = self.names.setdefault(step, f"v{self._turn[step]}")
-            is_update = step.function is assigned or step.function is added_at
-            lines = self._update(step, name) if is_update else [self._assignment(step, name)]
-            if step.varies:
-                lines.append(f"if {self._differs(step, name)}: raise OtherPath")
-        return lines + self.release(step)
+            name = self.names.setdefault(call, f"v{self._turn[call]}")
+            is_update = call.function is assigned or call.function is added_at
+            lines = self._update(call, name) if is_update else [self._assignment(call, name)]
+            if call.varies:
+                lines.append(f"if {self._differs(call, name)}: raise OtherPath")
+        return lines + self.release(call)
 
-    def release(self, step: Value) -> list[str]:
-        """Free the memory of the values that `step` was the last to use."""
+    def release(self, call: Value) -> list[str]:
+        """Free the memory of the values that `call` was the last to use."""
         dead = []
-        for value in self._dying.get(self._turn[step], ()):
+        for value in self._dying.get(self._turn[call], ()):
             if value in self._buffer_of:
                 self._spare[value.shape, value.dtype].append(self._buffer_of.pop(value))
             elif value in self._turn and value.size >= 64 * BUFFER_FROM_SIZE:
                 dead.append(self.names[value])
         return [f"del {', '.join(dead)}"] * bool(dead)
 
-    def _differs(self, step: Value, name: str) -> str:
-        if step.dtype is not None:
-            return f"{name}.shape != {step.shape} or {name}.dtype != {dtype_text(step.dtype)}"
-        if issubclass(step.kind, tuple | list):
-            return f"len({name}) != {step.shape[0]}"
-        return f"type({name}) is not {step.kind.__name__}"
+    def _differs(self, call: Value, name: str) -> str:
+        if call.dtype is not None:
+            return f"{name}.shape != {call.shape} or {name}.dtype != {dtype_text(call.dtype)}"
+        if issubclass(call.kind, tuple | list):
+            return f"len({name}) != {call.shape[0]}"
+        return f"type({name}) is not {call.kind.__name__}"
 
     def _is_own(self, value: Value) -> bool:
         return is_fresh(value) and value not in self.given
 
-    def _dies_here(self, x: Any, step: Value) -> bool:
-        """Whether `step` may overwrite its operand `x`."""
-        if type(x) is not Value or self._last_use.get(x) != self._turn[step] or not self._is_own(x):
+    def _dies_here(self, x: Any, call: Value) -> bool:
+        """Whether `call` may overwrite its operand `x`."""
+        if type(x) is not Value or self._last_use.get(x) != self._turn[call] or not self._is_own(x):
             return False
-        fits = (x.kind, x.shape, x.dtype) == (np.ndarray, step.shape, step.dtype)
-        return fits and (step not in self._heirs or x not in self._buffer_of)
+        fits = (x.kind, x.shape, x.dtype) == (np.ndarray, call.shape, call.dtype)
+        return fits and (call not in self._heirs or x not in self._buffer_of)
 
-    def _inherit(self, x: Value, step: Value) -> None:
-        self._dying[self._turn[step]].remove(x)
+    def _inherit(self, x: Value, call: Value) -> None:
+        self._dying[self._turn[call]].remove(x)
         if x in self._buffer_of:
-            self._buffer_of[step] = self._buffer_of.pop(x)
+            self._buffer_of[call] = self._buffer_of.pop(x)
 
-    def _buffer(self, step: Value) -> str:
-        spare = self._spare[step.shape, step.dtype]
+    def _buffer(self, call: Value) -> str:
+        spare = self._spare[call.shape, call.dtype]
         if not spare:
             spare.append(self.new_name(f"buffer{len(self.buffers)}"))
-            self.buffers[spare[-1]] = step
-        self._buffer_of[step] = spare.pop()
-        return self._buffer_of[step]
+            self.buffers[spare[-1]] = call
+        self._buffer_of[call] = spare.pop()
+        return self._buffer_of[call]
 
-    def _assignment(self, step: Value, name: str) -> str:
-        ufunc = step.function
+    def _assignment(self, call: Value, name: str) -> str:
+        ufunc = call.function
         if (
             not (isinstance(ufunc, np.ufunc) and ufunc.nout == 1)
-            or step.size < BUFFER_FROM_SIZE
-            or step.settings
+            or call.size < BUFFER_FROM_SIZE
+            or call.settings
         ):
-            return f"{name} = {self._expression(step)}"
-        dying = [x for x in step.args if not ufunc.signature and self._dies_here(x, step)]
+            return f"{name} = {self._expression(call)}"
+        dying = [x for x in call.args if not ufunc.signature and self._dies_here(x, call)]
         if dying:
             out = self.names[dying[0]]
-            self._inherit(dying[0], step)
-        elif step in self._heirs or (len(step.shape) > 2 and not ufunc.signature):
-            return f"{name} = {self._expression(step)}"  # NumPy keeps the operands' layout
+            self._inherit(dying[0], call)
+        elif call in self._heirs or (len(call.shape) > 2 and not ufunc.signature):
+            return f"{name} = {self._expression(call)}"  # NumPy keeps the operands' layout
         else:
-            out = self._buffer(step)
-        return f"{name} = {self._function(ufunc)}({self._arguments(step.args, {})}, out={out})"
+            out = self._buffer(call)
+        return f"{name} = {self._function(ufunc)}({self._arguments(call.args, {})}, out={out})"
 
-    def _update(self, step: Value, name: str) -> list[str]:
-        (value, base), index = step.args, step.settings["index"]
-        if self._dies_here(base, step) and base is not value:
+    def _update(self, call: Value, name: str) -> list[str]:
+        (value, base), index = call.args, call.settings["index"]
+        if self._dies_here(base, call) and base is not value:
             start = self.names[base]
-            self._inherit(base, step)
+            self._inherit(base, call)
         elif (fill := uniform(base)) is not None and not fill.tobytes().strip(b"\0"):
-            start = f"np.zeros({step.shape}, {dtype_text(step.dtype)})"
+            start = f"np.zeros({call.shape}, {dtype_text(call.dtype)})"
         else:
             start = f"np.array({self.text(base)})"
-        if step.function is assigned or is_basic(index):
-            sign = "=" if step.function is assigned else "+="
+        if call.function is assigned or is_basic(index):
+            sign = "=" if call.function is assigned else "+="
             write = f"{name}[{self._index(index)}] {sign} {self.text(value)}"
         else:
-            is_long = math.prod(x.size for x in values_in(index)) > longest_run(step.dtype)
+            is_long = math.prod(x.size for x in values_in(index)) > longest_run(call.dtype)
             add = self._function(add_in_place) if is_long else "np.add.at"
             write = f"{add}({name}, {self.text(index)}, {self.text(value)})"
         return [f"{name} = {start}", write]
@@ -294,20 +273,20 @@ _METHODS: dict[Any, str] = {cast: "astype", item: "item", np.reshape: "reshape",
 _METHODS |= {np.transpose: "transpose", np.swapaxes: "swapaxes", np.clip: "clip"}
 
 
-def _operator_gives_the_same(step: Value) -> bool:
-    if any(type(x) in (list, tuple) for x in step.args):
+def _operator_gives_the_same(call: Value) -> bool:
+    if any(type(x) in (list, tuple) for x in call.args):
         return False
-    return step.dtype is None or any(type(x) is Value and x.dtype is not None for x in step.args)
+    return call.dtype is None or any(type(x) is Value and x.dtype is not None for x in call.args)
 
 
 def _last_uses(program: Program) -> dict[Value, int]:
-    """The turn of the last step that reads each value, or anything that may be a view of it."""
-    last = dict.fromkeys(program.outputs, len(program.steps))
-    for turn in reversed(range(len(program.steps))):
-        step = program.steps[turn]
-        until = last.setdefault(step, turn)
-        may_view = not is_fresh(step) and not issubclass(step.kind, np.generic | int | float)
-        for x in step.operands():
+    """The turn of the last call that reads each value, or anything that may be a view of it."""
+    last = dict.fromkeys(program.outputs, len(program.calls))
+    for turn in reversed(range(len(program.calls))):
+        call = program.calls[turn]
+        until = last.setdefault(call, turn)
+        may_view = not is_fresh(call) and not issubclass(call.kind, np.generic | int | float)
+        for x in call.operands():
             last[x] = max(last.get(x, 0), until if may_view else turn)
     return last
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..core.graph import Array, Node
-from ..core.mutation.ledger import Pass, apart, latest
-from ..core.tensor import Tensor
+from ...core.graph import Array, Node
+from ...core.mutation.ledger import Pass, apart, latest
+from ...core.tensor import Tensor
 from .guards import Place
 
 if TYPE_CHECKING:

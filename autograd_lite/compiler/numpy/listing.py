@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .numpy_code import Writer, dtype_text, indented, number_text
-from .program import Program, Value, uniform
+from ..program import Program, Value, uniform
+from .writer import Writer, dtype_text, indented, number_text
 
 
 def _constant_text(value: Value) -> str:
@@ -18,9 +18,9 @@ def _constant_text(value: Value) -> str:
 def source(program: Program) -> str:
     """The program as a module of its own, with one function, `step`."""
     writer = Writer(program)
-    used = {x for step in program.steps for x in step.operands()} | set(program.outputs)
+    used = {x for call in program.calls for x in call.operands()} | set(program.outputs)
     inputs = [x for x in program.inputs if x in used]
-    body = [line for step in program.steps for line in writer.lines(step)]
+    body = [line for call in program.calls for line in writer.lines(call)]
     names = [writer.new_name(label) for label in program.output_labels]
     results = [
         f"    {name!r}: {writer.output(x)}," for name, x in zip(names, program.outputs, strict=True)

@@ -72,7 +72,7 @@ class UsersNamespace(Namespace):
         return super().__getitem__(key)
 
 
-class Module:
+class ModuleCopy:
     """A Python module, whose attributes are the entries of its Namespace."""
 
     def __init__(self, mirror: Mirror, module: types.ModuleType) -> None:

@@ -14,8 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from ..core import packages
-from ..optim import Optimizer
+from ...core import packages
 from .guards import Place
 from .known import is_compiled, is_stable
 from .standins import Call, Opaque
@@ -113,8 +112,8 @@ class Classes:
             mirror.guards.require(f"type({name}) is {mirror.guards.name(type(thing))}")
         if hasattr(thing, "__dict__"):
             mirror.attribute_dicts.append((f"{name}.__dict__", vars(thing)))
-        if isinstance(thing, Optimizer):
-            mirror.expect_changes(f"{place.path}.steps")
+        for counter in getattr(type(thing), "_changes_at_each_call", ()):
+            mirror.expect_changes(f"{place.path}.{counter}")
         return copy
 
 

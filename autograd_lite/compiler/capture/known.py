@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.graph import Function
-from ..core.packages import ROOT
-from ..core.table import FUNCTIONS
+from ...core.graph import Function
+from ...core.packages import ROOT
+from ...core.table import FUNCTIONS
 
 
 def _named(module: Any, names: str) -> set[Any]:

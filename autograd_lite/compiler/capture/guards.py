@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .program import Value
+from ..program import Value
 
 
 class Place(NamedTuple):

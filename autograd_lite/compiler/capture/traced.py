@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core.graph import Array, Function
-from ..core.mutation.indexing import assigned, is_basic
-from ..core.standin import StandIn, is_plain
-from ..core.tensor import Tensor, as_constant, values_of
-from .program import CONSTANT, INPUT, Value, substitute
+from ...core.graph import Array, Function
+from ...core.mutation.indexing import assigned, is_basic
+from ...core.standin import StandIn, is_plain
+from ...core.tensor import Tensor, as_constant, values_of
+from ..program import CONSTANT, INPUT, Value, cast, item, substitute
 
 if TYPE_CHECKING:
     from .tracer import Trace
@@ -273,14 +273,6 @@ def _if_it_has(name: str) -> property:
 for _name in dir(Traced):
     if not _name.startswith("_") and _name not in ("dtype", "ndim", "shape", "size"):
         setattr(Traced, _name, _if_it_has(_name))
-
-
-def cast(x: Any, dtype: Any) -> Any:
-    return x.astype(dtype)
-
-
-def item(x: Any, *index: Any) -> Any:
-    return x.item(*index)
 
 
 def _sizes_result(part: Any) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..core.tensor import Tensor
+from ...core.tensor import Tensor
 from .guards import Guards
 from .known import is_stable
 
@@ -45,11 +45,11 @@ def _unheard(code: types.CodeType) -> str | None:
             return f"uses {name}"
     for part in _with_inner(code):
         if part.co_exceptiontable or "__class__" in part.co_names:
-            steps = list(dis.get_instructions(part))
-            for before, step, after in zip(steps, steps[1:], steps[2:], strict=False):
-                if step.opname == "PUSH_EXC_INFO" and after.opname == "POP_TOP":
+            ops = list(dis.get_instructions(part))
+            for before, op, after in zip(ops, ops[1:], ops[2:], strict=False):
+                if op.opname == "PUSH_EXC_INFO" and after.opname == "POP_TOP":
                     return "has a bare `except:`"
-                reads_class = step.opname == "LOAD_ATTR" and step.argval == "__class__"
+                reads_class = op.opname == "LOAD_ATTR" and op.argval == "__class__"
                 is_plain_use = "self" in (before.argval, after.argval) or after.argval == "__name__"
                 if reads_class and not is_plain_use:
                     return "uses __class__, where type() would be understood"

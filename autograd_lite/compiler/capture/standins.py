@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core.graph import Function
-from ..core.tensor import Tensor, as_constant
-from ..core.trees import leaves
+from ...core.graph import Function
+from ...core.tensor import Tensor, as_constant
+from ...core.trees import leaves
+from ..program import DRAW, substitute
 from . import known, questions
 from .guards import Place
-from .program import DRAW, substitute
 from .traced import Traced, asked_by_user, fixed, real
 from .tracer import Trace
 

@@ -11,14 +11,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..core.arrays import same_bits
-from ..core.mutation.indexing import added_at, assigned, picked
-from ..core.standin import is_plain
+from ...core.arrays import same_bits
+from ...core.mutation.indexing import added_at, assigned, picked
+from ...core.standin import is_plain
+from ..program import CONSTANT, EXPECT, INPUT, Program, Value, constant, substitute, values_in
 from . import known
-from .program import CONSTANT, EXPECT, INPUT, Program, Value, constant, substitute, values_in
 from .traced import NUMBERS, Traced, fixed, fixed_size, real
 
-MAX_STEPS = 500_000
+MAX_CALLS = 500_000
 _LITERALS = {int, float, bool, str, type(None), type(...)}
 # Whether these give a view can depend on the layout, so their result is always taken as one.
 _MAY_VIEW = {np.reshape, np.ravel, np.transpose}
@@ -61,7 +61,7 @@ class Trace:
         """The bool or int that `traced` is now. The program checks that it is so again."""
         answer = convert(traced._example)
         if traced._recorded.function != CONSTANT:
-            self.program.steps.append(Value(EXPECT, (traced._recorded, answer), {}, None))
+            self.program.calls.append(Value(EXPECT, (traced._recorded, answer), {}, None))
         return answer
 
     def operand(self, x: Any) -> Any:
@@ -100,9 +100,9 @@ class Trace:
     def record(self, function: Any, args: Any, settings: Any, result: Any, varies: bool) -> Any:
         value = Value(function, args, settings, result)
         value.varies = varies
-        self.program.steps.append(value)
-        if len(self.program.steps) > MAX_STEPS:
-            self.refuse(f"it makes more than {MAX_STEPS:,} NumPy calls")
+        self.program.calls.append(value)
+        if len(self.program.calls) > MAX_CALLS:
+            self.refuse(f"it makes more than {MAX_CALLS:,} NumPy calls")
         if type(result) is np.ndarray or isinstance(result, (np.generic, *NUMBERS)):
             if value.dtype is not None and value.dtype.kind not in "fiubc":
                 self.refuse(f"it computes with {value.dtype} data")

@@ -16,17 +16,17 @@ from typing import Any
 
 import numpy as np
 
-from ..core import packages
-from ..core.graph import serials
-from ..core.mutation.ledger import Pass, latest
-from ..core.mutation.watched import Watched, watch
-from ..core.tensor import Tensor
-from ..transforms.no_grad import no_grad
-from . import known, scan, standins
+from ...core import packages
+from ...core.graph import serials
+from ...core.mutation.ledger import Pass, latest
+from ...core.mutation.watched import Watched, watch
+from ...core.tensor import Tensor
+from ...transforms.no_grad import no_grad
+from . import bytecode, known, standins
 from .classes import Classes
 from .guards import Guards, Place
 from .known import is_stable
-from .namespaces import Module, Namespace, UsersNamespace
+from .namespaces import ModuleCopy, Namespace, UsersNamespace
 from .questions import Questions
 from .shadow import Shadow
 from .traced import Traced
@@ -193,7 +193,7 @@ class Mirror:
             )
             return functools.partial(f, *args, **settings)
         if kind is types.ModuleType:
-            return Module(self, thing)
+            return ModuleCopy(self, thing)
         if kind in standins.GENERATORS:
             self.generators.append(standins.Generator(self, thing, name, place))
             return self.generators[-1]
@@ -294,14 +294,14 @@ class Mirror:
             return standins.Call(self.trace, f, define(*parts))
         if is_engine and (hasattr(f, "operation") or not f.__closure__):
             return f
-        if package in packages.READERS or module.partition(".")[0] == "numpy":
+        if package.startswith(tuple(packages.READERS)) or module.partition(".")[0] == "numpy":
             return standins.for_callable(self, f) or standins.Opaque(self.trace, f, _title(f))
         if not stable:
             self.guards.pin(f.__code__, place.attribute(name, "__code__"))
-        if not stable and module not in scan.UNDERSTOOD:
-            if (objection := scan.objection(f.__code__, self.guards)) is not None:
+        if not stable and module not in bytecode.UNDERSTOOD:
+            if (objection := bytecode.objection(f.__code__, self.guards)) is not None:
                 return standins.Opaque(self.trace, f, f.__name__, objection)
-            if scan.uses_is(f.__code__):
+            if bytecode.uses_is(f.__code__):
                 self.expect_changes(_USES_IS)
         if place.fresh:
             self.guards.pin(f.__globals__, place.attribute(name, "__globals__"))

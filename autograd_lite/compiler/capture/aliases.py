@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core.graph import Array
-from ..core.mutation.loans import Loan
-from ..core.mutation.views import View
-from ..core.tensor import Tensor
+from ...core.graph import Array
+from ...core.mutation.loans import Loan
+from ...core.mutation.views import View
+from ...core.tensor import Tensor
 from .mirror import Mirror
 from .traced import Traced
 

@@ -1,0 +1,1 @@
+"""Running a function once on copies, to find its program, its guards and its effects."""

@@ -1,0 +1,92 @@
+"""Dropping repeated and dead work from a program."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ...core.trees import key_of
+from . import CONSTANT, DRAW, EXPECT, EXPECT_FINITE, Program, Value, substitute, uniform
+
+_HAVE_EFFECTS = (DRAW, EXPECT, EXPECT_FINITE)
+
+
+def simplify(program: Program) -> None:
+    merge_repeats(program)
+    drop_dead(program)
+
+
+def merge_repeats(program: Program) -> None:
+    """Keep the first of each set of equal calls, and skip calls that change nothing."""
+    first: dict[Any, Value] = {}
+    replaced: dict[Value, Value] = {}
+
+    def merged(x: Any) -> Any:
+        if type(x) is not Value:
+            return x
+        if x.function == CONSTANT and x not in replaced:
+            number = uniform(x)
+            content = (x.data if number is None else number).tobytes()
+            replaced[x] = first.setdefault((x.kind, x.shape, x.dtype, content), x)
+        return replaced.get(x, x)
+
+    calls = []
+    for call in program.calls:
+        call.args, call.settings = substitute(call.args, merged), substitute(call.settings, merged)
+        _name_finite_check(call)
+        same = _unchanged_operand(call)
+        if same is None and call.function != DRAW:
+            same = first.setdefault((call.function, key_of(call.args), key_of(call.settings)), call)
+        if same is None or same is call:
+            calls.append(call)
+        else:
+            replaced[call] = same
+    program.calls, program.outputs = calls, [merged(x) for x in program.outputs]
+
+
+def _unchanged_operand(call: Value) -> Value | None:
+    """`x`, if the call is `x * 1`, `x / 1` or the like."""
+    if call.settings or not call.args:
+        return None
+    candidates = []
+    if call.function is np.multiply:
+        candidates = [x for x, factor in (call.args, call.args[::-1]) if uniform(factor) == 1]
+    elif (call.function is np.divide and uniform(call.args[1]) == 1) or call.function is np.reshape:
+        candidates = call.args[:1]
+    for x in candidates:
+        if type(x) is Value and (x.kind, x.shape, x.dtype) == (call.kind, call.shape, call.dtype):
+            return x
+    return None
+
+
+def _name_finite_check(call: Value) -> None:
+    """`np.isfinite(x).all()`, expected to hold, has quicker forms than an array of booleans."""
+    if call.function != EXPECT or call.args[1] is not True:
+        return
+    test = call.args[0]
+    if test.function != np.logical_and.reduce or test.settings != {"axis": None}:
+        return
+    finite = test.args[0]
+    is_finite_test = type(finite) is Value and finite.function is np.isfinite
+    if is_finite_test and getattr(finite.args[0], "dtype", None) in (np.float32, np.float64):
+        call.function, call.args = EXPECT_FINITE, finite.args
+
+
+def drop_dead(program: Program) -> None:
+    """Drop what no output or check needs. A call that data could make raise an error stays."""
+    needed = set(program.outputs)
+    calls = []
+    for call in reversed(program.calls):
+        if call in needed or call.function in _HAVE_EFFECTS or call.varies or _may_raise(call):
+            calls.append(call)
+            needed.update(call.operands())
+    program.calls = calls[::-1]
+
+
+def _may_raise(call: Value) -> bool:
+    is_python = call.kind in (int, float, bool)
+    index = call.settings.get("index") or (
+        call.args[1] if getattr(call.function, "__name__", "") == "getitem" else ()
+    )
+    return is_python or (type(index) is tuple and any(type(part) is Value for part in index))
