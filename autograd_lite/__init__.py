@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 from . import nn, ops, optim
+from .core import packages as _packages
 from .core.tensor import Tensor
 from .transforms.checkpoints import checkpoint
 from .transforms.derivatives import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
@@ -78,3 +79,7 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
+
+
+# A file can hold a model, and be loaded by a program that has not touched `models` yet.
+_packages.SAVED_ON_DEMAND.append(lambda: __getattr__("models"))

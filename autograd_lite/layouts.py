@@ -14,8 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .core.graph import Array, Node
-from .core.table import built_in_name
+from .core.graph import Array, Node, Shape
 from .nn.recurrent import Cell
 
 
@@ -25,9 +24,7 @@ class Layout(NamedTuple):
     function: str
     undo: Callable[[Array], Array]
 
-    def source_entry(
-        self, shape: tuple[int, ...], index: tuple[int, ...]
-    ) -> tuple[int, ...] | None:
+    def source_entry(self, shape: Shape, index: Shape) -> Shape | None:
         """Where the user has the entry `index` of a constant of `shape`. None for padding."""
         marked = np.zeros(shape, bool)
         marked[index] = True
@@ -35,7 +32,7 @@ class Layout(NamedTuple):
         return tuple(found[0].tolist()) if len(found) else None
 
 
-def layouts(x: Array, shape: tuple[int, ...]) -> Iterator[Layout]:
+def layouts(x: Array, shape: Shape) -> Iterator[Layout]:
     """The ways in which `x` could have been made from an array of `shape`."""
     if x.ndim == len(shape) <= 4 and math.prod(shape) == x.size:
         _, *reorderings = itertools.permutations(range(x.ndim))
@@ -55,9 +52,9 @@ def layouts(x: Array, shape: tuple[int, ...]) -> Iterator[Layout]:
 
 
 def layer_layout(node: Node, position: int) -> str | None:
-    """ "padded" or "steps_first", if a layer may have made this input so from what it was given."""
+    """How a layer may have changed the user's array into this input: "padded" or "steps_first"."""
     x = node.inputs[position]
-    if position == 0 and built_in_name(node.op) == "conv2d":
+    if position == 0 and node.op and node.op.padded:
         return None if x[..., -1, :].any() and x[..., -1].any() else "padded"
     is_cell = node.block is not None and isinstance(node.block[0], Cell)
     return "steps_first" if position == 0 and is_cell and np.ndim(x) == 3 else None

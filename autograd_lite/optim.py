@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .core import packages
 from .core.arrays import all_finite
 from .core.careful.sums import widened
 from .core.graph import Array
@@ -16,6 +17,7 @@ from .core.mutation.writes import replace_value, take_step
 from .core.tensor import Tensor, is_result, values_of
 
 __all__ = ["SGD", "Adam", "ExponentialDecay", "InverseTimeDecay", "LinearDecay", "Optimizer"]
+packages.SAVED.add(__name__)
 
 Rate = float | Callable[[int], float]
 

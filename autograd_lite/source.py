@@ -7,15 +7,16 @@ import collections
 import dis
 import functools
 import linecache
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType
-from typing import Any
 
 import numpy as np
 
-from .core.graph import Node
+from .core.graph import Array, Node
 from .core.tensor import Tensor
+from .core.trees import Tree, branches
 from .nn import Module
 
 _STORES = {"STORE_FAST", "STORE_NAME", "STORE_GLOBAL", "STORE_DEREF"}
@@ -43,6 +44,12 @@ def location(node: Node) -> tuple[str, int] | None:
         return None
     positions = _from_offset(node.code, node.offset)[0].positions
     return node.code.co_filename, (positions and positions.lineno) or node.code.co_firstlineno
+
+
+def place_of(node: Node, otherwise: str = "unknown:0") -> str:
+    """That file and line, written as `net.py:14`."""
+    place = location(node)
+    return f"{os.path.basename(place[0])}:{place[1]}" if place else otherwise
 
 
 def source_line(node: Node) -> str:
@@ -95,7 +102,7 @@ def _stored_as(instructions: Iterable[dis.Instruction]) -> str | None:
     return None
 
 
-def is_meaningful(name: Any) -> bool:
+def is_meaningful(name: object) -> bool:
     """False for `_`, a notebook's `_3` and `Out`, and the temporaries of pytest's `assert`."""
     return isinstance(name, str) and name.isidentifier() and name[0] != "_" and name != "Out"
 
@@ -108,7 +115,7 @@ def user_frames() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def held_arrays() -> list[tuple[str, Any]]:
+def held_arrays() -> list[tuple[str, Array]]:
     """The tensors and numeric arrays that the callers hold in plain variables, nearest first."""
     return [
         (name, x)
@@ -125,15 +132,12 @@ def variable_names() -> dict[int, str]:
     Members of modules, lists, tuples and dicts get a path, such as `net.layers[0].weight`.
     A plain variable wins over a path, and a nearer frame over a farther one.
     """
-    scopes: dict[int, Any] = {}
-    for frame in user_frames():
-        for scope in (frame.f_locals, frame.f_globals):
-            scopes.setdefault(id(scope), scope)
+    scopes = {id(x): x for frame in user_frames() for x in (frame.f_locals, frame.f_globals)}
     variables = [pair for scope in scopes.values() for pair in list(scope.items())]
     return paths((name, value) for name, value in variables if is_meaningful(name))
 
 
-def paths(variables: Iterable[tuple[str, Any]]) -> dict[int, str]:
+def paths(variables: Iterable[tuple[str, Tree]]) -> dict[int, str]:
     """The shortest path from these (name, value) pairs to each tensor and array, by `id`."""
     names: dict[int, str] = {}
     seen = set()
@@ -149,16 +153,29 @@ def paths(variables: Iterable[tuple[str, Any]]) -> dict[int, str]:
             queue.extend((f"{path}.{key}", member, 0) for key, member in vars(value).items())
         elif issubclass(kind, list | tuple | dict) and depth < _DEEPEST_CONTAINER:
             if len(value) <= _LONGEST_CONTAINER:
-                queue.extend((path + step, member, depth + 1) for step, member in branches(value))
+                queue.extend((*branch, depth + 1) for branch in _named_branches(path, value))
         else:
             continue
         seen.add(id(value))
     return names
 
 
-def branches(container: Any) -> list[tuple[str, Any]]:
-    """The members of a list, tuple or dict, each after the code that picks it: `[0]`, `['W']`."""
-    if hasattr(container, "_fields"):
-        return [(f".{key}", getattr(container, key)) for key in container._fields]
-    items = list(container.items()) if isinstance(container, dict) else enumerate(container)
-    return [(f"[{key!r}]", member) for key, member in items]
+def _named_branches(path: str, tree: Tree) -> list[tuple[str, Tree]]:
+    """What `tree` holds directly, each after the code that picks it: `p[0]`, `p['W']`, `p.bias`."""
+    fields = getattr(tree, "_fields", None)  # of a named tuple
+    pairs = list(branches(tree))  # in one go, since another thread may be adding to a dict
+    return [(f"{path}.{fields[key]}" if fields else f"{path}[{key!r}]", x) for key, x in pairs]
+
+
+def named_leaves(path: str, tree: Tree, seen: set[int] | None = None) -> list[tuple[str, Tree]]:
+    """The leaves of `tree`, which is called `path`, each after the code that picks it.
+
+    With `seen`, each container is entered once, so a list may hold itself.
+    """
+    if not isinstance(tree, list | tuple | dict):
+        return [(path, tree)]
+    if seen is not None:
+        if id(tree) in seen:
+            return []
+        seen.add(id(tree))
+    return [pair for branch in _named_branches(path, tree) for pair in named_leaves(*branch, seen)]

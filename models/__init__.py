@@ -1,5 +1,6 @@
 """Ready models, written on the public API alone, and the base classes for your own."""
 
+from ..saving.classes import add_package as _add_package
 from . import equations, plots
 from .autoencoder import Autoencoder
 from .base import (
@@ -60,3 +61,5 @@ __all__ = [
     "l2_penalty",
     "plots",
 ]
+
+_add_package(__name__)

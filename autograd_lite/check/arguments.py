@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from ..core.graph import Function
 from ..core.tensor import Tensor
-from ..core.trees import leaves, rebuild
+from ..core.trees import Tree, leaves, rebuild
 from ..nn import Module
 from ..nn.state import Snapshot, modules_used_by
-from ..source import branches, paths, variable_names
+from ..source import named_leaves, paths, variable_names
 from .subject import Subject, Variable, variable_for
 
 
-def subject_of(f: Function, args: Sequence[Any], wrt: Any) -> tuple[Subject, list[Any]]:
+def subject_of(f: Function, args: Sequence[object], wrt: Tree) -> tuple[Subject, Tree]:
     """The subject, and its variables in the structure that the caller gave them."""
     if not callable(f):
         raise TypeError(
@@ -26,7 +25,8 @@ def subject_of(f: Function, args: Sequence[Any], wrt: Any) -> tuple[Subject, lis
         )
     known, variables = variable_names(), dict[Tensor, Variable]()
 
-    def vary(leaf: Any, name: str) -> Any:
+    def vary(leaf: object, name: str) -> Tree:
+        """A variable for an array of floats, a dict of them for a module, or else None."""
         if isinstance(leaf, Module):
             inside = paths([(known.get(id(leaf), name), leaf)])
             return {
@@ -35,7 +35,7 @@ def subject_of(f: Function, args: Sequence[Any], wrt: Any) -> tuple[Subject, lis
             }
         if not isinstance(leaf, Tensor | np.ndarray | np.floating | float):
             return None
-        if np.iscomplexobj(leaf if not isinstance(leaf, Tensor) else 0):
+        if isinstance(leaf, np.ndarray) and leaf.dtype.kind == "c":
             raise TypeError(f"{name} is complex. Pass its real and imaginary parts separately.")
         if np.result_type(getattr(leaf, "dtype", float)).kind != "f":
             return None
@@ -51,19 +51,17 @@ def subject_of(f: Function, args: Sequence[Any], wrt: Any) -> tuple[Subject, lis
     given = leaves(args)
     if wrt is None:
         named = zip(_argument_names(f, args, known), args, strict=True)
-        made = [vary(leaf, path) for name, arg in named for path, leaf in _named_leaves(name, arg)]
+        made = [vary(leaf, path) for name, arg in named for path, leaf in named_leaves(name, arg)]
         layout = [part for part in rebuild(list(args), iter(made)) if any(leaves(part))]
         pairs = zip(made, given, strict=True)
         given = [v.tensor if isinstance(v, Variable) else leaf for v, leaf in pairs]
     else:
         wrt = list(wrt) if isinstance(wrt, Iterator | type({}.values())) else wrt
-        made = [
-            vary(_tracked(leaf, known.get(id(leaf), path)), known.get(id(leaf), path))
-            for path, leaf in _named_leaves("wrt", wrt)
-        ]
+        chosen = [(known.get(id(x), path), x) for path, x in named_leaves("wrt", wrt)]
+        made = [vary(_tracked(leaf, name), name) for name, leaf in chosen]
         layout = [rebuild(wrt, iter(made))]
 
-    def call() -> Any:
+    def call() -> Tree:
         fresh = (x.copy() if isinstance(x, np.ndarray) else x for x in given)  # f may write to them
         return f(*rebuild(args, fresh))
 
@@ -72,25 +70,17 @@ def subject_of(f: Function, args: Sequence[Any], wrt: Any) -> tuple[Subject, lis
     return Subject(call, list(variables.values()), start), layout
 
 
-def _tracked(leaf: Any, name: str) -> Any:
+def _tracked(leaf: object, name: str) -> Module | Tensor:
     if isinstance(leaf, Module) or (isinstance(leaf, Tensor) and leaf.requires_grad):
         return leaf
-    what = (
-        "a tensor that is not tracked" if isinstance(leaf, Tensor) else f"a {type(leaf).__name__}"
-    )
+    what = "tensor that is not tracked" if isinstance(leaf, Tensor) else type(leaf).__name__
     raise TypeError(
-        f"wrt takes tracked tensors and Modules, but {name} is {what}.\nMake it with "
+        f"wrt takes tracked tensors and Modules, but {name} is a {what}.\nMake it with "
         "ag.Tensor(data, requires_grad=True), or pass it as an argument: ag.gradcheck(f, data)"
     )
 
 
-def _named_leaves(name: str, tree: Any) -> list[tuple[str, Any]]:
-    if not isinstance(tree, list | tuple | dict):
-        return [(name, tree)]
-    return [pair for step, branch in branches(tree) for pair in _named_leaves(name + step, branch)]
-
-
-def _argument_names(f: Function, args: Sequence[Any], known: dict[int, str]) -> list[str]:
+def _argument_names(f: Function, args: Sequence[object], known: dict[int, str]) -> list[str]:
     """By the function's signature, else by the caller's variable, else by position."""
     try:
         parameters = inspect.signature(f.forward if isinstance(f, Module) else f).parameters

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,9 +11,10 @@ from ..core.graph import Array, Node, history
 from ..core.record import recorded
 from ..core.sweep import apply_rules, dense, fit
 from ..nn.state import Snapshot
+from ..source import place_of
 from .channels import uneven
 from .differences import Verdict, examine, glance
-from .isolation import input_name, name_of, place_of
+from .isolation import input_name, name_of
 from .reruns import LARGE, tangent_of, trail_of
 from .rules import example_of, fault_of, target_of
 from .subject import Subject, variable_for
@@ -71,7 +71,7 @@ def _along_trail(target: Target, entries: Array) -> list[Finding]:
 def _recheck(
     trial: Trial, mismatch: bool, trail: dict[tuple[Node, int], Array]
 ) -> tuple[list[Culprit], list[Node]]:
-    culprits: dict[Any, Culprit] = {}
+    culprits: dict[object, Culprit] = {}
     kinks = []
     for node, g, positions in _uses(trial):
         for position in positions:
@@ -100,7 +100,11 @@ def _recheck(
 def _is_right_where_it_can_move(
     trial: Trial, node: Node, position: int, target: Target, worst: Finding
 ) -> bool:
-    """A rule may count on its input being symmetric, say. Only moves that keep it so count."""
+    """Whether the rule is right for the inputs that this function can give it.
+
+    A rule for symmetric matrices looks wrong if one entry moves alone, which never happens to
+    `x @ x.T`. So move the function's variables, and check along the way that the input then goes.
+    """
     if (node.op and node.op.elementwise) or not 1 < target.x.size <= LARGE:
         return False
     tangents = [tangent_of(trial, node, position, seed) for seed in (3, 4)]
@@ -109,10 +113,10 @@ def _is_right_where_it_can_move(
             return False
         tangent = tangent / abs(tangent).max()
         line = target.line(np.flatnonzero(tangent), tangent[tangent != 0])
-        reading = examine(line, glance(line))
+        estimate = examine(line, glance(line))
         would_show = worst.miss * abs(tangent[worst.entries[0]]) or np.inf
-        miss = abs(reading.slope - line.claimed)[worst.channel]
-        if (reading.verdict > Verdict.BLURRED).any() or not miss < would_show / 100:
+        miss = abs(estimate.slope - line.claimed)[worst.channel]
+        if (estimate.verdict > Verdict.BLURRED).any() or not miss < would_show / 100:
             return False
     return True
 
@@ -123,7 +127,7 @@ def _selects_among_ties(node: Node, target: Target) -> bool:
 
 def recheck_second_order(first: Trial) -> list[Culprit]:
     """The operations whose rules are right, but have wrong derivatives themselves."""
-    culprits: dict[Any, Culprit] = {}
+    culprits: dict[object, Culprit] = {}
     for node, g, positions in _uses(first):
         key = node.op, place_of(node)
         if key not in culprits and _second_order_is_wrong(node, g, positions):
@@ -136,10 +140,11 @@ def recheck_second_order(first: Trial) -> list[Culprit]:
 
 
 def _second_order_is_wrong(node: Node, g: Array, positions: list[int]) -> bool:
+    assert node.op is not None
     variables = {k: variable_for(node.inputs[k], "") for k in positions}
-    weights, run = variable_for(g, ""), recorded(node.op)  # type: ignore[arg-type]
+    weights, run = variable_for(g, ""), recorded(node.op)
 
-    def call() -> Any:
+    def call() -> Array:
         inputs = [variables[k].tensor if k in variables else x for k, x in enumerate(node.inputs)]
         return np.sum(np.where(g != 0, run(*inputs, **node.settings), 0) * weights.tensor)
 
@@ -158,7 +163,7 @@ def misshapen(trial: Trial) -> Culprit | None:
     """The operation that stops backward by returning a gradient of the wrong shape."""
     found = []
 
-    def pull(node: Node, g: Array, wanted: Any) -> list[Array]:
+    def pull(node: Node, g: Array, wanted: Container[Node | None]) -> list[Array]:
         shares = [dense(s) for s in apply_rules(node, g, node.out, node.inputs, wanted)]
         for position, (given, x) in enumerate(zip(shares, node.inputs, strict=True)):
             try:

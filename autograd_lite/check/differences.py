@@ -48,8 +48,8 @@ class Line:
     floor: Array  # the least rounding error that a change can have
     weight: Array  # the largest weight of an output in the channel
     eps: float
-    # Bounds that are dear to compute: on the rounding of a change, and on that of `claimed`.
-    # A line that can only raise a suspicion does without.
+    # Bounds that are costly to compute: on the rounding of a change, and on that of `claimed`.
+    # None if several entries move at once, since only a single entry is ever declared wrong.
     rounding: Callable[[], tuple[Array, Array]] | None
 
     @property
@@ -63,15 +63,17 @@ class Line:
         return [4e-3 * self.unit, 4e-5 * self.unit] + [own] * (not 0.1 < self.scale < 100)
 
 
-class Reading(NamedTuple):
+class Estimate(NamedTuple):
+    """What the differences say of the slope along a line."""
+
     verdict: Array
     slope: Array
     error: Array
     step: Array  # at which the slope was read
     one_sided: Array  # at the edge of the domain
 
-    def where(self, chosen: Array, other: Reading) -> Reading:
-        return Reading(*(np.where(chosen, a, b) for a, b in zip(self, other, strict=True)))
+    def where(self, chosen: Array, other: Estimate) -> Estimate:
+        return Estimate(*(np.where(chosen, a, b) for a, b in zip(self, other, strict=True)))
 
 
 def central(line: Line, step: float) -> tuple[Array, Array, Array]:
@@ -85,7 +87,7 @@ def central(line: Line, step: float) -> tuple[Array, Array, Array]:
     return slope, bend, np.where(spread == 0, 0, 2 * (line.floor + line.eps * spread) / near)
 
 
-def glance(line: Line) -> Reading:
+def glance(line: Line) -> Estimate:
     """Confirm the claim cheaply if that can be done. This never refutes it."""
     confirmed = np.zeros(line.claimed.shape, bool)
     closest = np.full(line.claimed.shape, np.nan)
@@ -104,39 +106,39 @@ def glance(line: Line) -> Reading:
             break
     verdict = np.where(confirmed, Verdict.AGREES, Verdict.BLURRED)
     error = np.where(confirmed, SHARP * line.peak, np.inf)
-    return Reading(verdict, closest, error, np.full(error.shape, step), np.zeros_like(confirmed))
+    return Estimate(verdict, closest, error, np.full(error.shape, step), np.zeros_like(confirmed))
 
 
-def steady_miss(line: Line, reading: Reading) -> Reading | None:
+def steady_miss(line: Line, estimate: Estimate) -> Estimate | None:
     """A first sign of a wrong claim: two central differences that agree, but not with it."""
     for step in line.first_steps:
         (slope, _, _), (finer, _, rounding) = central(line, step), central(line, step / RATIO)
         error = abs(slope - finer) + rounding + AGREES * line.norm
-        off = (reading.verdict != Verdict.AGREES) & (abs(finer - line.claimed) > 4 * error)
+        off = (estimate.verdict != Verdict.AGREES) & (abs(finer - line.claimed) > 4 * error)
         if (off := off & (rounding > 0)).any():
             verdict, steps = np.full(off.shape, Verdict.WRONG), np.full(off.shape, step / RATIO)
-            return Reading(verdict, finer, error, steps, reading.one_sided).where(off, reading)
+            return Estimate(verdict, finer, error, steps, estimate.one_sided).where(off, estimate)
     return None
 
 
-def is_drowned(line: Line, reading: Reading) -> bool:
+def is_drowned(line: Line, estimate: Estimate) -> bool:
     """Whether rounding alone keeps `glance` from confirming, so that smaller steps are no use."""
     slope, bend, rounding = central(line, line.first_steps[0])
     hidden = (abs(slope - line.claimed) <= rounding) & (abs(bend) <= 4 * rounding + line.norm / 1e3)
-    return line.scale > 1e-6 and bool((hidden | (reading.verdict == Verdict.AGREES)).all())
+    return line.scale > 1e-6 and bool((hidden | (estimate.verdict == Verdict.AGREES)).all())
 
 
-def examine(line: Line, reading: Reading) -> Reading:
+def examine(line: Line, estimate: Estimate) -> Estimate:
     """Settle what `glance` left open, on the entries' own scale and then on a wider one."""
     for scale in [line.scale] + [line.unit] * (line.unit > 10 * line.scale):
-        open_ = reading.verdict == Verdict.BLURRED
+        open_ = estimate.verdict == Verdict.BLURRED
         if open_.any():
             fresh = _read(line, _Ladder(line, scale / 8))
-            better = (fresh.verdict != Verdict.BLURRED) | ~(fresh.error > reading.error)
+            better = (fresh.verdict != Verdict.BLURRED) | ~(fresh.error > estimate.error)
             if scale != line.scale:  # a small entry may well be next to a pole at zero
                 better &= fresh.verdict != Verdict.NO_SLOPE
-            reading = fresh.where(open_ & better, reading)
-    return reading
+            estimate = fresh.where(open_ & better, estimate)
+    return estimate
 
 
 class _Ladder:
@@ -194,14 +196,16 @@ class _Ladder:
         return growing | np.isinf(self.rises[-1]), secant
 
     def stairs(self, line: Line) -> Array:
-        """The height of the stairs of a function that cancels digits away out of our sight."""
+        """The jump between neighbouring values of a function that loses digits, as
+        `(x + 1e9) - 1e9` does: small steps leave it level, though it has a slope."""
         stuck = (self.rises == 0).all(axis=1) & (abs(line.claimed) * self.steps[:, 0] > line.floor)
         first = np.where(abs(self.rises) > 0, abs(self.rises), np.inf).min(axis=(0, 1))
         climbs = np.sign(self.rises[0]).prod(axis=0) > 0
         return np.where(stuck.any(axis=0), np.where(climbs, first, 0) + EPS * line.weight, 0)
 
 
-def _read(line: Line, ladder: _Ladder) -> Reading:
+def _read(line: Line, ladder: _Ladder) -> Estimate:
+    """Confirm a claim assuming the least rounding, but refute it only allowing for the most."""
     hopeful = _compare(line, ladder, line.floor, AGREES * line.norm)
     if line.rounding is None or (hopeful.verdict == Verdict.AGREES).all():
         return hopeful
@@ -212,10 +216,11 @@ def _read(line: Line, ladder: _Ladder) -> Reading:
     return hopeful.where(hopeful.verdict == Verdict.AGREES, wary._replace(verdict=verdict))
 
 
-def _compare(line: Line, ladder: _Ladder, noise: Array, slack: Array) -> Reading:
+def _compare(line: Line, ladder: _Ladder, noise: Array, slack: Array) -> Estimate:
     claimed, finite = line.claimed, np.isfinite(line.claimed)
     slopes, errors, steps = ladder.limits(noise)
-    # Scatter that the claim is steep enough to cause is the function's shape, and not noise.
+    # Secants that keep growing may be a pole, or only rounding. They are taken for a pole if
+    # backward's slope is about as steep, or if no step gives a sharp slope.
     steep, secant = ladder.steep(noise)
     explained = (abs(claimed) > abs(secant) / 100) & (abs(secant) > 100 * abs(slopes))
     steep &= np.isinf(claimed) | explained | ~(errors < 1e-2 * abs(slopes))
@@ -245,7 +250,7 @@ def _compare(line: Line, ladder: _Ladder, noise: Array, slack: Array) -> Reading
     }
     verdict = np.select(list(rules.values()), list(rules), Verdict.WRONG)
     error = error + np.nan_to_num(abs(slopes[0] - slopes[1])) * apart
-    return Reading(verdict, slope, error, step, ~known.all(axis=0))
+    return Estimate(verdict, slope, error, step, ~known.all(axis=0))
 
 
 def _plateau(line: Line, ladder: _Ladder, noise: Array, slope: Array, error: Array) -> Array:

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 from types import EllipsisType
-from typing import Any
 
 import numpy as np
 
 from ..core.arrays import to_array
 from ..core.graph import Array
 from ..core.tensor import values_of
-from ..core.trees import leaves
+from ..core.trees import Tree, branches, leaves
+from ..wording import entry_name, number
 from .blame import recheck
 from .channels import uneven
 from .differences import Verdict
 from .numerical import failure, tally
 from .patterns import pattern
-from .report import GradientError, Report, Row, apart, entry_name, number
+from .report import GradientError, Report, Row, apart
 from .subject import Variable
 from .survey import Finding, Target, each_entry, worst_of
 from .trial import Trial, precision
@@ -25,15 +25,13 @@ from .trial import Trial, precision
 MOST_DISPUTES = 16  # entries of one array that the differences look into
 
 
-def closed_forms(expected: Any, layout: list[Any], variables: list[Variable]) -> list[Any]:
+def closed_forms(expected: object, layout: Tree, variables: list[Variable]) -> list[Array]:
     """`expected` in the order of `variables`. It is a flat list, or is shaped like `layout`.
 
     A gradient that is left out is `...`, and one that is missing is None.
     """
-    readings = [(variables, expected), (layout, expected), (layout, [expected])]
-    for tree, given in readings:
-        pairs = _paired(tree, given)
-        if pairs is not None:
+    for tree, given in [(variables, expected), (layout, expected), (layout, [expected])]:
+        if (pairs := _paired(tree, given)) is not None:
             return [_form(pairs[variable]) for variable in variables]
     names = ", ".join(variable.name for variable in variables)
     raise ValueError(
@@ -42,38 +40,34 @@ def closed_forms(expected: Any, layout: list[Any], variables: list[Variable]) ->
     )
 
 
-def _form(given: object) -> Array | EllipsisType | None:
+def _form(given: Array) -> Array | EllipsisType | None:
     if given is None or given is ...:
         return given
-    if (
-        isinstance(given, np.ndarray)
-        and given.dtype == object
-        and any(x is None for x in given.flat)
-    ):
-        return None  # as from np.array(homework(x))
+    is_objects = isinstance(given, np.ndarray) and given.dtype == object
+    if is_objects and any(x is None for x in np.ravel(given)):
+        return None  # from np.array(my_gradient(x)), where my_gradient lacks its return
     return to_array(values_of(given))
 
 
-def _paired(tree: Any, given: Any) -> dict[Variable, Any] | None:
+def _paired(tree: Tree, given: object) -> dict[Variable, object] | None:
+    """What `given` holds for each variable in `tree`. None if their structures differ."""
     if isinstance(tree, Variable):
         has_gaps = isinstance(given, list | tuple) and any(x is None or x is ... for x in given)
         return None if has_gaps or isinstance(given, dict) else {tree: given}
     if given is None or given is ... or tree is None:
         return {variable: given for variable in leaves(tree) if variable}
-    if isinstance(tree, dict) and isinstance(given, dict):
-        wanted = {key for key, branch in tree.items() if any(leaves(branch))}
-        if not wanted <= given.keys() <= tree.keys():
-            return None
-        tree, given = [tree[key] for key in given], list(given.values())
-    if not isinstance(tree, list | tuple) or not isinstance(given, list | tuple):
+    if not isinstance(given, dict if isinstance(tree, dict) else list | tuple):
         return None
-    parts = [_paired(branch, own) for branch, own in zip(tree, given, strict=False)]
-    if len(tree) != len(given) or None in parts:
+    ours, theirs = dict(branches(tree)), dict(branches(given))
+    # A dict may leave out the keys under which nothing varies.
+    wanted = {key for key in ours if any(leaves(ours[key])) or not isinstance(tree, dict)}
+    if not wanted <= theirs.keys() <= ours.keys():
         return None
-    return {variable: x for part in parts if part for variable, x in part.items()}
+    parts = [_paired(ours[key], own) for key, own in theirs.items()]
+    return None if None in parts else {v: x for part in parts if part for v, x in part.items()}
 
 
-def compare(trial: Trial, forms: list[Any], report: Report) -> GradientError | None:
+def compare(trial: Trial, forms: list[Array], report: Report) -> GradientError | None:
     """Add a row for each variable that is not left out."""
     lines: list[str] = []
     refuted: list[list[Finding]] = [[] for _ in forms]

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from ..core.graph import Function
+from ..core.trees import Tree
+from ..wording import listed
 from . import expected as closed
 from . import numerical
 from .arguments import subject_of
 from .blame import misshapen
 from .isolation import name_of
-from .report import CannotCheck, GradientError, Report, listed
+from .report import CannotCheck, GradientError, Report
 from .subject import Subject
 from .trial import Trial
 
 
 def gradcheck(
-    f: Function, *args: Any, wrt: Any = None, expected: Any = ..., order: int = 1
+    f: Function, *args: object, wrt: object = None, expected: object = ..., order: int = 1
 ) -> Report:
     """Check the gradient of `f(*args)`. Return a report, or raise `GradientError` with the cause.
 
@@ -46,7 +46,7 @@ def gradcheck(
 
 
 def _check(
-    subject: Subject, layout: list[Any], expected: Any, order: int, report: Report
+    subject: Subject, layout: Tree, expected: object, order: int, report: Report
 ) -> GradientError | None:
     if not any(variable.x.size for variable in subject.variables):
         return CannotCheck(

@@ -1,8 +1,7 @@
-"""Running one recorded operation by itself, and naming its place in the user's code."""
+"""Running one recorded operation by itself, and naming it and its inputs."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,7 +9,6 @@ import numpy as np
 
 from ..core.careful.edges import gradients, used_elements
 from ..core.graph import Array, Node
-from ..source import location
 
 
 def alone(node: Node, positions: Sequence[int]) -> list[Node]:
@@ -40,12 +38,6 @@ def with_inputs(node: Node, inputs: Sequence[Array]) -> Node:
 
 def name_of(node: Node) -> str:
     return node.op.name if node.op else "parameter"
-
-
-def place_of(node: Node) -> str:
-    """Such as `net.py:14`."""
-    filename, line = location(node) or ("unknown", 0)
-    return f"{os.path.basename(filename)}:{line}"
 
 
 def input_name(node: Node, position: int) -> str:

@@ -10,14 +10,14 @@ import numpy as np
 
 from ..core.arrays import all_finite
 from ..core.careful.edges import gradients, used_elements
-from ..core.graph import Array, Node, inspecting, observer, setting
+from ..core.graph import Array, Node, Shape, inspecting, observer, setting
 from ..core.mutation.drafts import restore_values
 from ..core.tensor import values_of
 from ..layouts import layer_layout, layouts
-from ..source import held_arrays, variable_names
+from ..source import held_arrays, place_of, variable_names
 from ..transforms.derivatives import ARGUMENT
-from .isolation import input_name, name_of, place_of, share, sources, with_inputs
-from .report import entry_name, number
+from ..wording import entry_name, number
+from .isolation import input_name, name_of, share, sources, with_inputs
 
 _COUNTING = {"padded": "counting any padding", "steps_first": "counting steps before examples"}
 
@@ -50,11 +50,8 @@ def _bad(x: Array) -> Array:
 
 def _diagnosis(order: Sequence[Node], seed: Array, found: dict[Node, Array]) -> str | None:
     root = order[0]
-    ends = {
-        node
-        for node, g in found.items()
-        if (not node.parents or node.op is ARGUMENT) and not all_finite(values_of(g))
-    }
+    inputs = (node for node in found if not node.parents or node.op is ARGUMENT)
+    ends = {node for node in inputs if not all_finite(values_of(found[node]))}
     if not root.parents:  # backward on a parameter itself
         return None
     restore_values(order[:1] if not ends and all_finite(root.out) else order)
@@ -116,7 +113,7 @@ def _first(mask: Array) -> int:
     return int(np.argmax(mask))
 
 
-def _only(flat: int, shape: tuple[int, ...]) -> Array:
+def _only(flat: int, shape: Shape) -> Array:
     mask = np.zeros(shape, bool)
     mask.flat[flat] = True
     return mask
@@ -195,7 +192,7 @@ def _backward_origin(order: Sequence[Node], seed: Array, ends: set[Node]) -> str
             if parent not in spoilt or node not in found or node not in used:
                 continue
             g = np.where(np.isfinite(found[node]), found[node], 0)
-            # A zero that arrives at a pole is no mask: it gives NaN.
+            # A gradient of 0 that no mask caused still gives NaN at a pole, so try 1 in its place.
             made = share(node, position, np.where(used[node] & (found[node] == 0), 1, g))
             elements = _bad(made) & spoilt[parent]
             if elements.any() and (end := _end_reached(order, parent, elements, spoilt, ends)):

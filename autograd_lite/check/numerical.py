@@ -7,10 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..core.graph import Node
+from ..source import place_of
+from ..wording import entry_name, listed
 from .blame import Culprit, recheck, recheck_second_order
 from .differences import Verdict
-from .isolation import name_of, place_of
-from .report import GradientError, Report, Row, apart, entry_name, listed
+from .isolation import name_of
+from .report import GradientError, Report, Row, against
 from .reruns import leak
 from .subject import Variable
 from .survey import Finding, survey, worst_of, wrong
@@ -45,7 +47,7 @@ def _excuse_kinks_at_edges(trial: Trial, surveys: list[list[Finding]]) -> None:
     """At the edge of the domain, the other side of a kink cannot be seen."""
     for number, findings in enumerate(surveys):
         for f in wrong(findings):
-            if f.reading.one_sided[f.channel] and np.isfinite(f.backward):
+            if f.estimate.one_sided[f.channel] and np.isfinite(f.backward):
                 f.verdict = Verdict.WRONG if leak(trial, number, f) else Verdict.KINK
 
 
@@ -66,9 +68,7 @@ def failure(
             return text
         finding = worst[number]
         name = _derivative_name(trial, trial.variables[number], finding, first)
-        return "{} Worst entry {}: {} against {}.".format(
-            text, name, *apart(finding.backward, finding.numerical)
-        )
+        return f"{text} Worst entry {name}: {against(finding.backward, finding.numerical)}."
 
     lines, explained = [], set()
     for culprit in culprits:

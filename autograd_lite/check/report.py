@@ -1,4 +1,4 @@
-"""What gradcheck returns and raises, and how numbers and entries are written."""
+"""What gradcheck returns and raises."""
 
 from __future__ import annotations
 
@@ -7,13 +7,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..core.graph import Shape
+from ..wording import number
+
 
 @dataclass
 class Row:
     """One checked array. The counts are of entries."""
 
     name: str
-    shape: tuple[int, ...]
+    shape: Shape
     order: int
     method: str
     reached: bool = True
@@ -76,10 +79,6 @@ class CannotCheck(GradientError, ValueError):
     """The function or its arguments leave nothing to compare."""
 
 
-def number(x: float, digits: int = 3) -> str:
-    return f"{x + 0.0:.{digits}g}".replace("-", "−", int(x < 0))
-
-
 def apart(a: float, b: float) -> tuple[str, str]:
     """Two numbers with three digits, or with enough to show how they differ."""
     digits = 3
@@ -88,10 +87,5 @@ def apart(a: float, b: float) -> tuple[str, str]:
     return number(a, digits), number(b, digits)
 
 
-def entry_name(name: str, shape: tuple[int, ...], flat: int) -> str:
-    """Such as `W1[1,0]`."""
-    return f"{name}[{','.join(map(str, np.unravel_index(flat, shape)))}]" if shape else name
-
-
-def listed(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+def against(a: float, b: float) -> str:
+    return " against ".join(apart(a, b))

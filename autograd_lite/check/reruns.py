@@ -11,16 +11,17 @@ from ..core.graph import Array, Node
 from ..core.trees import leaves
 from .channels import uneven
 from .isolation import name_of
-from .subject import Recording
 from .survey import SMALL_GROUP, Finding
 from .trial import Trial
 
 LARGE = 10_000  # elements
 
 
-def twins(before: Recording, after: Recording) -> Iterator[tuple[Node, Node]]:
-    """The nodes of two calls in pairs, oldest first, for as long as the calls go the same way."""
-    pairs = zip(reversed(before.order), reversed(after.order), strict=False)
+def twins(trial: Trial, moved: dict[int, Array]) -> Iterator[tuple[Node, Node]]:
+    """Each node beside that of a call at `moved`, oldest first, for as long as the two calls go
+    the same way. There are none if `moved` is outside the function's domain."""
+    after = [] if trial.subject.outputs(moved) is None else trial.subject.record(moved).order
+    pairs = zip(reversed(trial.recording.order), reversed(after), strict=False)
     return itertools.takewhile(lambda pair: _kind(pair[0]) == _kind(pair[1]), pairs)
 
 
@@ -32,17 +33,16 @@ def _kind(node: Node) -> tuple[str, bool]:
 def trail_of(trial: Trial, worst: dict[int, Finding]) -> dict[tuple[Node, int], Array]:
     """The few elements of large inputs that the worst entries move. They spare a bisection."""
     moved = {
-        k: trial.target(k).moved(finding.entries, finding.reading.step[finding.channel])
+        k: trial.target(k).moved(finding.entries, finding.estimate.step[finding.channel])
         for k, finding in worst.items()
     }
     trail = {}
-    if trial.subject.outputs(moved) is not None:
-        for node, twin in twins(trial.recording, trial.subject.record(moved)):
-            for position, (x, other) in enumerate(zip(node.inputs, twin.inputs, strict=False)):
-                if np.size(x) > LARGE and x.shape == np.shape(other):
-                    entries = np.flatnonzero((x != other) & np.isfinite(x))
-                    if entries.size <= SMALL_GROUP:
-                        trail[node, position] = entries
+    for node, twin in twins(trial, moved):
+        for position, (x, other) in enumerate(zip(node.inputs, twin.inputs, strict=False)):
+            if np.size(x) > LARGE and x.shape == np.shape(other):
+                entries = np.flatnonzero((x != other) & np.isfinite(x))
+                if entries.size <= SMALL_GROUP:
+                    trail[node, position] = entries
     return trail
 
 
@@ -54,9 +54,7 @@ def tangent_of(trial: Trial, node: Node, position: int, seed: int) -> Array | No
             k: v.x + step * np.where(v.x, abs(v.x), 1) * uneven(v.x.size, seed + 2 * k)
             for k, v in enumerate(trial.variables)
         }
-        if trial.subject.outputs(moved) is None:
-            return None
-        twin = dict(twins(trial.recording, trial.subject.record(moved))).get(node)
+        twin = dict(twins(trial, moved)).get(node)
         if twin is None or np.shape(twin.inputs[position]) != node.inputs[position].shape:
             return None
         ends.append(np.ravel(twin.inputs[position]).astype(float))
@@ -65,29 +63,18 @@ def tangent_of(trial: Trial, node: Node, position: int, seed: int) -> Array | No
 
 def leak(trial: Trial, number: int, worst: Finding) -> Node | None:
     """The first operation with a constant input that moves when this entry of a variable does."""
-    step = float(worst.reading.step[worst.channel])
+    step = float(worst.estimate.step[worst.channel])
     for shift in (step, -step):
         moved = {number: trial.target(number).moved(worst.entries, shift)}
-        if trial.subject.outputs(moved) is not None:
-            node = _first_changed_constant(trial.recording, trial.subject.record(moved))
-            if node is not None:
+        for node, twin in twins(trial, moved):
+            pairs = zip(_constants(node), _constants(twin), strict=False)
+            if any(not np.array_equal(a, b, equal_nan=True) for a, b in pairs):
                 return node
-    return None
-
-
-def _first_changed_constant(before: Recording, after: Recording) -> Node | None:
-    for node, twin in twins(before, after):
-        pairs = zip(_constants(node), _constants(twin), strict=False)
-        if any(not np.array_equal(a, b, equal_nan=True) for a, b in pairs):
-            return node
     return None
 
 
 def _constants(node: Node) -> list[Array]:
     inputs = [x for x, parent in zip(node.inputs, node.parents, strict=True) if parent is None]
-    numbers = [
-        x
-        for x in leaves([inputs, node.settings])
-        if isinstance(x, np.ndarray | np.floating | float)
-    ]
+    held = leaves([inputs, node.settings])
+    numbers = [x for x in held if isinstance(x, np.ndarray | np.floating | float)]
     return [x for x in numbers if np.result_type(x).kind == "f"]

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-import copy
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from ..core.graph import Array, Node
+from ..wording import entry_name
 from .channels import Channels
 from .isolation import input_name, share, with_inputs
 from .patterns import factor, pattern
-from .report import apart, entry_name
+from .report import against
+from .subject import OUTSIDE_DOMAIN
 from .survey import Finding, Target, wrong
 from .trial import precision
 
 
 def target_of(node: Node, position: int, g: Array) -> Target | None:
     """`node` as a function of one of its inputs."""
-    like, forward = node.inputs[position], node.op.forward  # type: ignore[union-attr]
+    assert node.op is not None
+    like, forward = node.inputs[position], node.op.forward
     if like.dtype != np.float64:
         inputs = [x.astype(float) if k == position else x for k, x in enumerate(node.inputs)]
         node = with_inputs(node, inputs)
@@ -33,7 +36,7 @@ def target_of(node: Node, position: int, g: Array) -> Target | None:
     def outputs(x: Array) -> Array | None:
         try:
             return np.ravel(forward(*inputs_at(x), **node.settings))
-        except (ValueError, ArithmeticError, AssertionError):  # outside its domain
+        except OUTSIDE_DOMAIN:
             return None
 
     def claimed_at(x: Array, channel: int) -> Array:
@@ -68,10 +71,8 @@ def fault_of(node: Node, position: int, target: Target, findings: list[Finding])
     several = sum(parent is not None for parent in node.parents) > 1
     which = f" for its {input_name(node, position)}" * several
     worst, channels = wrong(findings)[0], target.channels
-    doubled = claimed_by(
-        node, position, Channels(channels.base, 2 * channels.weights, channels.members)
-    )
-    if target.claimed.any() and np.array_equal(doubled, target.claimed):
+    twice = Channels(channels.base, 2 * channels.weights, channels.members)
+    if target.claimed.any() and np.array_equal(claimed_by(node, position, twice), target.claimed):
         return f"backward ignores the incoming gradient g{which}"
     shape, pair = node.inputs[position].shape, (worst.backward, worst.numerical)
     found = pattern(target.claimed, shape, pair, fits)
@@ -79,8 +80,7 @@ def fault_of(node: Node, position: int, target: Target, findings: list[Finding])
         return f"backward {found}{which}"
     for k, x in enumerate(node.inputs):
         if np.ndim(x) >= 2 and x.shape[-1] == x.shape[-2]:
-            twin = copy.copy(node)
-            twin.inputs = [*node.inputs[:k], x.mT, *node.inputs[k + 1 :]]
+            twin = replace(node, inputs=[*node.inputs[:k], x.mT, *node.inputs[k + 1 :]])
             if fits(claimed_by(twin, position, channels)):
                 return f"backward{which} is off by a transpose of its {input_name(node, k)}"
     ratio = f" ({factor(*pair)}× at the worst entry)" if all(pair) else ""
@@ -96,6 +96,4 @@ def example_of(node: Node, position: int, target: Target, worst: Finding) -> str
     entry = entry_name(input_name(node, position), node.inputs[position].shape, worst.entries[0])
     part = target.channels.members[worst.channel]
     weight = target.channels.weights[part[0]] if part.size == 1 else 1
-    return "{}: {} against {}".format(
-        entry, *apart(worst.backward / weight, worst.numerical / weight)
-    )
+    return f"{entry}: {against(worst.backward / weight, worst.numerical / weight)}"

@@ -4,26 +4,16 @@ from __future__ import annotations
 
 import copy
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from ..core import graph
 from ..core.arrays import to_array
 from ..core.careful.edges import gradients
-from ..core.graph import (
-    Array,
-    Function,
-    Node,
-    history,
-    inspecting,
-    observer,
-    recording,
-    serials,
-    setting,
-)
+from ..core.graph import Array, Function, Node, Shape, history, observer, serials, setting
 from ..core.mutation.borrowing import fields_of, give_back, start_afresh
 from ..core.mutation.drafts import restore_values
 from ..core.mutation.ledger import apart
@@ -33,6 +23,9 @@ from ..core.trees import leaves
 from ..nn.state import Snapshot
 from ..transforms.derivatives import ARGUMENT
 from .channels import uneven
+
+# What a function raises if a small step takes its input where it is not defined.
+OUTSIDE_DOMAIN = (ValueError, ArithmeticError, AssertionError)
 
 
 class Variable:
@@ -59,7 +52,7 @@ class Recording:
     """One call: its results end to end, their graph, and the node of each variable."""
 
     flat: Array
-    shapes: list[tuple[int, ...]]
+    shapes: list[Shape]
     order: list[Node]
     nodes: list[Node]
     sizes: list[int]
@@ -96,7 +89,7 @@ class Subject:
         self._saved = {tensor: fields_of(tensor) for tensor in tensors}
         try:
             with (
-                setting(recording, True),
+                setting(graph.recording, True),
                 setting(observer, None),
                 np.errstate(all="ignore"),
                 apart(set()),
@@ -107,19 +100,21 @@ class Subject:
                 give_back(tensor, slots)
             self.start.restore()
 
-    def _before_delivery(self, order: Sequence[Node], seed: Array, found: Any) -> None:
+    def _before_delivery(
+        self, order: Sequence[Node], seed: Array, found: dict[Node, Array]
+    ) -> None:
         """The function itself ran backward: note the gradients that it is about to change."""
         for node in found:
             if node.op is None and (tensor := node.tensor()) is not None:
                 self._saved.setdefault(tensor, fields_of(tensor))
 
-    def _run(self, moved: dict[int, Array]) -> tuple[list[Any], list[Node]]:
-        # Generators run on, so that a random function is found out.
+    def _run(self, moved: dict[int, Array]) -> tuple[list[Array], list[Node]]:
+        # Generators are not put back: a random function must give other results, to be noticed.
         self.start.restore_attributes()
         for tensor, value, node in self._bystanders:
             start_afresh(tensor, value, node)
         nodes = [v.take(moved.get(k, v.x)) for k, v in enumerate(self.variables)]
-        with setting(observer, self._before_delivery), setting(inspecting, True):
+        with setting(observer, self._before_delivery), setting(graph.inspecting, True):
             result = self.call()
         if result is None:
             raise TypeError("The function returned None. End it with, for example: return loss")
@@ -130,7 +125,7 @@ class Subject:
         """The flat results, with other values for the variables numbered in `moved`."""
         try:
             return _flat(self._run(moved)[0])
-        except (ValueError, ArithmeticError, AssertionError):  # it refuses to leave its domain
+        except OUTSIDE_DOMAIN:
             return None
 
     def record(self, moved: dict[int, Array]) -> Recording:
@@ -148,8 +143,8 @@ class Subject:
     def gradient(self) -> Subject:
         """The subject whose results are this one's gradients."""
 
-        def call() -> list[Any]:
-            nodes: list[Any] = [node_of(variable.tensor) for variable in self.variables]
+        def call() -> list[Array]:
+            nodes = [node_of(variable.tensor) or Node() for variable in self.variables]
             parts = [p for p in leaves(self.call()) if isinstance(p, Tensor) and p.requires_grad]
             found = {}
             if parts:
@@ -166,22 +161,22 @@ class Subject:
         return derived
 
 
-def _pull_on_tensors(node: Node, g: Array, wanted: Any) -> Any:
+def _pull_on_tensors(node: Node, g: Array, wanted: Container[Node | None]) -> Sequence[Array]:
     return apply_rules(node, g, *as_tensors(node), wanted)
 
 
-def _flat(parts: Sequence[Any]) -> Array:
+def _flat(parts: Sequence[Array]) -> Array:
     values = [np.ravel(values_of(part)) for part in parts]
     return np.concatenate(values, dtype=np.float64) if values else np.zeros(0)
 
 
-def _joined(parts: Sequence[Any]) -> Any:
+def _joined(parts: Sequence[Array]) -> Array:
     if len(parts) < 2:
         return parts[0] if parts else None
     return np.concatenate([part.ravel() for part in parts])
 
 
-def variable_for(x: Any, name: str) -> Variable:
+def variable_for(x: Array, name: str) -> Variable:
     """A variable for a plain array or number."""
     value = to_array(x)
     return Variable(wrap(value if isinstance(x, np.ndarray) else value[()]), name)

@@ -9,19 +9,9 @@ from functools import cache, cached_property
 import numpy as np
 
 from ..core.graph import Array
+from . import differences
 from .channels import Channels, bands, groups, norms, uneven
-from .differences import (
-    EPS,
-    RATIO,
-    Line,
-    Reading,
-    Verdict,
-    central,
-    examine,
-    glance,
-    is_drowned,
-    steady_miss,
-)
+from .differences import EPS, RATIO, Estimate, Line, Verdict, central, examine, glance
 
 ENOUGH_WRONG = 4  # entries; more would take time and tell nothing new
 SMALL_GROUP = 16  # a doubtful group of this size is taken apart without bisection
@@ -89,16 +79,16 @@ class Finding:
     entries: Array
     direction: Array
     claimed: Array
-    reading: Reading
+    estimate: Estimate
     verdict: Verdict = field(init=False)
     channel: int = field(init=False)
 
     def __post_init__(self) -> None:
-        verdicts = self.reading.verdict
+        verdicts = self.estimate.verdict
         if (verdicts == Verdict.NO_SLOPE).any():  # one pole spreads NaN to the other channels
             verdicts = np.where(np.isfinite(self.claimed), verdicts, Verdict.NO_SLOPE)
         self.verdict = Verdict(verdicts.max())
-        misses = np.nan_to_num(abs(self.claimed - self.reading.slope), nan=np.inf)
+        misses = np.nan_to_num(abs(self.claimed - self.estimate.slope), nan=np.inf)
         self.channel = int(np.where(verdicts == self.verdict, misses, -1).argmax())
 
     @property
@@ -107,7 +97,7 @@ class Finding:
 
     @property
     def numerical(self) -> float:
-        return float(self.reading.slope[self.channel])
+        return float(self.estimate.slope[self.channel])
 
     @property
     def miss(self) -> float:
@@ -115,11 +105,11 @@ class Finding:
 
     def allows(self, gradient: Array) -> bool:
         """Whether another gradient, by channel and entry, would fit what was measured here."""
-        slope, error = self.reading.slope, self.reading.error
+        slope, error = self.estimate.slope, self.estimate.error
         terms = gradient[:, self.entries] * self.direction
         slack = 1e-5 * np.maximum(abs(terms).max(axis=1), abs(slope))
         fits = abs(terms.sum(axis=1) - slope) <= error + slack
-        settled = np.isin(self.reading.verdict, (Verdict.AGREES, Verdict.WRONG))
+        settled = np.isin(self.estimate.verdict, (Verdict.AGREES, Verdict.WRONG))
         return bool((fits | ~settled).all())
 
 
@@ -164,8 +154,8 @@ def each_entry(target: Target, entries: Array, enough: int = ENOUGH_WRONG) -> li
         if finding.verdict != Verdict.AGREES:
             if failures == enough:
                 continue
-            reading = examine(line, finding.reading)
-            finding = Finding(finding.entries, finding.direction, line.claimed, reading)
+            estimate = examine(line, finding.estimate)
+            finding = Finding(finding.entries, finding.direction, line.claimed, estimate)
             if finding.verdict == Verdict.WRONG and _stepped_over(target, finding):
                 finding.verdict = Verdict.BLURRED
             failures += finding.verdict == Verdict.WRONG
@@ -185,7 +175,7 @@ def _stepped_over(target: Target, finding: Finding) -> bool:
         sides = [target.claimed_at(target.moved(entry, s), channel) for s in (step, -step)]
         return float(abs((sides[0][entry[0]] + sides[1][entry[0]]) / 2 - finding.backward))
 
-    step = float(finding.reading.step[channel])
+    step = float(finding.estimate.step[channel])
     if not any(departure(step / RATIO**k) > finding.miss / 4 for k in range(3)):
         return False
     lowest, nearest = max(float(np.spacing(abs(target.x[entry[0]]))), step * 1e-30), [0.0]
@@ -196,16 +186,18 @@ def _stepped_over(target: Target, finding: Finding) -> bool:
 
 def _group(target: Target, entries: Array, directions: Array) -> list[Finding]:
     findings: list[Finding] = []
-    hasty = True  # until a first sign has proved false
+    hasty = True  # trust two quick differences, until they have pointed at a right entry
     for attempt in range(MOST_BISECTIONS + 1):
         if entries.size == 1:
             return findings + each_entry(target, entries)
         line = target.line(entries, directions[entries])
-        reading, sign = glance(line), None
-        if (reading.verdict != Verdict.AGREES).any() and not is_drowned(line, reading):
-            sign = steady_miss(line, reading) if hasty else None
-            reading = sign or examine(line, reading)
-        whole = Finding(entries, directions[entries], line.claimed, reading)
+        estimate, sign = glance(line), None
+        if (estimate.verdict != Verdict.AGREES).any() and not differences.is_drowned(
+            line, estimate
+        ):
+            sign = differences.steady_miss(line, estimate) if hasty else None
+            estimate = sign or examine(line, estimate)
+        whole = Finding(entries, directions[entries], line.claimed, estimate)
         if whole.verdict <= Verdict.BLURRED:
             return [*findings, whole]
         if entries.size <= SMALL_GROUP:
@@ -234,7 +226,7 @@ def _bisect(target: Target, whole: Finding, directions: Array, kinked: bool) -> 
     broken = entries[~np.isfinite(target.claimed[channel, entries])]
     if broken.size:
         return broken[:1]
-    step = RATIO * float(whole.reading.step[channel])
+    step = RATIO * float(whole.estimate.step[channel])
 
     def faults(part: Array) -> Array:
         line = target.line(part, directions[part])

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+from contextlib import suppress
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ..core.graph import Array, Node
 from ..core.sweep import apply_rules, dense
 from .channels import Channels, uneven
 from .differences import EPS
-from .subject import Subject
+from .subject import OUTSIDE_DOMAIN, Subject
 from .survey import Target
 
 OUTPUTS_SINGLY_UP_TO = 64
@@ -19,7 +20,7 @@ LARGEST_JACOBIAN = 100_000
 JITTER = 1e-10  # stands in for rounding: far above it, and yet small enough to act linearly
 
 
-def precision(x: Any) -> float:
+def precision(x: Array) -> float:
     return max(float(np.finfo(x.dtype).eps), EPS) if x.dtype.kind == "f" else EPS
 
 
@@ -84,12 +85,10 @@ class Trial:
         )
 
     def _backward_at(self, moved: dict[int, Array], seed: Array) -> list[Array]:
-        try:
+        with suppress(*OUTSIDE_DOMAIN):
             recording = self.subject.record(moved)
             if recording.flat.shape == seed.shape:
                 return recording.backward(seed)
-        except (ValueError, ArithmeticError, AssertionError):  # outside the function's domain
-            pass
         return [np.full(size, np.nan) for size in self.recording.sizes]
 
     @cached_property
@@ -111,7 +110,7 @@ class Trial:
         def jittered(x: Array) -> Array:
             return (x * (1 + size * rng.standard_normal(x.shape))).astype(x.dtype)
 
-        def pull(node: Node, g: Array, wanted: Any) -> list[Array]:
+        def pull(node: Node, g: Array, wanted: Container[Node | None]) -> list[Array]:
             assert node.op is not None
             out = jittered(node.out) if node.op.elementwise and not node.op.selects else node.out
             shares = map(dense, apply_rules(node, g, out, node.inputs, wanted))

@@ -1,5 +1,7 @@
 """What sets some of the library's packages apart. Each enters itself here, in its __init__.py."""
 
+from collections.abc import Callable
+
 ROOT = __name__.partition(".")[0]
 
 # A node points at the line of source that made it: the first one outside these packages.
@@ -8,6 +10,9 @@ HIDDEN: set[str] = set()
 ENGINE: set[str] = set()
 # These study whole graphs or functions, so a function that calls them is not compiled.
 READERS: set[str] = set()
+# A saved file may name their classes. Those that load on first use leave a way to import them.
+SAVED: set[str] = set()
+SAVED_ON_DEMAND: list[Callable[[], object]] = []
 
 
 def add_engine(*names: str) -> None:

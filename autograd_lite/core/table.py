@@ -35,7 +35,3 @@ def with_examples(*examples: Function) -> Callable[[F], F]:
         return function
 
     return register
-
-
-def built_in_name(op: Operation | None) -> str:
-    return op.name if op is not None and op.built_in else ""

@@ -31,3 +31,4 @@ __all__ = [
 ]
 
 packages.HIDDEN.add(__name__)
+packages.SAVED.add(__name__)

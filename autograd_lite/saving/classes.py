@@ -1,21 +1,18 @@
 """The classes and functions that a file may name. A name is looked up here, never imported."""
 
 import dataclasses
-import importlib
 import sys
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from .. import nn
-from ..optim import Optimizer
+from ..core.graph import T
+from ..core.packages import SAVED, SAVED_ON_DEMAND
 from .container import LoadError
 
-_HOMES = tuple(f"autograd_lite.{name}" for name in ("models", "nn", "optim", "training"))
-
-FUNCTIONS: dict[str, Any] = {
+FUNCTIONS: dict[str, object] = {
     **{f"np.{name}": f for name, f in vars(np).items() if isinstance(f, np.ufunc)},
     **{f"nn.{name}": getattr(nn, name) for name in nn.__all__ if name.islower()},
 }
@@ -37,16 +34,18 @@ class Savable:
         return None
 
 
-def attributes_of(thing: Any) -> dict[str, Any]:
+def add_package(name: str) -> None:
+    """Let files name the classes of a package of ours that may not import the core."""
+    SAVED.add(name)
+
+
+def attributes_of(thing: object) -> dict[str, object]:
     """What pickling would keep of `thing`, without what it can work out again."""
     state = thing.__getstate__() or {}
     if not isinstance(state, dict):
         raise TypeError(f"A {type(thing).__name__} must keep its attributes in __dict__.")
-    return {
-        name: value
-        for name, value in state.items()
-        if not isinstance(getattr(type(thing), name, None), cached_property)
-    }
+    kind = type(thing)
+    return {k: x for k, x in state.items() if not isinstance(getattr(kind, k, 0), cached_property)}
 
 
 def is_record(kind: type) -> bool:
@@ -60,17 +59,17 @@ def name_of(kind: type) -> str:
     return kind.__name__ if _is_ours(kind) else f"{kind.__module__}:{kind.__qualname__}"
 
 
-def find_record(name: str) -> Any:
+def find_record(name: str) -> type:
     """The library's dataclass or named tuple called `name`."""
     _load_library()
     for home, module in list(sys.modules.items()):
-        kind = vars(module).get(name) if home.startswith(_HOMES) else None
+        kind = vars(module).get(name) if home.startswith(tuple(SAVED)) else None
         if isinstance(kind, type) and is_record(kind):
             return kind
     raise _unknown(name)
 
 
-def find_class(name: str, base: type[Savable | nn.Module | Optimizer]) -> Any:
+def find_class(name: str, base: type[T]) -> type[T]:
     """The subclass of `base` called `name`, among those that the program has defined."""
     _load_library()
     kinds = list(dict.fromkeys(_subclasses(base)))
@@ -92,14 +91,15 @@ def find_class(name: str, base: type[Savable | nn.Module | Optimizer]) -> Any:
 
 
 def _is_ours(kind: type) -> bool:
-    return kind.__module__.startswith(_HOMES)
+    return kind.__module__.startswith(tuple(SAVED))
 
 
 def _load_library() -> None:
-    importlib.import_module("autograd_lite.models")
+    for load in SAVED_ON_DEMAND:
+        load()
 
 
-def _subclasses(base: type[Any]) -> Iterator[type]:
+def _subclasses(base: type[T]) -> Iterator[type[T]]:
     yield base
     yield from (kind for child in base.__subclasses__() for kind in _subclasses(child))
 

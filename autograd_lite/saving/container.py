@@ -9,18 +9,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 FORMAT, VERSION = "autograd_lite", 1
 MAX_HEADER_BYTES = 100_000_000  # safetensors reads no longer header
 
-Arrays = dict[str, Any]
+FilePath = str | os.PathLike[str]
+Arrays = dict[str, NDArray[np.generic]]
+# A JSON object. Its "type" decides which other fields it has, as docs/saving.md lists.
+Description = dict[str, Any]
 
 
 class LoadError(ValueError):
     """A file is cut, damaged, foreign or too new, or does not fit. Nothing has been changed."""
 
 
-def write_file(path: Any, contents: Any, arrays: Arrays) -> None:
+def write_file(path: FilePath, contents: object, arrays: Arrays) -> None:
     """Write the file whole, or leave what is at `path` as it was."""
     from safetensors.numpy import save
 
@@ -57,7 +61,7 @@ def write_file(path: Any, contents: Any, arrays: Arrays) -> None:
         draft.unlink(missing_ok=True)
 
 
-def read_file(path: Any) -> tuple[Any, Arrays]:
+def read_file(path: FilePath) -> tuple[object, Arrays]:
     """The contents and the arrays of a file that has passed every check."""
     from safetensors import SafetensorError, safe_open
 
@@ -82,7 +86,7 @@ def read_file(path: Any) -> tuple[Any, Arrays]:
     return json.loads(text), arrays
 
 
-def _require_ours(path: Any, metadata: dict[str, str]) -> None:
+def _require_ours(path: FilePath, metadata: dict[str, str]) -> None:
     version = metadata.get("format_version", "")
     if metadata.get("format") != FORMAT or not version.isdecimal() or not int(version):
         raise LoadError(
@@ -102,5 +106,5 @@ def checksum(text: str, arrays: Arrays) -> str:
     for name, array in sorted(arrays.items()):
         shape = ",".join(map(str, array.shape))
         digest.update(f"\n{name}\n{array.dtype.name}\n{shape}\n".encode())
-        digest.update(array.reshape(-1).view(np.uint8))
+        digest.update(array.reshape(-1).view(np.uint8).data)
     return digest.hexdigest()

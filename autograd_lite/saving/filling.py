@@ -2,25 +2,27 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from ..core.arrays import same_bits
+from ..core.graph import Array
 from ..core.mutation.ledger import forget
 from ..core.tensor import Tensor, values_of
 from ..nn import Module
 from ..nn.module import put
 from ..nn.state import generator_state, is_weight, set_generator_state
 from ..optim import Optimizer
+from ..wording import listed
 from .classes import is_record
-from .container import LoadError
+from .container import Description, LoadError
 from .members import SCALARS, Member, by_path
 
 Change = Callable[[], None]
+ByPath = dict[str, Array]
 
 
-def fill_tensor(tensor: Tensor, array: Any, name: str) -> Change:
+def fill_tensor(tensor: Tensor, array: Array, name: str) -> Change:
     """The change that gives `tensor` these values, in its own precision."""
     array = _fitted(array, tensor, name)
 
@@ -32,11 +34,7 @@ def fill_tensor(tensor: Tensor, array: Any, name: str) -> Change:
 
 
 def fill_module(
-    module: Module,
-    weights: dict[str, Any],
-    generators: dict[str, Any],
-    values: dict[str, Any],
-    exact: bool,
+    module: Module, weights: ByPath, generators: ByPath, values: ByPath, exact: bool
 ) -> list[Change]:
     """The changes that give `module` these tensors and arrays, generators and plain values.
 
@@ -50,8 +48,8 @@ def fill_module(
     lacking = [path for path, (*_, x) in own.items() if is_weight(x) and path not in held]
     extra = [path for path, saved in weights.items() if not _has_room(places[path], saved)]
     if lacking or extra:
-        faults = [f"lacks {_listed(lacking)}"] * bool(lacking)
-        faults += [f"adds {_listed(extra)}"] * bool(extra)
+        faults = [f"lacks {listed(lacking, 5)}"] * bool(lacking)
+        faults += [f"adds {listed(extra, 5)}"] * bool(extra)
         raise LoadError(
             f"It does not match this {type(module).__name__}: the file {' and '.join(faults)}.\n"
             "Make the module with the layers that it had when it was saved."
@@ -59,7 +57,9 @@ def fill_module(
 
     changes: list[Change] = []
     attributes = []
-    loaded: dict[int, Any] = {}  # by the array that it replaces, so that a shared one stays shared
+    loaded: dict[
+        int, Array
+    ] = {}  # by the array that it replaces, so that a shared one stays shared
     for path, saved in (weights | values).items():
         owner, key, old = places[path] or (None, None, None)
         if path in held and isinstance(old, Tensor):
@@ -82,9 +82,7 @@ def fill_module(
     return changes
 
 
-def fill_optimizer(
-    optimizer: Optimizer, saved: dict[str, Any], paths: dict[int, str]
-) -> list[Change]:
+def fill_optimizer(optimizer: Optimizer, saved: Description, paths: dict[int, str]) -> list[Change]:
     """The change that takes `optimizer` to where the saved one was. `paths` names tensors by id."""
     shapes = [p.shape for p in optimizer.params]
     if shapes != [tuple(shape) for shape in saved["shapes"]]:
@@ -131,18 +129,18 @@ def _vacancy(own: dict[str, Member], path: str) -> Member | None:
     return Member(owner, key, None) if isinstance(owner, Module) else None
 
 
-def _has_room(place: Member | None, saved: Any) -> bool:
+def _has_room(place: Member | None, saved: object) -> bool:
+    """Whether a saved array can go here: over a weight, or over a placeholder such as None."""
     if place is None:
         return False
     if is_weight(place.value):
         return True
     is_parameter = isinstance(saved, Tensor) and saved.requires_grad
-    return not (is_parameter or isinstance(place.owner, tuple)) and isinstance(
-        place.value, (*SCALARS, Tensor)
-    )
+    is_replaceable = isinstance(place.value, (*SCALARS, Tensor))
+    return is_replaceable and not is_parameter and not isinstance(place.owner, tuple)
 
 
-def _fitted(array: Any, like: Any, name: str) -> Any:
+def _fitted(array: Array, like: Array, name: str) -> Array:
     if array.shape != like.shape or not np.can_cast(array.dtype, like.dtype, "same_kind"):
         raise LoadError(
             f"It does not match: {name} is {array.dtype} of shape {array.shape} in the file, but "
@@ -151,12 +149,8 @@ def _fitted(array: Any, like: Any, name: str) -> Any:
     return array.astype(like.dtype, copy=False)
 
 
-def _narrowed(state: Any, dtype: np.dtype[np.generic]) -> Any:
+def _narrowed(state: Array, dtype: np.dtype[np.generic]) -> Array:
     """An optimizer's array in `dtype`, unless it has grown too large for that."""
     with np.errstate(over="ignore"):
         narrow = np.asarray(state, dtype)
     return narrow if np.isfinite(narrow).all() else state
-
-
-def _listed(paths: list[str]) -> str:
-    return ", ".join(paths[:5]) + f" and {len(paths) - 5} more" * (len(paths) > 5)

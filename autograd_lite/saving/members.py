@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.tensor import Tensor, values_of
+from ..core.trees import branches
 from ..nn import Module
 from ..nn.module import members
 from ..nn.state import Generator
@@ -19,8 +20,8 @@ SCALARS = (bool, int, float, str, type(None), np.generic)
 class Member(NamedTuple):
     """`value` is the attribute or item `key` of `owner`."""
 
-    owner: Any
-    key: Any
+    owner: object
+    key: object
     value: Any
 
 
@@ -34,7 +35,7 @@ def by_path(module: Module) -> dict[str, Member]:
     return found
 
 
-def outline(module: Module) -> dict[str, Any]:
+def outline(module: Module) -> dict[str, object]:
     """What a file does not hold of a network: its classes, and its functions with their data."""
     return {
         path: _traits(value, depth=3)
@@ -43,7 +44,8 @@ def outline(module: Module) -> dict[str, Any]:
     }
 
 
-def _traits(value: Any, depth: int) -> Any:
+def _traits(value: object, depth: int) -> object:
+    """Equal for two values that would act alike, as two lambdas of one line and closure do."""
     if isinstance(value, np.ndarray | Tensor):
         return np.asarray(values_of(value)).tobytes()
     if isinstance(value, (*SCALARS, np.ufunc)):
@@ -52,19 +54,19 @@ def _traits(value: Any, depth: int) -> Any:
     return kind, [_traits(part, depth - 1) for part in _parts(value)] if depth else ()
 
 
-def _parts(value: Any) -> Iterator[Any]:
+def _parts(value: object) -> Iterator[object]:
     if isinstance(value, types.FunctionType):
         yield from (cell.cell_contents for cell in value.__closure__ or ())
         yield from value.__defaults__ or ()
     elif isinstance(value, functools.partial):
         yield from (value.func, value.args, value.keywords)
     elif isinstance(value, list | tuple | dict):
-        yield from value.values() if isinstance(value, dict) else value
+        yield from (branch for _, branch in branches(value))
     elif not isinstance(value, Module | type | types.ModuleType) and not hasattr(value, "rebuild"):
         yield from getattr(value, "__dict__", {}).values()
 
 
-def optimizer_settings(optimizer: Optimizer) -> dict[str, Any]:
+def optimizer_settings(optimizer: Optimizer) -> dict[str, object]:
     """Such as `momentum`. One that a property guards goes by the property's name."""
     settings = {}
     for name, value in vars(optimizer).items():

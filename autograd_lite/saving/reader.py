@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from ..core.graph import Array, T
 from ..core.tensor import Tensor
 from ..nn import Module
-from ..nn.state import set_generator_state
+from ..nn.state import Generator, set_generator_state
 from ..optim import Optimizer
 from .classes import FUNCTIONS, Savable, find_class, find_record, name_of
-from .container import Arrays, LoadError, read_file
+from .container import Arrays, Description, FilePath, LoadError, read_file
 from .filling import Change, fill_module, fill_optimizer, fill_tensor
-from .members import by_path
+from .members import Member, by_path
 
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset, "dict": dict}
 _BIT_GENERATORS = {
@@ -27,7 +28,7 @@ _TARGETS: dict[str, Any] = {
 }
 
 
-def load(path: Any, into: Any = None) -> Any:
+def load(path: FilePath, into: object = None) -> Any:
     """Read what `save` wrote. No code in the file is run, and nothing that it names is imported.
 
     A model comes back whole; the class of one of your own must be defined first. Weights and an
@@ -63,154 +64,159 @@ class Reader:
         self.arrays, self.classes = arrays, classes or {}
         self.changes: list[Change] = []
         self.undo = ExitStack()
-        self._objects: dict[int, Any] = {}
-        self._parts: dict[int, Any] = {}  # by a module's number, its members
-        self._skips = False
+        self._objects: dict[int, object] = {}
+        self._parts: dict[int, dict[str, Member]] = {}  # by a module's number, its members
+        self._skips = False  # pass over the weights and optimizers that `into` leaves out
 
-    def read(self, node: Any) -> Any:
-        if isinstance(node, list):
-            return [self.read(item) for item in node]
-        if not isinstance(node, dict):
-            return node
-        if node["type"] in _COLLECTIONS:
-            return _COLLECTIONS[node["type"]](self.read(node["items"]))
-        return _READERS[node["type"]](self, node)
+    def read(self, saved: object) -> Any:
+        if isinstance(saved, list):
+            return [self.read(item) for item in saved]
+        if not isinstance(saved, dict):
+            return saved
+        if saved["type"] in _COLLECTIONS:
+            return _COLLECTIONS[saved["type"]](self.read(saved["items"]))
+        return _READERS[saved["type"]](self, saved)
 
-    def read_into(self, node: Any, target: Any) -> Any:
-        kind = node["type"] if isinstance(node, dict) else type(node).__name__
+    def read_into(self, saved: Any, target: Any) -> object:
+        kind = saved["type"] if isinstance(saved, dict) else type(saved).__name__
         if target is None:
             self._skips = True
-            return self.read(node)
-        if kind == "same" and self._objects.get(node["id"]) is target:
+            return self.read(saved)
+        if kind == "same" and self._objects.get(saved["id"]) is target:
             return target
         if kind == "dict" and isinstance(target, dict):
-            items = {self.read(key): item for key, item in node["items"]}
+            items = {self.read(key): item for key, item in saved["items"]}
             if missing := [key for key in target if key not in items]:
                 raise LoadError(f"It has the keys {list(items)}, and not {missing}.")
             return {key: self.read_into(item, target.get(key)) for key, item in items.items()}
         if kind in ("list", "tuple") and isinstance(target, list | tuple):
-            parts = node if kind == "list" else node["items"]
+            parts = saved if kind == "list" else saved["items"]
             if len(parts) != len(target):
                 raise LoadError(f"It holds {len(parts)} items, but `into` has {len(target)}.")
             return (list if kind == "list" else tuple)(map(self.read_into, parts, target))
         if kind not in _TARGETS or not isinstance(target, _TARGETS[kind]):
-            raise _wrong_target(node, kind, target)
-        if kind in ("model", "optimizer") and _bare(node["class"]) != type(target).__name__:
-            raise _wrong_target(node, kind, target)
-        self._objects[node["id"]] = target
+            raise _wrong_target(saved, kind, target)
+        if kind in ("model", "optimizer") and _bare(saved["class"]) != type(target).__name__:
+            raise _wrong_target(saved, kind, target)
+        self._objects[saved["id"]] = target
         if kind == "model":
             self.undo.callback(_replace_attributes, target, dict(vars(target)))
-            return self._fill_model(target, node)
+            return self._fill_model(target, saved)
         if kind == "weights":
-            self._parts[node["id"]] = by_path(target)
-            self.changes += self._fill_module(target, node)
+            self._parts[saved["id"]] = by_path(target)
+            self.changes += self._fill_module(target, saved)
         elif kind == "optimizer":
             paths = {id(m.value): at for own in self._parts.values() for at, m in own.items()}
-            self.changes += fill_optimizer(target, self._optimizer_fields(node), paths)
+            self.changes += fill_optimizer(target, self._optimizer_fields(saved), paths)
         else:
-            self.changes.append(fill_tensor(target, self.read(node["array"]), "the tensor"))
+            self.changes.append(fill_tensor(target, self.read(saved["array"]), "the tensor"))
         return target
 
-    def _each(self, nodes: dict[str, Any]) -> dict[str, Any]:
-        return {name: self.read(node) for name, node in nodes.items()}
+    def _each(self, fields: Description) -> Description:
+        return {name: self.read(field) for name, field in fields.items()}
 
-    def _keep(self, node: Any, value: Any) -> Any:
-        if "id" in node:
-            self._objects[node["id"]] = value
+    def _keep(self, saved: Description, value: T) -> T:
+        if "id" in saved:
+            self._objects[saved["id"]] = value
         return value
 
-    def _class(self, node: Any, base: Any) -> Any:
-        if node["class"] not in self.classes:
-            self.classes[node["class"]] = find_class(node["class"], base)
-        if not issubclass(self.classes[node["class"]], base):
-            raise LoadError(f"{node['class']} is no {base.__name__}.")
-        return self.classes[node["class"]]
+    def _class(self, saved: Description, base: type[T]) -> type[T]:
+        name = saved["class"]
+        kind = self.classes[name] = self.classes.get(name) or find_class(name, base)
+        if not issubclass(kind, base):
+            raise LoadError(f"{name} is no {base.__name__}.")
+        return kind
 
-    def _array(self, node: Any) -> Any:
-        return np.array(self.arrays[node["name"]], order=node.get("order", "C"))
+    def _array(self, saved: Description) -> Array:
+        return np.array(self.arrays[saved["name"]], order=saved.get("order", "C"))
 
-    def _items(self, node: Any) -> Any:
-        items, dtype = self.read(node["items"]), np.dtype(node["dtype"])
-        return np.fromiter(items, object, len(items)).astype(dtype).reshape(node["shape"])
+    def _items(self, saved: Description) -> Array:
+        items, dtype = self.read(saved["items"]), np.dtype(saved["dtype"])
+        return np.fromiter(items, object, len(items)).astype(dtype).reshape(saved["shape"])
 
-    def _tensor(self, node: Any) -> Any:
-        tensor = Tensor(self.read(node["array"]), node["tracked"], self.read(node["name"]))
-        return self._keep(node, tensor)
+    def _tensor(self, saved: Description) -> Tensor:
+        tensor = Tensor(self.read(saved["array"]), saved["tracked"], self.read(saved["name"]))
+        return self._keep(saved, tensor)
 
-    def _generator(self, node: Any) -> Any:
-        state = self.read(node["state"])
-        kind: Any = np.random.RandomState if node["legacy"] else np.random.Generator
+    def _generator(self, saved: Description) -> Generator:
+        state = self.read(saved["state"])
+        kind: Any = np.random.RandomState if saved["legacy"] else np.random.Generator
         generator = kind(_BIT_GENERATORS[state["bit_generator"]]())
         set_generator_state(generator, state)
-        return self._keep(node, generator)
+        return self._keep(saved, generator)
 
-    def _module(self, node: Any) -> Any:
-        module = self._keep(node, object.__new__(self._class(node, Module)))
-        vars(module).update(self._each(node["attributes"]))
+    def _module(self, saved: Description) -> Module:
+        module = self._keep(saved, object.__new__(self._class(saved, Module)))
+        vars(module).update(self._each(saved["attributes"]))
         return module
 
-    def _needs_target(self, node: Any) -> None:
+    def _needs_target(self, saved: Description) -> None:
         if not self._skips:
             what, name = "weights", "module"
-            if node["type"] == "optimizer":
+            if saved["type"] == "optimizer":
                 what, name = "state", "optimizer"
             raise LoadError(
-                f"It holds the {what} of a {_bare(node['class'])}, and none of its code. Make the "
+                f"It holds the {what} of a {_bare(saved['class'])}, and none of its code. Make the "
                 f"{name} first, and write:\n    ag.load(path, into={name})\n"
                 f"or, for a dict, into={{key: {name}}}."
             )
-        self._keep(node, None)
+        self._keep(saved, None)
 
-    def _fill_module(self, module: Module, node: Any, exact: bool = False) -> list[Change]:
-        weights, generators = self._each(node["weights"]), self._each(node["generators"])
-        return fill_module(module, weights, generators, self._each(node["values"]), exact)
+    def _fill_module(self, module: Module, saved: Description, exact: bool = False) -> list[Change]:
+        weights, generators = self._each(saved["weights"]), self._each(saved["generators"])
+        return fill_module(module, weights, generators, self._each(saved["values"]), exact)
 
-    def _optimizer_fields(self, node: Any) -> dict[str, Any]:
-        read = {"lr": self.read(node["lr"]), "state": self.read(node["state"])}
-        return node | read | {"settings": self._each(node["settings"])}
+    def _optimizer_fields(self, saved: Description) -> Description:
+        read = {"lr": self.read(saved["lr"]), "state": self.read(saved["state"])}
+        return saved | read | {"settings": self._each(saved["settings"])}
 
-    def _optimizer(self, node: Any) -> Any:
-        if "params" not in node:
-            return self._needs_target(node)
-        optimizer = self._keep(node, object.__new__(self._class(node, Optimizer)))
-        Optimizer.__init__(optimizer, self.read(node["params"]), 0.0)
-        for change in fill_optimizer(optimizer, self._optimizer_fields(node) | {"own_lr": 0}, {}):
+    def _optimizer(self, saved: Description) -> Optimizer | None:
+        if "params" not in saved:
+            self._needs_target(saved)
+            return None
+        optimizer = self._keep(saved, object.__new__(self._class(saved, Optimizer)))
+        Optimizer.__init__(optimizer, self.read(saved["params"]), 0.0)
+        for change in fill_optimizer(optimizer, self._optimizer_fields(saved) | {"own_lr": 0}, {}):
             change()
         return optimizer
 
-    def _model(self, node: Any) -> Any:
-        return self._fill_model(self._keep(node, object.__new__(self._class(node, Savable))), node)
+    def _model(self, saved: Description) -> Savable:
+        return self._fill_model(
+            self._keep(saved, object.__new__(self._class(saved, Savable))), saved
+        )
 
-    def _fill_model(self, model: Any, node: Any) -> Any:
+    def _fill_model(self, model: Any, saved: Description) -> Savable:
         vars(model).clear()
-        if node["settings"] is not None:  # a setting that is newer than the file gets its default
-            model.__init__(**self._each(node["settings"]))
-        vars(model).update(self._each(node["fitted"]))
-        if "network" in node:
+        if saved["settings"] is not None:  # a setting that is newer than the file gets its default
+            model.__init__(**self._each(saved["settings"]))
+        vars(model).update(self._each(saved["fitted"]))
+        if "network" in saved:
             network = model.network_ = model.rebuild()
-            for change in self._fill_module(network, node["network"], exact=True):
+            for change in self._fill_module(network, saved["network"], exact=True):
                 change()
-            parts = self._parts[node["id"]] = by_path(network)
-            for path, weight in node["network"]["weights"].items():
+            parts = self._parts[saved["id"]] = by_path(network)
+            for path, weight in saved["network"]["weights"].items():
                 if weight["type"] == "tensor":
                     parts[path].value.requires_grad = weight["tracked"]
-            vars(model).update(self._each(node["attached"]))
+            vars(model).update(self._each(saved["attached"]))
         return model
 
 
-_READERS: dict[str, Callable[[Reader, Any], Any]] = {
-    "float": lambda reader, node: float(node["value"]),
-    "bytes": lambda reader, node: bytes.fromhex(node["value"]),
-    "range": lambda reader, node: range(*node["items"]),
-    "dtype": lambda _, node: (np.dtype(node["value"]), np.dtype(node["value"]).type)[node["class"]],
-    "function": lambda reader, node: FUNCTIONS[node["name"]],
+_READERS: dict[str, Callable[[Reader, Description], object]] = {
+    "float": lambda reader, saved: float(saved["value"]),
+    "bytes": lambda reader, saved: bytes.fromhex(saved["value"]),
+    "range": lambda reader, saved: range(*saved["items"]),
+    "dtype": lambda _, saved: (np.dtype(saved["value"]), np.dtype(saved["value"]).type)[
+        saved["class"]
+    ],
+    "function": lambda reader, saved: FUNCTIONS[saved["name"]],
     "array": Reader._array,
     "items": Reader._items,
-    "times": lambda reader, node: reader.read(node["array"]).astype(node["dtype"]),
-    "scalar": lambda reader, node: reader.read(node["array"])[()],
-    "record": lambda reader, node: find_record(node["class"])(**reader._each(node["fields"])),
-    "same": lambda reader, node: reader._objects[node["id"]],
-    "part": lambda reader, node: reader._parts[node["id"]][node["path"]].value,
+    "times": lambda reader, saved: reader.read(saved["array"]).astype(saved["dtype"]),
+    "scalar": lambda reader, saved: reader.read(saved["array"])[()],
+    "record": lambda reader, saved: find_record(saved["class"])(**reader._each(saved["fields"])),
+    "same": lambda reader, saved: reader._objects[saved["id"]],
+    "part": lambda reader, saved: reader._parts[saved["id"]][saved["path"]].value,
     "tensor": Reader._tensor,
     "generator": Reader._generator,
     "module": Reader._module,
@@ -224,13 +230,13 @@ def _bare(name: str) -> str:
     return name.rpartition(":")[2].rpartition(".")[2]
 
 
-def _replace_attributes(thing: Any, attributes: dict[str, Any]) -> None:
+def _replace_attributes(thing: object, attributes: dict[str, object]) -> None:
     vars(thing).clear()
     vars(thing).update(attributes)
 
 
-def _wrong_target(node: Any, kind: str, target: Any) -> LoadError:
-    held = _bare(node["class"]) if kind in ("model", "weights", "optimizer") else kind
+def _wrong_target(saved: Description, kind: str, target: object) -> LoadError:
+    held = _bare(saved["class"]) if kind in ("model", "weights", "optimizer") else kind
     fix = "Load it without `into`." if kind == "model" else f"Pass a {held} as `into`."
     return LoadError(
         f"It holds {'the weights of ' * (kind == 'weights')}a {held}, which cannot go into a "

@@ -6,21 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from ..core.graph import Array
 from ..core.tensor import Tensor, values_of
 from ..nn import Module
 from ..nn.module import is_own_tensor, joined, members
 from ..nn.state import Generator, generator_state, is_weight
 from ..optim import Optimizer
 from .classes import FUNCTIONS, Savable, attributes_of, is_record, name_of
-from .container import Arrays, LoadError, write_file
+from .container import Arrays, Description, FilePath, LoadError, write_file
 from .members import SCALARS, by_path, optimizer_settings, outline
 from .reader import Reader
 
 _COLLECTIONS = {kind: kind.__name__ for kind in (tuple, set, frozenset)}
 _NUMPY_NUMBERS = (np.floating, np.integer, np.bool_)
+Shared = Savable | Module | Optimizer | Tensor | Generator
 
 
-def save(obj: Any, path: Any) -> None:
+def save(obj: object, path: FilePath) -> None:
     """Write a model, a module's weights, an optimizer's state, or a dict or list of such.
 
     Tensors, arrays, numbers and strings may stand beside them. The file is safetensors. If saving
@@ -45,10 +47,10 @@ class Writer:
         self._checks = checks
         self._numbers: dict[int, int] = {}  # of objects that may be met again, by id
         self._parts: dict[int, tuple[int, str]] = {}  # by id: a module's number, and a path in it
-        self._alive: list[Any] = []  # ids stay unique only while their objects live
-        self._in_model = False
+        self._alive: list[object] = []  # ids stay unique only while their objects live
+        self._in_model = self._has_met_part = False
 
-    def write(self, value: Any, path: str) -> Any:
+    def write(self, value: Any, path: str) -> object:
         kind = type(value)
         if value is None or kind in (bool, int, str):
             return value
@@ -79,17 +81,17 @@ class Writer:
             ]
             fields = self._each({name: getattr(value, name) for name in names}, path)
             return {"type": "record", "class": name_of(kind), "fields": fields}
-        if isinstance(value, (Savable, Module, Optimizer, Tensor, Generator)):
+        if isinstance(value, Shared):
             return self._shared(value, path)
         for name, function in FUNCTIONS.items():
             if value is function:
                 return {"type": "function", "name": name}
         raise _unsavable(value, path)
 
-    def _each(self, values: dict[str, Any], path: str) -> dict[str, Any]:
+    def _each(self, values: dict[str, object], path: str) -> dict[str, object]:
         return {name: self.write(value, joined(path, name)) for name, value in values.items()}
 
-    def _array(self, array: Any, path: str) -> dict[str, Any]:
+    def _array(self, array: Array, path: str) -> Description:
         kind = array.dtype.kind
         if kind in "OUS":  # safetensors holds only numbers
             items = self.write(array.ravel().tolist(), path)
@@ -108,41 +110,42 @@ class Writer:
         # The layout decides the order of a product's sums, and so its last digit.
         return {"type": "array", "name": name} | ({"order": "F"} if np.isfortran(array) else {})
 
-    def _shared(self, value: Any, path: str) -> dict[str, Any]:
+    def _shared(self, value: Shared, path: str) -> Description:
         """An object that is one object again after loading, however often it is met."""
         if id(value) in self._numbers:
             return {"type": "same", "id": self._numbers[id(value)]}
         if id(value) in self._parts and self._in_model:
             number, inner = self._parts[id(value)]
+            self._has_met_part = True
             return {"type": "part", "id": number, "path": inner}
-        node: dict[str, Any] = {"id": len(self._numbers)}
-        self._numbers[id(value)] = node["id"]
+        saved: Description = {"id": len(self._numbers)}
+        self._numbers[id(value)] = saved["id"]
         self._alive.append(value)
         if isinstance(value, Tensor):
-            return node | self._tensor(value, path)
+            return saved | self._tensor(value, path)
         if isinstance(value, Generator):
-            return node | self._generator(value, path)
-        node["class"] = name_of(type(value))
-        self.classes[node["class"]] = type(value)
+            return saved | self._generator(value, path)
+        saved["class"] = name_of(type(value))
+        self.classes[saved["class"]] = type(value)
         if isinstance(value, Savable):
-            return node | self._model(value, path)
+            return saved | self._model(value, path)
         if isinstance(value, Optimizer):
-            return node | self._optimizer(value, path)
+            return saved | self._optimizer(value, path)
         if self._in_model:
-            return node | {"type": "module", "attributes": self._each(attributes_of(value), path)}
-        return node | self._weights(value, node["id"], path)
+            return saved | {"type": "module", "attributes": self._each(attributes_of(value), path)}
+        return saved | self._weights(value, saved["id"], path)
 
-    def _tensor(self, tensor: Tensor, path: str) -> dict[str, Any]:
+    def _tensor(self, tensor: Tensor, path: str) -> Description:
         array = self._array(np.asarray(values_of(tensor)), path)
         name = self.write(tensor.name, path)
         return {"type": "tensor", "array": array, "tracked": tensor.requires_grad, "name": name}
 
-    def _generator(self, generator: Any, path: str) -> dict[str, Any]:
+    def _generator(self, generator: Generator, path: str) -> Description:
         state = self.write(generator_state(generator), path)
         legacy = isinstance(generator, np.random.RandomState)
         return {"type": "generator", "legacy": legacy, "state": state}
 
-    def _weights(self, module: Module, number: int, path: str) -> dict[str, Any]:
+    def _weights(self, module: Module, number: int, path: str) -> Description:
         """The values in a module, to be loaded into one that the program has made."""
         weights, generators, values = {}, {}, {}
         # A lone module's Python numbers and strings are settings, which the program gives again.
@@ -160,11 +163,11 @@ class Writer:
                 values[inner] = self.write(value, where)
         return {"type": "weights", "weights": weights, "generators": generators, "values": values}
 
-    def _optimizer(self, optimizer: Optimizer, path: str) -> dict[str, Any]:
-        rate: Any = optimizer.lr
+    def _optimizer(self, optimizer: Optimizer, path: str) -> Description:
+        rate = optimizer.lr
         own_rate = callable(rate) and not is_record(type(rate))
         state = [[np.asarray(values_of(part)) for part in parts] for parts in optimizer.state]
-        node = {
+        saved = {
             "type": "optimizer",
             "steps": int(optimizer.steps),
             "lr": self.write(optimizer.rate() if own_rate else rate, joined(path, "lr")),
@@ -175,48 +178,40 @@ class Writer:
             "state": self.write(state, joined(path, "state")),
         }
         if self._in_model:
-            node["params"] = self.write(list(optimizer.params), joined(path, "params"))
-        return node
+            saved["params"] = self.write(list(optimizer.params), joined(path, "params"))
+        return saved
 
-    def _model(self, model: Any, path: str) -> dict[str, Any]:
+    def _model(self, model: Savable, path: str) -> Description:
         outer, self._in_model = self._in_model, True
         settings = model.get_params(deep=False) if hasattr(model, "get_params") else None
         fitted = {k: x for k, x in attributes_of(model).items() if k not in (settings or ())}
-        node = {"type": "model", "settings": settings and self._each(settings, path)}
+        saved = {"type": "model", "settings": settings and self._each(settings, path)}
         network = fitted.get("network_")
         if isinstance(network, Module) and type(model).rebuild is not Savable.rebuild:
             del fitted["network_"]
             parts = {id(x) for *_, x in members(network) if isinstance(x, Module | Tensor)}
             attached = {k: x for k, x in fitted.items() if self._mentions(x, parts, model)}
-            node["fitted"] = self._each({k: fitted[k] for k in fitted if k not in attached}, path)
+            saved["fitted"] = self._each({k: fitted[k] for k in fitted if k not in attached}, path)
             number = self._numbers[id(model)]
-            node["network"] = self._weights(network, number, joined(path, "network_"))
-            node["attached"] = self._each(attached, path)
+            saved["network"] = self._weights(network, number, joined(path, "network_"))
+            saved["attached"] = self._each(attached, path)
             if self._checks:
                 _require_rebuilt(model)
         else:
-            node["fitted"] = self._each(fitted, path)
+            saved["fitted"] = self._each(fitted, path)
         self._in_model = outer
-        return node
+        return saved
 
-    def _mentions(self, value: Any, parts: set[int], model: Any) -> bool:
+    def _mentions(self, value: object, parts: set[int], model: Savable) -> bool:
         """Whether writing `value` would meet one of `parts`."""
         scout = Writer(checks=False)
         scout._in_model, scout._numbers = True, {id(model): 0}
-        scout._parts = met = _Watched.fromkeys(parts, (0, ""))
+        scout._parts = dict.fromkeys(parts, (0, ""))
         try:
             scout.write(value, "")
         except TypeError:  # raised again, with its path, when the value is written
             return False
-        return met.was_read  # type: ignore[attr-defined]
-
-
-class _Watched(dict[int, Any]):
-    was_read = False
-
-    def __getitem__(self, key: int) -> Any:
-        self.was_read = True
-        return super().__getitem__(key)
+        return scout._has_met_part
 
 
 def _require_rebuilt(model: Any) -> None:
@@ -237,7 +232,7 @@ def _require_rebuilt(model: Any) -> None:
         )
 
 
-def _unsavable(value: Any, path: str) -> TypeError:
+def _unsavable(value: object, path: str) -> TypeError:
     if callable(value):
         return TypeError(
             f"Cannot save {path or 'this'}, which is {value!r}: a file holds no code.\n"

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-import os
 from collections import Counter
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from .. import source
 from ..core.graph import Array, Node
-from .folding import Box, Layout
+from .folding import Box
 from .formulas import equation, mention
 from .markup import ALARM, FAINT, GRADIENT, HIGHLIGHT, INK, LOOKS, card, cell, table, text
 from .naming import CONSTANT, site
@@ -24,13 +23,7 @@ LONGEST_LINE = 64
 
 
 def shape_text(x: Array) -> str:
-    shape = np.shape(x)
-    return f"({', '.join(map(str, shape))}{',' * (len(shape) == 1)})" if shape else "scalar"
-
-
-def place_text(node: Node) -> str:
-    place = source.location(node)
-    return f"{os.path.basename(place[0])}:{place[1]}" if place else ""
+    return str(np.shape(x) or "scalar")
 
 
 def shortened(line: str) -> str:
@@ -63,12 +56,10 @@ def title(reading: Reading, box: Box) -> str:
             return f"{stems.pop()} ×{len(box.nodes)}"
         return f"{reading.names[box.nodes[0]]} … {reading.names[node]} ×{len(box.nodes)}"
     inside = set(box.nodes) | set(box.parameters)
-    operands = (x for step in box.nodes for x in reading.operands[step] if x and x not in inside)
+    operands = (x for own in box.nodes for x in reading.operands[own] if x and x not in inside)
     arguments = [mention(reading, x) for x in list(dict.fromkeys(operands))[:4]]
-    module = type(box.module).__name__
-    return (
-        f"{reading.names[node]} = {module}({', '.join(arguments[:3] + ['…'] * len(arguments[3:]))})"
-    )
+    arguments[3:] = ["…"] * len(arguments[3:])
+    return f"{reading.names[node]} = {type(box.module).__name__}({', '.join(arguments)})"
 
 
 def code_lines(box: Box) -> list[Node]:
@@ -82,23 +73,18 @@ def shown_node(reading: Reading, box: Box) -> Node:
     return box.states[-1] if box.states and box.nodes[-1] is not reading.root else box.nodes[-1]
 
 
+@dataclass
 class BoxWriter:
     """Writes the labels of one picture."""
 
-    def __init__(
-        self, reading: Reading, layout: Layout, gradients: dict[Node, Array], upright: bool
-    ) -> None:
-        self.reading, self.layout, self.gradients, self.upright = (
-            reading,
-            layout,
-            gradients,
-            upright,
-        )
-        self.has_faults = self.has_dead = False
+    reading: Reading
+    gradients: dict[Node, Array]
+    upright: bool  # whether a vector is written as a column
+    has_faults: bool = False  # in any box so far, which the legend then explains
 
-    def label(self, box: Box, key: str, highlighted: bool) -> str:
-        """The box as a Graphviz table. The page finds its parts by `key`."""
-        reading, node = self.reading, shown_node(self.reading, box)
+    def label(self, box: Box, highlighted: bool) -> str:
+        """The box as a Graphviz table. The page finds its parts by the box's key."""
+        reading, node, key = self.reading, shown_node(self.reading, box), box.key
         remark, rows = shape_text(node.out), []
         if box.kind == "sources":
             shapes = {shape_text(x.out) for x in box.nodes}
@@ -109,20 +95,19 @@ class BoxWriter:
                 remark = f"{node.op.name}  {remark}" if node not in reading.names.given else remark
             rows.append(self._arrays(node, key))
         else:
-            rows += self._contents(box, key)
+            rows += self._contents(box)
             if box.kind != "module":
-                remark = place_text(box.nodes[0])
+                remark = source.place_of(box.nodes[0], "")
                 rows.append(text(f"{reading.names[node]}  {shape_text(node.out)}", bold=True))
             rows.append(self._arrays(node, key))
 
-        look, frame = LOOKS[role(reading, box)], dict[str, Any]()
+        look, frame = LOOKS[role(reading, box)], dict[str, object]()
         gradients = [self.gradients[x] for x in box.nodes + box.parameters if x in self.gradients]
         if gradients and not any(np.any(g) for g in gradients):
-            self.has_dead, frame = True, {"style": "dashed", "color": FAINT}
+            frame = {"style": "dashed", "color": FAINT}
             look = look._replace(fill="#f3f4f6", ink=INK)
-            rows.append(
-                _part(text("dead: the gradient is all zero", FAINT, 11, True), f"{key}-dead")
-            )
+            note = text("dead: the gradient is all zero", FAINT, 11, bold=True)
+            rows.append(_part(note, f"{key}-dead"))
         if highlighted:
             frame = {"border": 3, "color": HIGHLIGHT}
         if fault := self._first_fault(box, gradients):
@@ -163,7 +148,7 @@ class BoxWriter:
             row.insert(1, cell(width=8))
         return table([names, panels])
 
-    def _contents(self, box: Box, key: str) -> list[str]:
+    def _contents(self, box: Box) -> list[str]:
         lines = []
         if box.kind == "loop":
             lines = list(filter(None, map(source.source_line, code_lines(box))))
@@ -176,13 +161,13 @@ class BoxWriter:
         parts = [table(rows, cellpadding=1)]
         if box.parameters:
             count = sum(node.out.size for node in box.parameters)
-            parts += self._joint_gradient(box.parameters, f"{count:,} parameters", key)
+            parts += self._joint_gradient(box.parameters, f"{count:,} parameters", box.key)
         if box.states and any(node in self.gradients for node in box.states):
             norms = [norm(self.gradients.get(node, 0)) for node in box.states]
             stem = self.reading.names.stems[box.states[-1]]
             heading = text(f"norm of the gradient of {stem} at each step (log scale)", GRADIENT, 10)
             chart = table([[cell(heading, align="left", cellpadding=2)], [cell(bar_chart(norms))]])
-            parts.append(_part(chart, f"{key}-chart"))
+            parts.append(_part(chart, f"{box.key}-chart"))
         return parts
 
     def _joint_gradient(self, nodes: list[Node], lead: str, key: str) -> list[str]:

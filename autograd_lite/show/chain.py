@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..core.graph import Array, Node
-from ..core.table import built_in_name
 from . import expressions as ex
 from .entrywise import NoFormula
 from .expressions import Expression
-from .log_loss import as_cross_entropy
+from .log_loss import as_log_loss
+from .naming import op_of
 from .reading import Index, Reading, entry_at, one_hot, share_of
 from .rules import TracedRule, agree, plain_symbol
 
 MAX_TERMS = 5  # a longer sum is abridged
 ABRIDGED_TERMS = 3  # to so many
 MAX_USES = 12  # of one tensor, that are looked into
+Paths = list[tuple[float, Index]]  # each term's size, and the entry that it passes through
 
 
 class Link(NamedTuple):
@@ -72,7 +73,7 @@ class Chain:
         for number, use in enumerate(uses):
             if use not in looked_into:
                 continue
-            if link := self._log_loss(*use, index, shares[use]):
+            if link := self._log_loss(use[0], index, shares[use]):
                 result.links.append(link)
                 result.is_log_loss = True
                 del shares[use]
@@ -80,7 +81,7 @@ class Chain:
             found, how_many = self._paths(*use, index)
             candidates += [(size, number, at) for size, at in found]
             count += how_many
-            result.is_log_loss |= built_in_name(use[0].op) == "cross_entropy"
+            result.is_log_loss |= op_of(use[0]).is_log_loss
 
         others = sum(bool(shares[use]) for use in uses if use not in looked_into)
         if count > MAX_TERMS or others:
@@ -102,16 +103,15 @@ class Chain:
             result.omitted += f", from {len(uses):,} uses in all" * bool(others)
         return result
 
-    def _paths(self, user: Node, position: int, index: Index) -> tuple[list[Any], float]:
-        """The largest terms that pass through `user`, as (size, entry), and how many there are."""
+    def _paths(self, user: Node, position: int, index: Index) -> tuple[Paths, float]:
+        """The largest terms that pass through `user`, and how many there are."""
         rule, g = self._rule(user, position), self.gradients[user]
         if not rule.is_readable:
             return self._paths_by_halving(user, position, index)
         reached, slopes = rule.column(index)
-        if not reached.any() and user.out.shape == np.shape(user.inputs[position]):
-            op: Any = user.op
-            if op.elementwise or op.packs:  # a flat spot, as in a dead relu
-                return [(0.0, index)], 1
+        op, keeps_shape = op_of(user), user.out.shape == np.shape(user.inputs[position])
+        if not reached.any() and keeps_shape and (op.elementwise or op.packs):
+            return [(0.0, index)], 1  # a flat spot, as in a dead relu, is shown as a factor of 0
         if (reached & (g == 0)).any():
             used = reached & (self.reading.used.get(user, False) | (g != 0))
             reached = used if used.any() or reached.sum() > 1 else reached
@@ -120,11 +120,11 @@ class Chain:
         largest = np.argsort(-sizes, kind="stable")[: min(count, MAX_TERMS)]
         return [(float(sizes[flat]), entry_at(user.out.shape, flat)) for flat in largest], count
 
-    def _paths_by_halving(self, user: Node, position: int, index: Index) -> tuple[list[Any], float]:
+    def _paths_by_halving(self, user: Node, position: int, index: Index) -> tuple[Paths, float]:
         """The same for a rule that cannot be traced: give it parts of `g`, and see what arrives."""
         g = np.asarray(self.gradients[user])
         uneven = (2 + np.cos(np.arange(g.size))).astype(g.dtype)  # so that terms do not cancel
-        found: list[Any] = []
+        found: Paths = []
         ranges = [(0, g.size)] * bool(g.size)
         while ranges and len(found) <= MAX_TERMS:
             start, stop = ranges.pop()
@@ -148,14 +148,13 @@ class Chain:
                 return formula
         except NoFormula:
             pass
-        of = plain_symbol(self.reading, user, at)
-        source: Any = user.parents[position]
+        of, source = plain_symbol(self.reading, user, at), user.parents[position]
+        assert source is not None
         return ex.partial(of, plain_symbol(self.reading, source, index), value)
 
-    def _log_loss(self, user: Node, position: int, index: Index, share: Array) -> Link | None:
+    def _log_loss(self, user: Node, index: Index, share: Array) -> Link | None:
         """`y − t` as one step, where a loss is spelled out from a softmax and a log."""
-        found = as_cross_entropy(self.reading, user, index)
-        if found is None:
+        if (found := as_log_loss(self.reading, user, index)) is None:
             return None
         loss, scale, (node, at) = found
         slope = ex.product(ex.number(scale), self._slope(loss, 0, (), index))

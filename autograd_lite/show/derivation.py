@@ -6,26 +6,25 @@ import heapq
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..core.graph import Node
-from ..core.table import built_in_name
+from ..core.graph import Array, Node, by_serial
 from ..core.tensor import Tensor
 from . import expressions as ex
 from .chain import Chain, Link
+from .equations import Equation, Term, term
 from .expressions import Expression
 from .formulas import definition, mention
-from .naming import CONSTANT
+from .naming import CONSTANT, op_of
 from .notation import latex_name, latex_text, printable
-from .reading import Index, Reading, largest_entry
+from .reading import Index, Reading, downstream, largest_entry
 from .rules import plain_symbol
-from .steps import Step, Term, term
 
 MAX_ENTRIES = 5  # of one tensor, that are derived
 MAX_FACTORS = 4  # unnamed intermediates are passed through until a term has so many
-MAX_STEPS = 60  # past this, the derivation skips ahead to the last operations
+MAX_EQUATIONS = 60  # past this, the derivation skips ahead to the last operations
 LAST_OPERATIONS = 12
 GLOSSARY_DEPTH = 3
 
@@ -38,10 +37,10 @@ class Derivation:
     """
 
     def __init__(
-        self, value: Any, parts: Sequence[Step | str], glossary: Sequence[tuple[str, str]]
+        self, value: Array, parts: Sequence[Equation | str], glossary: Sequence[tuple[str, str]]
     ) -> None:
         self.value, self._parts, self._glossary = value, parts, glossary
-        self.steps = [part for part in parts if isinstance(part, Step)]
+        self.steps = [part for part in parts if isinstance(part, Equation)]
 
     def __str__(self) -> str:
         blocks = [str(part) for part in self._parts]
@@ -53,7 +52,7 @@ class Derivation:
 
     def latex(self) -> str:
         """The derivation as an `aligned` environment, for use in math mode."""
-        rows = [p.latex() if isinstance(p, Step) else f"& {latex_text(p)}" for p in self._parts]
+        rows = [p.latex() if isinstance(p, Equation) else f"& {latex_text(p)}" for p in self._parts]
         for number, (name, meaning) in enumerate(self._glossary):
             where = latex_text("where ") * (number == 0)
             rows.append(f"{where}{latex_name(name)} &= {latex_text(meaning)}")
@@ -63,7 +62,7 @@ class Derivation:
         return f"$$\n{self.latex()}\n$$"
 
 
-def explain(output: Tensor, tensor: Tensor, index: Any = None) -> Derivation:
+def explain(output: Tensor, tensor: Tensor, index: ArrayLike | None = None) -> Derivation:
     """Derive ∂output/∂tensor[index] by the chain rule, in symbols and then in numbers.
 
     The formulas come from the rules that backward runs. It works before and after `backward()`,
@@ -81,8 +80,8 @@ def explain(output: Tensor, tensor: Tensor, index: Any = None) -> Derivation:
     node = reading.find(tensor, "The second argument of explain")
     if not node.out.size:
         raise ValueError(f"{reading.names[node]} has shape {node.out.shape}, so it has no entries.")
-    writer = StepWriter(reading)
-    value: Any
+    writer = EquationWriter(reading)
+    value: Array
     if index is None and node.out.size > 1:
         whole = np.array(reading.gradients.get(node, np.zeros_like(node.out)))
         remark = f"The largest of the gradient's {whole.size:,} entries; pass an index for another."
@@ -90,11 +89,11 @@ def explain(output: Tensor, tensor: Tensor, index: Any = None) -> Derivation:
     else:
         entry = _checked_index(index, node.out.shape, reading.names[node])
         value, parts = writer.chain.gradient(node, entry), [*writer.derive(node, entry)]
-    formulas = [x for part in parts if isinstance(part, Step) for x in part.formulas()]
+    formulas = [x for part in parts if isinstance(part, Equation) for x in part.formulas()]
     return Derivation(value, parts, glossary(reading, formulas))
 
 
-def _checked_index(index: Any, shape: Index, name: str) -> Index:
+def _checked_index(index: Array, shape: Index, name: str) -> Index:
     if index is None:
         return (0,) * len(shape)
     parts = index if isinstance(index, tuple | list) or np.ndim(index) else (index,)
@@ -114,7 +113,7 @@ def _checked_index(index: Any, shape: Index, name: str) -> Index:
 
 def glossary(reading: Reading, formulas: Sequence[Expression]) -> list[tuple[str, str]]:
     """What the symbols stand for that are not the user's own names."""
-    nodes: set[Any] = {symbol.node for formula in formulas for symbol in formula.symbols()}
+    nodes = {x.node for formula in formulas for x in formula.symbols() if x.node}
     names = reading.names
     newest = list(nodes)
     for _ in range(GLOSSARY_DEPTH):  # a definition may bring in more such symbols
@@ -123,7 +122,7 @@ def glossary(reading: Reading, formulas: Sequence[Expression]) -> list[tuple[str
         nodes.update(newest)
     return [
         (names[node], definition(reading, node) if node.parents else _meaning(reading, node))
-        for node in sorted(nodes, key=lambda node: node.serial)
+        for node in sorted(nodes, key=by_serial)
         if node in names.invented
         or (node not in names.given and (node.parents or node.op is CONSTANT))
     ]
@@ -133,27 +132,27 @@ def _meaning(reading: Reading, constant: Node) -> str:
     """What a constant is that none of the user's variables holds."""
     if constant not in reading.names.invented:
         user, position = reading.uses[constant][0]
-        if (built_in_name(user.op), position, constant.out.dtype) != ("cross_entropy", 1, bool):
-            receiver = printable(user.op.name if user.op else "")
+        if not (op_of(user).is_log_loss and position == 1 and constant.out.dtype == bool):
+            receiver = printable(op_of(user).name)
             return f"the array of shape {constant.out.shape} that {receiver} works on"
     return "1 at the picked class, else 0"
 
 
-class StepWriter:
-    """Turns the chain's sums into steps that read well."""
+class EquationWriter:
+    """Turns the chain's sums into equations that read well."""
 
     def __init__(self, reading: Reading) -> None:
         self.reading, self.chain = reading, Chain(reading)
 
-    def derive(self, node: Node, index: Index) -> list[Step | str]:
-        """The step for one entry, then those for the gradients that it needs, in turn."""
-        parts: list[Step | str] = []
+    def derive(self, node: Node, index: Index) -> list[Equation | str]:
+        """The equation for one entry, then those for the gradients that it needs, in turn."""
+        parts: list[Equation | str] = []
         wanted = {node: [index]}
         queue = [(node.serial, node)]
         has_skipped = False
         while queue:
             _, node = heapq.heappop(queue)
-            if len(parts) >= MAX_STEPS and not has_skipped:
+            if len(parts) >= MAX_EQUATIONS and not has_skipped:
                 has_skipped = True
                 if landing := self._near_the_end(node):
                     skipped = sum(
@@ -164,8 +163,8 @@ class StepWriter:
                     node = landing
                     wanted[node] = [largest_entry(self.reading.gradients[node])]
             for index in sorted(wanted[node][:MAX_ENTRIES]):
-                step, needs = self.step(node, index)
-                parts.append(step)
+                equation, needs = self.equation(node, index)
+                parts.append(equation)
                 for needed, at in needs:
                     if needed not in wanted:
                         heapq.heappush(queue, (needed.serial, needed))
@@ -177,13 +176,11 @@ class StepWriter:
 
     def _near_the_end(self, after: Node) -> Node | None:
         """A node among the last few that `after` leads to, if those are still far off."""
-        reached = {after: None}
-        for node in reversed(self.reading.order):
-            if node in self.reading.gradients and any(p in reached for p in node.parents):
-                reached[node] = None
+        order = [x for x in self.reading.order if x in self.reading.gradients]
+        reached = downstream(order, [after])
         if len(reached) <= 2 * LAST_OPERATIONS:
             return None
-        last = [node for node in reached if node.out.size][-LAST_OPERATIONS:]
+        last = [node for node in sorted(reached, key=by_serial) if node.out.size][-LAST_OPERATIONS:]
         return next((node for node in last[:-1] if self.reading.names.is_named(node)), last[0])
 
     def _gradient(self, node: Node, index: Index) -> Expression:
@@ -216,23 +213,22 @@ class StepWriter:
         upstream = [] if node is self.reading.root else [self._gradient(node, index)]
         return term([*upstream, *(link.slope for link in reversed(path))])
 
-    def step(
+    def equation(
         self, node: Node, index: Index, joined: bool = True
-    ) -> tuple[Step, list[tuple[Node, Index]]]:
-        """The step for one entry, and the gradients that it mentions.
+    ) -> tuple[Equation, list[tuple[Node, Index]]]:
+        """The equation for one entry, and the gradients that it mentions.
 
-        If `joined`, it runs on through the operations that need no step of their own.
+        If `joined`, it runs on through the operations that need no equation of their own.
         """
-        gradient = self._gradient(node, index)
-        if node is self.reading.root:
-            return Step(gradient, (term([ex.ONE]),)), []
+        gradient, root = self._gradient(node, index), self.reading.root
+        if node is root:
+            return Equation(gradient, (term([ex.ONE]),)), []
         terms = self.chain.sum_at(node, index)
-        first = paths = [[link] for link in terms.links]
+        first = paths = [self._pass_through([x]) if joined else [x] for x in terms.links]
         if joined:
-            first = paths = [self._pass_through(path) for path in paths]
-            # A layer's weights read best with the activation's slope beside them, as in (3) to (5).
+            # After `x @ W`, go on through the activation: textbooks put its slope in W's equation.
             onward = [self._only_link(*path[-1][:2]) for path in paths]
-            if all(onward) and all(_is_layer(path[-1].node) for path in paths):
+            if all(onward) and all("@" in op_of(path[-1].node).symbol for path in paths):
                 paths = [
                     self._pass_through([*p, x]) for p, x in zip(paths, onward, strict=True) if x
                 ]
@@ -241,19 +237,13 @@ class StepWriter:
         notes = [f"… stands for {terms.omitted}"] * bool(terms.omitted)
         rest = terms.rest
         if not terms.links and not terms.omitted:
-            notes.append(f"{self.reading.names[self.reading.root]} does not change with this entry")
-        if math.isfinite(gradient.value) and not math.isfinite(
-            rest + sum(t.value for t in written)
-        ):
+            notes.append(f"{self.reading.names[root]} does not change with this entry")
+        total = rest + sum(t.value for t in written)
+        if math.isfinite(gradient.value) and not math.isfinite(total):
             notes.append("0 · ∞ and 0 · NaN count as 0 here: the result does not feel that term")
             if not math.isfinite(rest):
                 rest = gradient.value - sum(t.value for t in written if math.isfinite(t.value))
         first_form = () if first is paths else tuple(map(self._term, first))
-        needs = [
-            path[-1][:2] for path in (*first, *paths) if path[-1].node is not self.reading.root
-        ]
-        return Step(gradient, written, rest, bool(terms.omitted), first_form, tuple(notes)), needs
-
-
-def _is_layer(node: Node) -> bool:
-    return built_in_name(node.op) in ("matmul", "linear")
+        needs = [path[-1][:2] for path in (*first, *paths) if path[-1].node is not root]
+        is_abridged = bool(terms.omitted)
+        return Equation(gradient, written, rest, is_abridged, first_form, tuple(notes)), needs

@@ -2,30 +2,30 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 from ..core.tensor import Tensor
 from ..nn import Module
-from .folding import arrange
-from .graph_picture import graph_source, on_paths
+from .folding import Modules, arrange
+from .graph_picture import graph_source
 from .network import dense_layers, network_source
 from .outline import outline_source
 from .page import page, step_through_page
 from .picture import Picture, svg_element
-from .reading import Reading
+from .reading import Reading, downstream
 
 DIRECTIONS = {"down": "TB", "right": "LR"}
 
 
 def draw(
-    subject: Any,
+    subject: object,
     *,
-    highlight: Any = None,
+    highlight: Tensor | Sequence[Tensor] | None = None,
     derivatives: bool = False,
     gradients: bool | None = None,
     lines: bool = False,
     loops: bool = True,
-    modules: Any = False,
+    modules: Modules = False,
     direction: str = "down",
 ) -> Picture:
     """A picture of the graph that computed a tensor, or of a model's units and weights.
@@ -57,7 +57,7 @@ def draw(
     chosen = highlight if isinstance(highlight, list | tuple) else [highlight]
     starts = [reading.find(tensor, "highlight") for tensor in chosen if tensor is not None]
     layout = arrange(reading, lines, loops, modules, keep=starts)
-    marked = on_paths(reading, starts)
+    marked = downstream(reading.order, starts)
 
     def source(with_gradients: bool) -> str:
         shown = reading.gradients if with_gradients else {}
@@ -69,7 +69,7 @@ def draw(
     )
 
 
-def _draw_model(model: Any) -> Picture:
+def _draw_model(model: object) -> Picture:
     module = model if isinstance(model, Module) else getattr(model, "network_", None)
     if not isinstance(module, Module):
         kind = type(model).__name__

@@ -7,31 +7,30 @@ entries: it asks the operation's own rules which entries of the inputs one entry
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from ..core.graph import Array, Node
 from ..core.sweep import apply_rules, dense, fit
-from ..core.table import built_in_name
-from ..transforms.derivatives import ARGUMENT
 from . import expressions as ex
 from .expressions import Expression
-from .reading import Index, entries, one_hot
+from .naming import op_of
+from .reading import Index, one_hot
 
 MAX_SUMMANDS = 4
-MAX_STEPS = 200
+MAX_ENTRIES = 200  # that are looked at for one formula
+Factors = list[tuple[int, Index]]  # each as the position of an input, and an entry of it
 
-_ARITHMETIC: dict[str, Callable[..., Expression]] = {
-    "add": ex.total,
-    "subtract": lambda a, b: ex.total(a, ex.negative(b)),
-    "multiply": ex.product,
-    "divide": lambda a, b: ex.product(a, ex.reciprocal(b)),
-    "negative": ex.negative,
-    "reciprocal": ex.reciprocal,
-    "power": ex.power,
-    "square": lambda a: ex.power(a, ex.number(2)),
-    **dict.fromkeys(("positive", "astype", "copy"), lambda a: a),
+# By an operation's symbol and its number of inputs.
+_ARITHMETIC: dict[tuple[str, int], Callable[..., Expression]] = {
+    ("+", 2): ex.total,
+    ("−", 2): lambda a, b: ex.total(a, ex.negative(b)),
+    ("*", 2): ex.product,
+    ("/", 2): lambda a, b: ex.product(a, ex.reciprocal(b)),
+    ("**", 2): ex.power,
+    ("−", 1): ex.negative,
+    ("1/", 1): ex.reciprocal,
+    ("**2", 1): lambda a: ex.power(a, ex.number(2)),
 }
 
 
@@ -39,12 +38,10 @@ class NoFormula(Exception):
     """This entry has no short formula."""
 
 
-def is_linear(node: Node) -> bool:
-    """Whether `node` only moves, adds up or multiplies out its inputs' entries."""
-    op: Any = node.op
-    if op.elementwise:
-        return built_in_name(op) == "where"
-    return op.selects or op.product
+def combines_entries(node: Node) -> bool:
+    """Whether `node` picks, moves, adds up or multiplies out entries, as where, sum and @ do."""
+    op = op_of(node)
+    return op.selects and op.linear if op.elementwise else op.selects or op.product
 
 
 def broadcast_source(x: Array, index: Index) -> Index:
@@ -56,8 +53,7 @@ def broadcast_source(x: Array, index: Index) -> Index:
 class EntryReader:
     """Expands entries into formulas. A subclass says where to stop."""
 
-    def __init__(self) -> None:
-        self.steps_left = MAX_STEPS
+    entries_left = MAX_ENTRIES
 
     def known(self, node: Node, index: Index) -> Expression | None:
         """The formula for an entry that is not to be expanded."""
@@ -76,14 +72,14 @@ class EntryReader:
         return np.ones(np.shape(node.inputs[position]))
 
     def entry(self, node: Node, index: Index) -> Expression:
-        self.steps_left -= 1
-        if self.steps_left < 0:
+        self.entries_left -= 1
+        if self.entries_left < 0:
             raise NoFormula
         return self.known(node, index) or self.expand(node, index)
 
     def expand(self, node: Node, index: Index) -> Expression:
-        op: Any = node.op
-        if is_linear(node):
+        op = op_of(node)
+        if combines_entries(node):
             summands = self._products(node, index) if op.product else self._selected(node, index)
             terms: list[Expression] = []
             for weight, sources in summands:
@@ -92,10 +88,10 @@ class EntryReader:
                 factors = (self._operand(node, position, at) for position, at in sources)
                 terms.append(ex.product(ex.number(weight), *factors))
             return ex.total(*terms)
-        if op is ARGUMENT:
+        if op.rearranges:  # and is elementwise, so it is a copy
             return self._operand(node, 0, index)
-        arithmetic = _ARITHMETIC.get(built_in_name(op))
-        if not op.elementwise or (node.settings and not arithmetic):
+        arithmetic = _ARITHMETIC.get((op.symbol, len(node.inputs)))
+        if not op.elementwise or node.settings:
             return self.opaque(node, index)
         parts = [
             self._operand(node, position, broadcast_source(x, index))
@@ -107,16 +103,16 @@ class EntryReader:
         parent = node.parents[position]
         return self.entry(parent, index) if parent else self.constant(node, position, index)
 
-    def _selected(self, node: Node, index: Index) -> Iterator[tuple[float, list[Any]]]:
+    def _selected(self, node: Node, index: Index) -> Iterator[tuple[float, Factors]]:
         inputs = [np.asarray(x) for x in node.inputs]
         for position, weights in enumerate(_weights(node, index, inputs)):
             for at in _few(weights * self.support(node, position)):
                 yield weights[at], [(position, at)]
 
-    def _products(self, node: Node, index: Index) -> Iterator[tuple[float, list[Any]]]:
+    def _products(self, node: Node, index: Index) -> Iterator[tuple[float, Factors]]:
         """Pick an entry of each input in turn, among those that meet the entries picked so far."""
 
-        def pick(inputs: list[Array], picked: list[Any]) -> Iterator[tuple[float, list[Any]]]:
+        def pick(inputs: list[Array], picked: Factors) -> Iterator[tuple[float, Factors]]:
             position = len(picked)
             weights = _weights(node, index, inputs)[position]
             for at in _few(weights * inputs[position]):
@@ -132,12 +128,12 @@ class EntryReader:
 def _few(weights: Array) -> list[Index]:
     if np.count_nonzero(weights) > MAX_SUMMANDS:
         raise NoFormula
-    return entries(weights)
+    return [tuple(index) for index in np.argwhere(weights).tolist()]
 
 
 def _weights(node: Node, index: Index, inputs: Sequence[Array]) -> list[Array]:
     """How much each entry of each input, constants included, counts in the output's `index`."""
-    op: Any = node.op
+    op = op_of(node)
     if op.joint is None and (len(op.rules) < len(inputs) or None in op.rules):
         raise NoFormula
     g = one_hot(node.out, index)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import SupportsFloat
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ..core.graph import Node
 from .notation import coefficient, latex_name, latex_number, latex_text
 
 _SUPERSCRIPTS = {2.0: "²", 3.0: "³"}
+Summands = list[tuple[bool, str]]  # the terms of a sum, each after whether it is subtracted
 
 
 @dataclass(frozen=True)
@@ -32,29 +33,33 @@ class Expression:
         for part in self.parts:
             yield from part.symbols()
 
+    def written(self, latex: bool, bracketed: bool = False) -> str:
+        text = _written(self, latex)
+        return (rf"\left({text}\right)" if latex else f"({text})") if bracketed else text
+
     def __str__(self) -> str:
-        return _text(self)
+        return _written(self, latex=False)
 
     def latex(self) -> str:
-        return _latex(self)
+        return _written(self, latex=True)
 
 
-def number(value: Any) -> Expression:
+def number(value: SupportsFloat | str) -> Expression:
     return Expression("number", float(value), name=repr(float(value)))
 
 
 ZERO, ONE = number(0), number(1)
 
 
-def symbol(node: Node, name: str, index: tuple[int, ...], value: Any) -> Expression:
+def symbol(node: Node, name: str, index: tuple[int, ...], value: SupportsFloat) -> Expression:
     return Expression("symbol", float(value), name=name, index=index, node=node)
 
 
-def partial(of: Expression, by: Expression, value: Any) -> Expression:
+def partial(of: Expression, by: Expression, value: SupportsFloat) -> Expression:
     return Expression("partial", float(value), (of, by))
 
 
-def call(name: str, parts: list[Expression], value: Any) -> Expression:
+def call(name: str, parts: list[Expression], value: SupportsFloat) -> Expression:
     return Expression("call", float(value), tuple(parts), name)
 
 
@@ -139,68 +144,42 @@ def _is_atom(x: Expression) -> bool:
     return x.kind in ("symbol", "call") or (x.kind == "number" and str(x)[0] != "−")
 
 
-def _brackets(index: tuple[int, ...]) -> str:
-    """Indices are Python's, from 0, so they are written as Python writes them in LaTeX too."""
-    return f"[{','.join(map(str, index))}]" if index else ""
+def _written(x: Expression, latex: bool) -> str:
+    """`x` in LaTeX, or in plain text."""
+    times, minus = (r"\,", "-") if latex else ("·", "−")
 
-
-def _text(x: Expression) -> str:
-    def bracketed(part: Expression, needed: bool) -> str:
-        return f"({part})" if needed else str(part)
-
-    def joined(parts: list[Expression]) -> str:
-        return "·".join(bracketed(part, part.kind == "sum") for part in parts)
+    def joined(factors: list[Expression]) -> str:
+        return times.join(factor.written(latex, factor.kind == "sum") for factor in factors)
 
     if x.kind == "number":
-        return coefficient(x.value)
-    if x.kind == "symbol":
-        return x.name + _brackets(x.index)
+        return latex_number(str(x)) if latex else coefficient(x.value)
+    if x.kind == "symbol":  # indices count from 0, so LaTeX too gets Python's brackets
+        index = f"[{','.join(map(str, x.index))}]" if x.index else ""
+        return (latex_name(x.name) if latex else x.name) + index
     if x.kind == "partial":
-        return f"∂{x.parts[0]}/∂{x.parts[1]}"
+        of, by = (part.written(latex) for part in x.parts)
+        return rf"\frac{{\partial {of}}}{{\partial {by}}}" if latex else f"∂{of}/∂{by}"
     if x.kind == "call":
-        return f"{x.name}({', '.join(map(str, x.parts))})"
+        inside = ", ".join(part.written(latex) for part in x.parts)
+        return rf"{latex_text(x.name)}\left({inside}\right)" if latex else f"{x.name}({inside})"
+    if x.kind == "power" and latex:
+        return f"{{{x.parts[0].written(latex, not _is_atom(x.parts[0]))}}}^{{{x.parts[1].latex()}}}"
     if x.kind == "power":
-        base, exponent = (bracketed(p, not _is_atom(p) or "/" in str(p)) for p in x.parts)
+        base, exponent = (p.written(latex, not _is_atom(p) or "/" in str(p)) for p in x.parts)
         small = x.parts[1].kind == "number" and _SUPERSCRIPTS.get(x.parts[1].value)
         return base + (small or f"^{exponent}")
     if x.kind == "sum":
-        return signed_sum([(minus, joined([part])) for minus, part in map(split_sign, x.parts)])
-    minus, x = split_sign(x)
+        return signed_sum([(sign, joined([p])) for sign, p in map(split_sign, x.parts)], minus)
+    is_negative, x = split_sign(x)
     above, below = _fraction(x)
+    if below and latex:
+        top, bottom = (p[0].latex() if len(p) == 1 else joined(p) for p in (above, below))
+        return minus * is_negative + rf"\frac{{{top}}}{{{bottom}}}"
     under = "" if not below else f"/{joined(below)}" if len(below) == 1 else f"/({joined(below)})"
-    return "−" * minus + joined(above) + under
+    return minus * is_negative + joined(above) + under
 
 
-def _latex(x: Expression) -> str:
-    def bracketed(part: Expression, needed: bool) -> str:
-        return rf"\left({part.latex()}\right)" if needed else part.latex()
-
-    def joined(parts: list[Expression], alone: bool = False) -> str:
-        return r"\,".join(bracketed(p, p.kind == "sum" and not alone) for p in parts)
-
-    if x.kind == "number":
-        return latex_number(str(x))
-    if x.kind == "symbol":
-        return latex_name(x.name) + _brackets(x.index)
-    if x.kind == "partial":
-        return rf"\frac{{\partial {x.parts[0].latex()}}}{{\partial {x.parts[1].latex()}}}"
-    if x.kind == "call":
-        return rf"{latex_text(x.name)}\left({', '.join(p.latex() for p in x.parts)}\right)"
-    if x.kind == "power":
-        return f"{{{bracketed(x.parts[0], not _is_atom(x.parts[0]))}}}^{{{x.parts[1].latex()}}}"
-    if x.kind == "sum":
-        terms = [(minus, joined([part])) for minus, part in map(split_sign, x.parts)]
-        return signed_sum(terms, "-")
-    minus, x = split_sign(x)
-    above, below = _fraction(x)
-    if not below:
-        return "-" * minus + joined(above)
-    top, bottom = joined(above, len(above) == 1), joined(below, len(below) == 1)
-    return "-" * minus + rf"\frac{{{top}}}{{{bottom}}}"
-
-
-def signed_sum(terms: list[tuple[bool, str]], minus: str = "−") -> str:
-    """Join terms, each given with whether it is subtracted."""
+def signed_sum(terms: Summands, minus: str = "−") -> str:
     (first_is_negative, first), *others = terms
     rest = (f" {minus if is_negative else '+'} {text}" for is_negative, text in others)
     return minus * first_is_negative + first + "".join(rest)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container
-from typing import Any
 
 import numpy as np
 
-from ..core.graph import Node
-from ..core.table import built_in_name
+from ..core.graph import Array, Node
+from .naming import op_of
 from .notation import coefficient, printable
 from .reading import Reading
 from .rules import TracedRule
@@ -19,14 +18,7 @@ MAX_OPERANDS = 6
 SUM, PRODUCT, SIGN, POWER, ATOM = range(5)
 Written = tuple[str, int]  # the text, and how tightly it binds
 
-_OPERATORS = {
-    "add": (" + ", SUM),
-    "subtract": (" − ", SUM),
-    "multiply": (" * ", PRODUCT),
-    "divide": (" / ", PRODUCT),
-    "matmul": (" @ ", PRODUCT),
-    "power": ("**", POWER),
-}
+_BINDING = {"+": SUM, "−": SUM, "*": PRODUCT, "/": PRODUCT, "@": PRODUCT}
 
 
 class _TooLong(Exception):
@@ -39,42 +31,37 @@ def _within(operand: Written, binding: int) -> str:
 
 def _written(node: Node, operand: Callable[[int], Written]) -> Written:
     """`node`'s operation applied to `operand(0)`, `operand(1)` and so on."""
-    name, settings = built_in_name(node.op), node.settings
+    op, settings = op_of(node), node.settings
     parts = [operand(position) for position in range(min(len(node.inputs), MAX_OPERANDS))]
-    if name in _OPERATORS:
-        sign, binding = _OPERATORS[name]
-        left = _within(parts[0], binding + (name == "power"))
-        return left + sign + _within(parts[1], binding + 1), binding
-    if name == "negative":
+    if op.symbol == "−" and len(parts) == 1:
         return "−" + _within(parts[0], SIGN + 1), SIGN
-    if name == "square":
+    if (binding := _BINDING.get(op.symbol)) is not None:
+        return f"{_within(parts[0], binding)} {op.symbol} {_within(parts[1], binding + 1)}", binding
+    if op.symbol == "**":
+        return f"{_within(parts[0], ATOM)}**{_within(parts[1], ATOM)}", POWER
+    if op.symbol == "**2":
         return _within(parts[0], ATOM) + "**2", POWER
-    if name == "linear":
+    if op.symbol == "@+":
         x, weight = _within(parts[0], PRODUCT), _within(parts[1], ATOM)
         return f"{x} @ {weight} + {_within(parts[2], PRODUCT)}", SUM
-    if name == "getitem":
+    if op.symbol == "[]":
         return f"{_within(parts[0], ATOM)}[{_index(settings['index'])}]", ATOM
-    if name == "transpose" and settings["axes"] == tuple(range(node.out.ndim))[::-1]:
+    if op.symbol == ".T" and settings["axes"] == tuple(range(node.out.ndim))[::-1]:
         return _within(parts[0], ATOM) + ".T", ATOM
     arguments = [text for text, _ in parts]
     if len(node.inputs) > MAX_OPERANDS:
         arguments[2:] = ["…", operand(len(node.inputs) - 1)[0]]
-    if name == "where" and "condition" in settings:
-        return f"where(mask, {', '.join(arguments)})", ATOM
+    if op.rearranges and "condition" in settings:
+        return f"{op.name}(mask, {', '.join(arguments)})", ATOM
+    is_flat = np.ndim(node.out) < 2 and all(np.ndim(x) < 2 for x in node.inputs[:1])
     for key, value in settings.items():
-        is_idle = (
-            value is None or value is False or (key in ("axis", "keepdims") and _is_flat(node))
-        )
-        if not is_idle:
+        is_idle = is_flat and key in ("axis", "keepdims")
+        if value is not None and value is not False and not is_idle:
             arguments.append(f"{key}={f'[{_index(value)}]' if key == 'index' else _setting(value)}")
-    return printable(f"{node.op and node.op.name}({', '.join(arguments)})"), ATOM
+    return printable(f"{op.name}({', '.join(arguments)})"), ATOM
 
 
-def _is_flat(node: Node) -> bool:
-    return max(np.ndim(node.out), np.ndim(node.inputs[0])) < 2
-
-
-def _setting(value: Any) -> str:
+def _setting(value: object) -> str:
     if isinstance(value, np.ndarray) and value.size > 4:
         return {"b": "mask", "i": "indices", "u": "indices"}.get(value.dtype.kind, "…")
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
@@ -82,8 +69,8 @@ def _setting(value: Any) -> str:
     return text if len(text) <= 24 else "…"
 
 
-def _index(index: Any) -> str:
-    def part(x: Any) -> str:
+def _index(index: object) -> str:
+    def part(x: object) -> str:
         if isinstance(x, slice):
             start, stop, step = ("" if n is None else str(n) for n in (x.start, x.stop, x.step))
             return f"{start}:{stop}" + f":{step}" * bool(step)
@@ -92,7 +79,7 @@ def _index(index: Any) -> str:
     return ", ".join(map(part, index)) if isinstance(index, tuple) else part(index)
 
 
-def _number(x: Any) -> Written:
+def _number(x: Array) -> Written:
     text = coefficient(float(x))
     return text, PRODUCT if "/" in text else SIGN if x < 0 else ATOM
 
@@ -101,7 +88,7 @@ def _spelled_out(reading: Reading, node: Node, depth: int = 0) -> Written:
     """`node` in terms of named tensors alone. Raises _TooLong."""
     if reading.names.is_named(node):
         return reading.names[node], ATOM
-    if depth > 6 or len(node.inputs) > MAX_OPERANDS or built_in_name(node.op) == "output":
+    if depth > 6 or len(node.inputs) > MAX_OPERANDS or op_of(node).unpacks:
         raise _TooLong
 
     def operand(position: int) -> Written:
@@ -156,34 +143,34 @@ def gradient_name(reading: Reading, node: Node) -> str:
     return f"∂{reading.names[reading.root]}/∂{text}"
 
 
-def _outer_factors(step: Node) -> list[Any]:
-    """`a` and `b`, if `step` is `a[:, None] * b[None, :]`."""
-    sides: list[Any] = list(step.parents)
-    if not (built_in_name(step.op) == "multiply" and all(sides) and step.out.ndim == 2):
+def _outer_factors(node: Node) -> list[Node]:
+    """`a` and `b`, if `node` is `a[:, None] * b[None, :]`."""
+    if op_of(node).symbol != "*" or node.out.ndim != 2:
         return []
-    rows, columns = step.out.shape
-    for side, shape in zip(sides, [(rows, 1), (1, columns)], strict=True):
-        if built_in_name(side.op) != "getitem" or side.out.shape != shape:
-            return []
-        if not np.array_equal(side.inputs[0], side.out.ravel()):
-            return []
-    return [side.parents[0] for side in sides]
+    rows, columns = node.out.shape
+    vectors = [
+        vector
+        for side, shape in zip(node.parents, [(rows, 1), (1, columns)], strict=True)
+        if side and op_of(side).symbol == "[]" and side.out.shape == shape
+        if (vector := side.parents[0]) and np.array_equal(side.inputs[0], side.out.ravel())
+    ]
+    return vectors if len(vectors) == 2 else []
 
 
 def rule_formula(reading: Reading, node: Node, position: int, g: str = "g") -> str:
     """What backward passes from `node` to one input, in terms of the gradient `g` that arrives."""
     rule = TracedRule(reading, node, position)
 
-    def write(step: Node, depth: int) -> Written:
-        if step is rule.g:
+    def write(part: Node, depth: int) -> Written:
+        if part is rule.g:
             return g, ATOM
-        if step in rule.meaning:
-            return _mention(reading, rule.meaning[step])
-        if depth > 8 or not step.parents or step.serial < rule.g.serial:
+        if part in rule.meaning:
+            return _mention(reading, rule.meaning[part])
+        if depth > 8 or not part.parents or part.serial < rule.g.serial:
             raise _TooLong
 
         def operand(position: int) -> Written:
-            parent, x = step.parents[position], step.inputs[position]
+            parent, x = part.parents[position], part.inputs[position]
             if parent is not None:
                 return write(parent, depth + 1)
             if id(x) in rule.meaning:
@@ -194,11 +181,11 @@ def rule_formula(reading: Reading, node: Node, position: int, g: str = "g") -> s
                 raise _TooLong
             return ("0", ATOM) if np.ndim(x) else _number(x)
 
-        if built_in_name(step.op) == "broadcast_to":  # NumPy would do that unasked
+        if op_of(part).broadcasts:
             return operand(0)
-        if vectors := _outer_factors(step):
+        if vectors := _outer_factors(part):
             return f"outer({', '.join(write(x, depth + 1)[0] for x in vectors)})", ATOM
-        written = _written(step, operand)
+        written = _written(part, operand)
         if len(written[0].replace(g, "g")) > LONGEST_RULE:
             raise _TooLong
         return written
@@ -208,5 +195,6 @@ def rule_formula(reading: Reading, node: Node, position: int, g: str = "g") -> s
             return write(rule.result, 0)[0]
     except _TooLong:
         pass
-    source: Any = node.parents[position]
+    source = node.parents[position]
+    assert source is not None
     return f"{g} · ∂{reading.names[node]}/∂{reading.names[source]}"

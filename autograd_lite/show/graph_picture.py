@@ -6,24 +6,11 @@ import numpy as np
 
 from ..core.graph import Array, Node
 from .boxes import BoxWriter, role
-from .folding import Box, Layout
+from .folding import Layout
 from .formulas import rule_formula
 from .markup import ALARM, ARROW, GRADIENT, HIGHLIGHT, LOOKS, cell, digraph, legend, table, text
 from .notation import digits
 from .reading import Reading, share_of
-
-
-def box_keys(layout: Layout) -> dict[Box, str]:
-    return {box: f"box{number}" for number, box in enumerate(layout.boxes)}
-
-
-def on_paths(reading: Reading, starts: list[Node]) -> set[Node]:
-    """`starts`, and every node between them and the result."""
-    reached = set(starts)
-    for node in reversed(reading.order):
-        if not reached.isdisjoint(node.parents):
-            reached.add(node)
-    return reached
 
 
 def graph_source(
@@ -34,20 +21,15 @@ def graph_source(
     derivatives: bool,
     direction: str,
 ) -> str:
-    dot = digraph(
-        rankdir=direction,
-        ranksep="0.3" if direction == "TB" else "0.35",
-        nodesep="0.35",
-        nslimit="20",
-        mclimit="0.5",
-    )
-    keys, writer = box_keys(layout), BoxWriter(reading, layout, gradients, direction == "LR")
-    for box, key in keys.items():
-        label = writer.label(box, key, highlighted=not marked.isdisjoint(box.nodes))
-        dot.node(key, label, id=key, group="trunk" if box.nodes[-1].parents else None)
+    gap = "0.3" if direction == "TB" else "0.35"
+    dot = digraph(rankdir=direction, ranksep=gap, nodesep="0.35", nslimit="20", mclimit="0.5")
+    writer = BoxWriter(reading, gradients, direction == "LR")
+    for box in layout.boxes:
+        label = writer.label(box, highlighted=not marked.isdisjoint(box.nodes))
+        dot.node(box.key, label, id=box.key, group="trunk" if box.nodes[-1].parents else None)
 
     for (tail, head), uses in layout.arrows.items():
-        style = {"id": f"{keys[tail]}-{keys[head]}", "penwidth": "1.3"}
+        style = {"id": f"{tail.key}-{head.key}", "penwidth": "1.3"}
         if any(user.parents[position] in marked for user, position in uses):
             style |= {"color": HIGHLIGHT, "penwidth": "3"}
         tracked = [(user, position) for user, position in uses if user.parents[position]]
@@ -57,7 +39,7 @@ def graph_source(
             # One line serves both ways: the half that points back has the gradient's colour.
             both = f"{GRADIENT};0.5:{style.get('color', ARROW)}"
             style |= {"label": f"<{table(rows, cellpadding=4)}>", "dir": "both", "color": both}
-        dot.edge(keys[tail], keys[head], **style)
+        dot.edge(tail.key, head.key, **style)
 
     roles = {role(reading, box) for box in layout.boxes}
     entries: list[tuple[str | None, str]] = [

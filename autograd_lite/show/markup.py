@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import html
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .notation import printable
+
+if TYPE_CHECKING:
+    from graphviz import Digraph
 
 FONT = "Arial,Liberation Sans,Helvetica,sans-serif"  # all of the same widths
 INK, FAINT, LINE, ARROW = "#1f2937", "#6b7280", "#94a3b8", "#64748b"
@@ -44,16 +47,16 @@ def text(content: str, colour: str = INK, size: float = 0, bold: bool = False) -
     return f"<font{_attributes(color=colour, point_size=size or None)}>{escaped}</font>"
 
 
-def _attributes(**given: Any) -> str:
+def _attributes(**given: object) -> str:
     pairs = ((key.replace("_", "-"), x) for key, x in given.items() if x is not None)
     return "".join(f' {key}="{x}"' for key, x in pairs)
 
 
-def cell(content: str = "", **attributes: Any) -> str:
+def cell(content: str = "", **attributes: object) -> str:
     return f"<td{_attributes(**attributes)}>{content}</td>"
 
 
-def table(rows: list[list[str]], **attributes: Any) -> str:
+def table(rows: list[list[str]], **attributes: object) -> str:
     """`rows` are lists of cells."""
     attributes = {"border": 0, "cellborder": 0, "cellspacing": 0, "cellpadding": 0} | attributes
     body = "".join(f"<tr>{''.join(row)}</tr>" for row in rows)
@@ -65,7 +68,7 @@ def swatch(colour: str, width: float, height: float) -> str:
     return cell(bgcolor=colour, width=round(width), height=round(height), fixedsize="true")
 
 
-def card(title: str, remark: str, rows: list[str], look: Look, **frame: Any) -> str:
+def card(title: str, remark: str, rows: list[str], look: Look, **frame: object) -> str:
     """A box: a coloured heading with a remark at its right, over `rows`."""
     heading = [cell(text(title, look.ink, 14, bold=True), align="left")]
     if remark:
@@ -87,7 +90,7 @@ def legend(entries: list[tuple[str | None, str]]) -> str:
     return f"<{table([[cell(height=10)], cells])}>"
 
 
-def digraph(**graph: str) -> Any:
+def digraph(**graph: str) -> Digraph:
     import graphviz
 
     return graphviz.Digraph(

@@ -8,20 +8,25 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from .. import source
-from ..core.graph import Array, Node, Operation
+from ..core.graph import Array, Node, Operation, Shape
 from ..core.tensor import Tensor, node_of, outline_of, values_of
 from ..layouts import Layout, layer_layout, layouts
-from ..nn import Sequential
+from ..nn import Module, Sequential
 from .notation import printable, subscript
 
 CONSTANT = Operation("constant", lambda: None)
+_NO_OPERATION = Operation("", lambda: None)
 MAX_NAMED_CONSTANTS = 64  # looking one up compares it with the caller's arrays
 Uses = Mapping[Node, Sequence[tuple[Node, int]]]
+
+
+def op_of(node: Node | None) -> Operation:
+    """`node`'s operation. A parameter, or no node, gives one of which nothing is true."""
+    return (node and node.op) or _NO_OPERATION
 
 
 def site(node: Node) -> tuple[int, int]:
@@ -43,17 +48,17 @@ class Names:
             node: printable(str(self.given.get(node) or _default_name(node, uses)))
             for node in (*reversed(order), *constants)
         }
-        # The user would take `x[0]` for an entry of their own x, when a layer was given `x[5:]`.
+        # A layer's input is called x. If the layer was given `x[5:]`, the user would mistake x[0]
+        # for an entry of their own x, so it becomes x′.
         taken = {name for name, _ in source.held_arrays()} if constants else set()
         for node in constants:
             if node not in self.given and self.stems[node] in taken:
                 self.stems[node] += "′"
-        self._repeats = Counter(self.stems.values())
-        turns: Counter[str] = Counter()
         self._turn = {}
+        self._repeats: Counter[str] = Counter()
         for node, stem in self.stems.items():
-            turns[stem] += 1
-            self._turn[node] = turns[stem]
+            self._repeats[stem] += 1
+            self._turn[node] = self._repeats[stem]
 
     def __getitem__(self, node: Node) -> str:
         stem = self.stems[node]
@@ -73,6 +78,7 @@ class Names:
 
 
 def _tensor_names(order: Sequence[Node], uses: Uses) -> dict[Node, str]:
+    """Each node's `.name`, else the variable that holds or held it, else its path in a module."""
     variables = source.variable_names()
     paths, methods = {}, set()
     for module in _outermost_last(order):
@@ -82,7 +88,7 @@ def _tensor_names(order: Sequence[Node], uses: Uses) -> dict[Node, str]:
             paths[id(tensor)] = path
             if isinstance(module, Sequential) and id(tensor) in variables:
                 variables[id(tensor)] = re.sub(r"^(\w+)\.layers\[", r"\1[", variables[id(tensor)])
-    assigned: dict[Any, str | None] = {}
+    assigned: dict[tuple[int, int], str | None] = {}
     operations_at = defaultdict(set)
     for node in order:
         operations_at[site(node)].add(None if node.block else node.op)
@@ -100,7 +106,7 @@ def _tensor_names(order: Sequence[Node], uses: Uses) -> dict[Node, str]:
             return assigned[here]
         # `h = np.tanh(h)` in a loop stores each result. `p = np.pad(x, 1)` also repeats one
         # operation, once for each axis, but the half-padded array is not the user's `p`.
-        if is_composite or (node.op and node.op.selects and node.op.name not in _words(node)):
+        if is_composite or (op_of(node).selects and op_of(node).name not in _words(node)):
             return None
         return assigned[here]
 
@@ -116,17 +122,13 @@ def _tensor_names(order: Sequence[Node], uses: Uses) -> dict[Node, str]:
         key = id(node.tensor())
         variable = variables.get(key, "")
         name = node.name or (variable if variable.isidentifier() else stored_as(node, in_module))
-        if (
-            name := name
-            or variable.removeprefix("self.")
-            or paths.get(key)
-            or arguments.get(node.serial)
-        ):
+        name = name or variable.removeprefix("self.") or paths.get(key)
+        if name := name or arguments.get(node.serial):
             names[node] = name
     return names
 
 
-def _outermost_last(order: Sequence[Node]) -> list[Any]:
+def _outermost_last(order: Sequence[Node]) -> list[Module]:
     blocks = (node.block[0] for node in reversed(order) if node.block)
     return list({id(module): module for module in blocks}.values())
 
@@ -142,7 +144,7 @@ def _constant_names(constants: Sequence[Node], uses: Uses) -> dict[Node, str]:
     named = {id(outline_of(x)): x.name for x in holders if x.name}
     candidates = _plain_variables()
     names = {}
-    by_role: dict[Any, str] = {}
+    by_role: dict[object, str] = {}
     for number, node in enumerate(reversed(constants)):
         user, position = uses[node][0]
         role = site(user), user.op, position, node.out.shape
@@ -169,7 +171,7 @@ def _rearranged(constants: Sequence[Node], uses: Uses) -> dict[Node, tuple[str, 
     return found
 
 
-def _plain_variables() -> dict[tuple[int, ...], list[tuple[str, Array]]]:
+def _plain_variables() -> dict[Shape, list[tuple[str, Array]]]:
     """The callers' arrays and untracked tensors, by shape."""
     candidates = defaultdict(list)
     for variable, x in source.held_arrays():
@@ -180,10 +182,8 @@ def _plain_variables() -> dict[tuple[int, ...], list[tuple[str, Array]]]:
 
 def _equal_variable(x: Array, candidates: list[tuple[str, Array]], user: Node) -> str | None:
     equal = [name for name, array in candidates if np.array_equal(array, x, equal_nan=True)]
-    words = _words(user)
-    for name in equal:
-        if name in words:
-            return name
+    if mentioned := [name for name in equal if name in _words(user)]:
+        return mentioned[0]
     # Two arrays of zeros, or of ones, are equal by chance.
     return equal[0] if equal and x.size and np.any(x != x.flat[0]) else None
 
@@ -200,7 +200,7 @@ def _default_name(node: Node, uses: Uses) -> str:
     user, position = uses[node][0]
     if layout := layer_layout(user, position):
         return layout
-    forward = user.op and user.op.forward
+    forward = op_of(user).forward
     if inspect.isfunction(forward) and position < forward.__code__.co_argcount:
         name = forward.__code__.co_varnames[position]
         if name in ("x", "t"):  # a layer's input, a loss's target

@@ -9,28 +9,17 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import Array, Node, history, observer, recording, setting
-from ..core.table import built_in_name
 from ..core.tensor import Tensor, node_of
 from ..nn import Module
-from .markup import (
-    ALARM,
-    FAINT,
-    LINE,
-    LOOKS,
-    NEGATIVE,
-    POSITIVE,
-    cell,
-    digraph,
-    legend,
-    table,
-    text,
-    tint,
-)
+from . import markup
+from .markup import FAINT, LINE, NEGATIVE, POSITIVE, cell, digraph, legend, table, text, tint
+from .naming import op_of
 from .notation import digits
 
 MAX_UNITS = 8  # a wider layer shows its first and last units
 MAX_LAYERS = 12
 SPACING = 0.8  # inches between units
+Unit = int | str | None  # its number, "bias", or None for the units that are left out
 
 
 @dataclass
@@ -58,49 +47,46 @@ def dense_layers(module: Module) -> list[Layer] | None:
     except Exception:  # it takes some other kind of input, so it is no such stack
         return None
     paths = {node_of(x): x.name or path for path, x in tensors.items() if x.requires_grad}
-    layers = _follow(node_of(probe), order, paths)
+    layers = _follow(node_of(probe) or Node(), order, paths)
     is_whole = layers and {x.weight_name for x in layers} >= {
         x.name or path for path, x in tensors.items() if x.ndim == 2
     }
     return layers if is_whole and len(layers) <= MAX_LAYERS else None
 
 
-def _follow(node: Any, order: list[Node], paths: dict[Any, str]) -> list[Layer]:
-    """Walk from the input for as long as each step is a layer, a bias or an activation."""
+def _follow(node: Node, order: list[Node], paths: dict[Node | None, str]) -> list[Layer]:
+    """Walk from the input for as long as each operation is a layer, a bias or an activation."""
     layers: list[Layer] = []
     while users := [x for x in order if node in x.parents]:
-        step: Any = users[0]
-        others = [(p, x) for p, x in zip(step.parents, step.inputs, strict=True) if p is not node]
+        user, op = users[0], op_of(users[0])
+        others = [(p, x) for p, x in zip(user.parents, user.inputs, strict=True) if p is not node]
         if len(users) > 1 or any(parent and parent not in paths for parent, _ in others):
             return []  # a branch, such as a skip connection
-        name = built_in_name(step.op)
-        is_layer = name in ("linear", "matmul") and step.parents[0] is node
+        is_layer = "@" in op.symbol and user.parents[0] is node
         if is_layer and others and others[0][0] and others[0][1].ndim == 2:
             layers.append(Layer(others[0][1], paths[others[0][0]], *[x for _, x in others[1:]]))
         elif not layers:
-            if step.out.size != np.size(step.inputs[0]):  # only scaling may come before the first
+            if user.out.size != np.size(user.inputs[0]):  # only scaling may come before the first
                 return []
-        elif step.out.shape != node.out.shape:
+        elif user.out.shape != node.out.shape:
             break
-        elif name == "add" and others and others[0][0] and not layers[-1].activations:
-            layers[-1].bias = np.broadcast_to(others[0][1], step.out.shape)[0]
-        elif not (layers[-1].name and layers[-1].activations) or _leads_to_layer(step, order):
-            layers[-1].activations.append(step.op.name)
+        elif op.symbol == "+" and others and others[0][0] and not layers[-1].activations:
+            layers[-1].bias = np.broadcast_to(others[0][1], user.out.shape)[0]
+        elif not (layers[-1].name and layers[-1].activations) or _leads_to_layer(user, order):
+            layers[-1].activations.append(op.name)
         else:  # what follows a named output is the loss
             break
         if layers:
-            layers[-1].name = step.name
-        node = step
+            layers[-1].name = user.name
+        node = user
     return layers
 
 
-def _leads_to_layer(step: Node, order: list[Node]) -> bool:
-    later = (built_in_name(x.op) for x in order if x.serial > step.serial)
-    return not {"linear", "matmul"}.isdisjoint(later)
+def _leads_to_layer(user: Node, order: list[Node]) -> bool:
+    return any("@" in op_of(x).symbol for x in order if x.serial > user.serial)
 
 
-def _shown(count: int) -> list[int | None]:
-    """The units to draw; None stands for those left out."""
+def _shown(count: int) -> list[Unit]:
     if count <= MAX_UNITS:
         return list(range(count))
     return [*range(MAX_UNITS // 2), None, *range(count - MAX_UNITS // 2 + 1, count)]
@@ -111,7 +97,7 @@ def network_source(layers: list[Layer]) -> str:
     widths = [len(layers[0].weight), *(layer.weight.shape[1] for layer in layers)]
     names = ["x", *(x.name or f"a{k}" for k, x in enumerate(layers, 2))]
     names[-1] = layers[-1].name or ("y" if layers[-1].activations else "out")
-    columns: list[list[Any]] = [_shown(width) for width in widths]
+    columns = [_shown(width) for width in widths]
     for column, layer in zip(columns, layers, strict=False):
         column[:0] = ["bias"] * (layer.bias is not None)
     reach = (max(map(len, columns)) - 1) / 2 * SPACING
@@ -123,7 +109,7 @@ def network_source(layers: list[Layer]) -> str:
 
     for k, column in enumerate(columns):
         kind = "input" if k == 0 else "output" if k == len(layers) else "hidden"
-        look = LOOKS[{"input": "input", "hidden": "step", "output": "result"}[kind]]
+        look = markup.LOOKS[{"input": "input", "hidden": "step", "output": "result"}[kind]]
         remark = [
             f"{widths[k]:,} unit{'s' * (widths[k] > 1)}",
             *layers[k - 1].activations * (k > 0),
@@ -157,7 +143,7 @@ def network_source(layers: list[Layer]) -> str:
     return dot.source
 
 
-def _join(dot: Any, k: int, layer: Layer, left: list[Any], right: list[Any]) -> None:
+def _join(dot: Any, k: int, layer: Layer, left: list[Unit], right: list[Unit]) -> None:
     weights = {
         (i, j): float(layer.bias[j] if i == "bias" else layer.weight[i, j])
         for i in left
@@ -172,7 +158,7 @@ def _join(dot: Any, k: int, layer: Layer, left: list[Any], right: list[Any]) -> 
             f"unit{k}_{i}",
             f"unit{k + 1}_{j}",
             dir="none",
-            color=colour if np.isfinite(w) else ALARM,
+            color=colour if np.isfinite(w) else markup.ALARM,
             style="solid" if np.isfinite(w) else "dashed",
             penwidth=f"{0.6 + 2.8 * strength:.2f}",
             tooltip=f"[{i},{j}] = {digits(w, 3)}",

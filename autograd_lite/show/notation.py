@@ -3,7 +3,9 @@
 import math
 import re
 from fractions import Fraction
-from typing import Any
+from typing import SupportsFloat
+
+from ..wording import number
 
 LONGEST_NAME = 200
 _SUBSCRIPTS = "₀₁₂₃₄₅₆₇₈₉"
@@ -24,16 +26,8 @@ _LATEX = {
 }
 
 
-def digits(x: Any, count: int = 4) -> str:
-    """`x` to `count` significant digits, with a true minus sign."""
-    x = float(x)
-    if not math.isfinite(x):
-        return "NaN" if math.isnan(x) else "∞" if x > 0 else "−∞"
-    text = f"{x + 0.0:.{count}g}"
-    if not math.isclose(float(text), x, rel_tol=1e-7):  # 0.6404 is 0.640, and 0.5 stays 0.5
-        text = f"{x:#.{count}g}".rstrip(".")
-    text = re.sub(r"e\+?(-?)0*", r"e\1", text)
-    return text.replace("-", "−")
+def digits(x: SupportsFloat, count: int = 4) -> str:
+    return number(x, count, typeset=True)
 
 
 def coefficient(x: float) -> str:
@@ -45,15 +39,15 @@ def coefficient(x: float) -> str:
     return digits(x)
 
 
-def subscript(number: int) -> str:
-    return "".join(_SUBSCRIPTS[int(digit)] for digit in str(number))
+def subscript(count: int) -> str:
+    return "".join(_SUBSCRIPTS[int(digit)] for digit in str(count))
 
 
 def printable(text: str) -> str:
     """`text` on one line of bounded length, with control characters spelled out."""
     if len(text) > LONGEST_NAME:
         text = text[: LONGEST_NAME - 1] + "…"
-    return text if text.isprintable() else "".join(_visible(letter) for letter in text)
+    return text if text.isprintable() else "".join(map(_visible, text))
 
 
 def _visible(letter: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from ..core.tensor import Tensor, values_of
 from ..nn import Module, Sequential
 from ..nn.module import is_own_tensor
-from ..source import branches
+from ..source import named_leaves
 from .boxes import shape_text, shortened
 from .folding import MAX_BOXES
 from .markup import FAINT, LINE, LOOKS, card, cell, digraph, legend, table, text
@@ -17,23 +17,16 @@ from .panels import panel
 MAX_TENSORS = 6  # that one box lists
 
 
-def _members(module: Module) -> list[tuple[str, Any]]:
+def _members(module: Module) -> list[tuple[str, object]]:
     """The module's own layers and parameters, by name."""
     if isinstance(module, Sequential):
         return [(f"[{number}]", layer) for number, layer in enumerate(module)]
-    found, seen = [], set()
-    stack = list(reversed(vars(module).items()))
-    while stack:
-        name, member = stack.pop()
-        if isinstance(member, Module) or is_own_tensor(member):
-            found.append((name, member))
-        elif isinstance(member, list | tuple | dict) and id(member) not in seen:
-            seen.add(id(member))
-            stack += [(name + step, x) for step, x in reversed(branches(member))]
-    return found
+    seen: set[int] = set()
+    held = [pair for name, x in vars(module).items() for pair in named_leaves(name, x, seen)]
+    return [(name, x) for name, x in held if isinstance(x, Module) or is_own_tensor(x)]
 
 
-def _description(layer: Any) -> str:
+def _description(layer: object) -> str:
     return shortened(getattr(layer, "__name__", None) or repr(layer))
 
 
@@ -64,11 +57,11 @@ def outline_source(module: Module) -> str:
         graph.node(f"box{number}", label, group="trunk")
         return f"box{number}"
 
-    def add(graph: Any, name: str, layer: Any) -> tuple[str, str]:
+    def add(graph: Any, name: str, layer: object) -> tuple[str, str]:
         """Draw `layer`, and return its first and last boxes."""
-        is_new = isinstance(layer, Module) and id(layer) not in seen
+        is_new = id(layer) not in seen
         seen.add(id(layer))
-        members = _members(layer) if is_new else []
+        members = _members(layer) if is_new and isinstance(layer, Module) else []
         tensors = [(path, x) for path, x in members if isinstance(x, Tensor)]
         if len(tensors) == len(members):
             again = ", shared" * (isinstance(layer, Module) and not is_new)

@@ -6,18 +6,16 @@ import json
 from collections.abc import Callable
 from importlib import resources
 from string import Template
-from typing import Any
 
 import numpy as np
 
 from .. import source
 from ..core.graph import Array, Node
-from .boxes import code_lines, place_text, shape_text, shown_node, title
-from .derivation import StepWriter, glossary
+from .boxes import code_lines, shape_text, shown_node, title
+from .derivation import EquationWriter, glossary
 from .expressions import Expression
 from .folding import Box, Layout
 from .formulas import gradient_name, mention, rule_formula
-from .graph_picture import box_keys
 from .notation import digits
 from .panels import as_matrix, faults, summary
 from .picture import svg_element
@@ -26,9 +24,10 @@ from .rules import expanded, plain_symbol
 
 MAX_NUMBERS = 8  # rows, and columns
 MAX_ARRAYS = 4  # that one step lists as its inputs
+Fields = dict[str, object]  # which page.js reads
 
 
-def page(svg: str, steps: list[dict[str, Any]]) -> str:
+def page(svg: str, steps: list[Fields]) -> str:
     """The page around a picture. With no steps it only shows the picture."""
     folder = resources.files(__package__)
     html, style, script = (
@@ -42,11 +41,10 @@ def page(svg: str, steps: list[dict[str, Any]]) -> str:
 def step_through_page(
     reading: Reading, layout: Layout, dot_source: Callable[[bool], str], backward: bool
 ) -> str:
-    keys = box_keys(layout)
     computed = [box for box in layout.boxes if box.nodes[-1].parents] or layout.boxes
-    steps = [_forward(reading, layout, box, keys) for box in computed]
+    steps = [_forward(reading, layout, box) for box in computed]
     if backward and reading.is_scalar:
-        writer = StepWriter(reading)
+        writer = EquationWriter(reading)
 
         # A parameter's turn comes as soon as its gradient is whole: after its oldest user's.
         def turn(box: Box) -> tuple[int, bool]:
@@ -56,15 +54,15 @@ def step_through_page(
 
         for box in sorted(layout.boxes, key=turn):
             if shown_node(reading, box) in reading.gradients:
-                steps.append(_backward(writer, layout, box, keys))
+                steps.append(_backward(writer, layout, box))
     return page(svg_element(dot_source(backward)), steps)
 
 
-def _forward(reading: Reading, layout: Layout, box: Box, keys: dict[Box, str]) -> dict[str, Any]:
+def _forward(reading: Reading, layout: Layout, box: Box) -> Fields:
     node = shown_node(reading, box)
     tails = [tail for tail, head in layout.arrows if head is box]
     uses = [use for tail in tails for use in layout.arrows[tail, box][:MAX_ARRAYS]]
-    operands: list[Any] = list(dict.fromkeys(reading.operands[x][at] for x, at in uses))
+    operands = list(filter(None, dict.fromkeys(reading.operands[x][at] for x, at in uses)))
     worked = ""
     if node.parents and node.out.size:
         index = (0,) * node.out.ndim
@@ -74,8 +72,8 @@ def _forward(reading: Reading, layout: Layout, box: Box, keys: dict[Box, str]) -
             worked = _with_glossary(reading, " = ".join(sides), [entry, formula])
     return {
         "phase": "Forward",
-        "box": keys[box],
-        "arrows": [f"{keys[tail]}-{keys[box]}" for tail in tails],
+        "box": box.key,
+        "arrows": [f"{tail.key}-{box.key}" for tail in tails],
         "formula": title(reading, box),
         "worked": worked,
         "arrays": [_array(mention(reading, x), x.out) for x in (*operands[:MAX_ARRAYS], node)],
@@ -88,7 +86,7 @@ def _with_glossary(reading: Reading, worked: str, formulas: list[Expression]) ->
     return "\n".join([worked, *meanings])
 
 
-def _backward(writer: StepWriter, layout: Layout, box: Box, keys: dict[Box, str]) -> dict[str, Any]:
+def _backward(writer: EquationWriter, layout: Layout, box: Box) -> Fields:
     reading = writer.reading
     node, gradients = shown_node(reading, box), reading.gradients
     heads = [head for tail, head in layout.arrows if tail is box]
@@ -99,13 +97,13 @@ def _backward(writer: StepWriter, layout: Layout, box: Box, keys: dict[Box, str]
         terms.insert(1, f"… ({len(uses) - 2:,} more uses)")
     worked = ""
     if uses and node.out.size:
-        step, _ = writer.step(node, largest_entry(gradients[node]), joined=False)
-        worked = _with_glossary(reading, str(step), step.formulas())
+        equation, _ = writer.equation(node, largest_entry(gradients[node]), joined=False)
+        worked = _with_glossary(reading, str(equation), equation.formulas())
     shown = (*dict.fromkeys(user for user, _ in listed if user is not reading.root), node)
     return {
         "phase": "Backward",
-        "box": keys[box],
-        "arrows": [f"{keys[box]}-{keys[head]}" for head in heads],
+        "box": box.key,
+        "arrows": [f"{box.key}-{head.key}" for head in heads],
         "formula": f"{gradient_name(reading, node)} = " + ("\n+ ".join(terms) or "1"),
         "worked": worked,
         "arrays": [_array(gradient_name(reading, x), gradients[x], True) for x in shown],
@@ -119,7 +117,7 @@ def _passed(reading: Reading, user: Node, position: int) -> str:
     return f"{formula}, summed over the broadcast axes" if is_broadcast else formula
 
 
-def _array(name: str, x: Array, is_gradient: bool = False) -> dict[str, Any]:
+def _array(name: str, x: Array, is_gradient: bool = False) -> Fields:
     matrix = as_matrix(x)
     rows = [[digits(v) for v in row[:MAX_NUMBERS]] for row in matrix[:MAX_NUMBERS]]
     remarks = [shape_text(x), faults(x)]
@@ -131,6 +129,6 @@ def _array(name: str, x: Array, is_gradient: bool = False) -> dict[str, Any]:
 
 
 def _code(boxes: list[Box]) -> list[dict[str, str]]:
-    nodes = {place_text(node): node for box in boxes for node in code_lines(box)}
+    nodes = {source.place_of(node, ""): node for box in boxes for node in code_lines(box)}
     lines = [{"place": at, "text": source.source_line(node)} for at, node in nodes.items() if at]
     return lines[:8]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -16,9 +16,10 @@ from ..core.mutation.ledger import held_gradient
 from ..core.mutation.release import require_arrays
 from ..core.sweep import apply_rules, dense, fit
 from ..core.tensor import Tensor, node_of, values_of
-from .naming import CONSTANT, Names
+from .naming import CONSTANT, Names, op_of
 
 MAX_OPERATIONS = 500_000
+_TRACK = "Make it with ag.Tensor(data, requires_grad=True), before the forward pass."
 Index = tuple[int, ...]
 
 
@@ -28,7 +29,7 @@ class Reading:
     Unlike in the engine's graph, every node has its `out`, and a constant array is a node too.
     """
 
-    def __init__(self, tensor: Any, verb: str) -> None:
+    def __init__(self, tensor: object, verb: str) -> None:
         if not isinstance(tensor, Tensor):
             raise TypeError(
                 f"{verb} needs a Tensor, but got {type(tensor).__name__}.\n"
@@ -46,10 +47,10 @@ class Reading:
                 f"This graph has {len(originals):,} operations, and {verb} takes up to "
                 f"{MAX_OPERATIONS:,}.\nRun fewer steps, or .detach() the early ones' result."
             )
-        self.copies: dict[Any, Any] = {None: None}
+        self.copies: dict[Node, Node] = {}
         for node in reversed(originals):
             require_arrays(node)
-            parents = [self.copies[parent] for parent in node.parents]
+            parents = [parent and self.copies[parent] for parent in node.parents]
             self.copies[node] = replace(node, inputs=list(node.inputs), parents=parents)
         self.order: list[Node] = [self.copies[node] for node in originals]  # newest first
         self.root = self.order[0]
@@ -57,7 +58,7 @@ class Reading:
         self.backward_has_run = root.stage != NEW
         restore_values(self.order)
 
-        self.constants: dict[Any, Node] = {}
+        self.constants: dict[object, Node] = {}
         self.operands: dict[Node, list[Node | None]] = {}  # None for a plain number
         self.uses: dict[Node, list[tuple[Node, int]]] = defaultdict(list)
         for node in reversed(self.order):
@@ -82,30 +83,27 @@ class Reading:
             self.constants[key] = Node(CONSTANT, x)
         return self.constants[key]
 
-    def derived(self, op: Operation, operands: list[Any], out: Array, name: str) -> Node:
-        """A value that a formula needs and forward did not keep, under a name of its own."""
+    def derived(self, op: Operation, operands: list[Node], out: Array, name: str) -> Node:
+        """A value that a formula needs and forward did not keep, under a name of its own.
+
+        If the user has computed and named the same value, it is that node.
+        """
         users = [user for user, _ in self.uses.get(operands[0], ())] if operands else []
         for node in (*filter(self.names.is_named, users), *self.names.invented):
-            if node.op is op and self.operands[node] == operands and np.array_equal(node.out, out):
+            is_alike = node.op is op or op_of(node).symbol == op.symbol != ""
+            if is_alike and self.operands[node] == operands and np.array_equal(node.out, out):
                 return node
-        node = Node(op, out)
-        node.inputs, node.parents = [x.out for x in operands], operands
-        self.operands[node] = operands
+        node = Node(op, out, [x.out for x in operands], operands)
+        self.operands[node] = list(operands)
         self.names.invent(node, name)
         return node
 
-    def find(self, tensor: Any, role: str) -> Node:
+    def find(self, tensor: object, role: str) -> Node:
         """The node of a tensor that the result was computed from."""
         if not isinstance(tensor, Tensor):
-            raise TypeError(
-                f"{role} must be a Tensor, but got {type(tensor).__name__}.\n"
-                "Make it with ag.Tensor(data, requires_grad=True), before the forward pass."
-            )
+            raise TypeError(f"{role} must be a Tensor, but got {type(tensor).__name__}.\n{_TRACK}")
         if (node := node_of(tensor)) is None:
-            raise ValueError(
-                f"{role} is not tracked, so it has no gradient.\n"
-                "Make it with ag.Tensor(data, requires_grad=True), before the forward pass."
-            )
+            raise ValueError(f"{role} is not tracked, so it has no gradient.\n{_TRACK}")
         if node not in self.copies:
             raise ValueError(
                 f"{role} is not among the tensors that {self.names[self.root]} was computed from.\n"
@@ -118,8 +116,8 @@ class Reading:
         return {
             node: np.copy(g)
             for node, tensor in held
-            if tensor is not None and np.shape(g := held_gradient(tensor)) == node.out.shape
-            if g is not None
+            if tensor is not None and (g := held_gradient(tensor)) is not None
+            if np.shape(g) == node.out.shape
         }
 
     @property
@@ -141,6 +139,15 @@ class Reading:
             return edges.used_elements(self.order, np.ones_like(self.root.out))
 
 
+def downstream(order: Sequence[Node], starts: Iterable[Node]) -> set[Node]:
+    """`starts`, and all that is computed from them in `order`, which has the newest first."""
+    reached = set(starts)
+    for node in reversed(order):
+        if not reached.isdisjoint(node.parents):
+            reached.add(node)
+    return reached
+
+
 @np.errstate(all="ignore")
 def share_of(node: Node, position: int, g: Array) -> Array:
     """What backward passes from `node` to its input at `position`, given the gradient `g`."""
@@ -157,11 +164,7 @@ def one_hot(like: Array, index: Index) -> Array:
     return array
 
 
-def entries(mask: Array) -> list[Index]:
-    return [tuple(index) for index in np.argwhere(mask).tolist()]
-
-
-def entry_at(shape: Index, flat: Any) -> Index:
+def entry_at(shape: Index, flat: int | np.integer) -> Index:
     return tuple(map(int, np.unravel_index(flat, shape)))
 
 

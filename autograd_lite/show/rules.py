@@ -7,7 +7,6 @@ recorded graph like any other, and can be read. So no derivative is written down
 from __future__ import annotations
 
 import contextlib
-from typing import Any
 
 import numpy as np
 
@@ -15,17 +14,15 @@ from ..core.careful.edges import used_elements
 from ..core.graph import Array, Node, history, recording, setting
 from ..core.mutation.drafts import restore_values
 from ..core.sweep import apply_rules, dense, fit, sweep
-from ..core.table import built_in_name
 from ..core.tensor import node_of, values_of, wrap
 from . import expressions as ex
-from .entrywise import EntryReader, NoFormula, is_linear
+from .entrywise import EntryReader, NoFormula, combines_entries
 from .expressions import Expression
-from .naming import CONSTANT
+from .naming import CONSTANT, op_of
 from .notation import printable
-from .reading import Index, Reading, one_hot
+from .reading import Index, Reading, downstream, entry_at, one_hot
 
 LONGEST_VALUE = 22  # characters; an unnamed value with a longer formula is called by its operation
-_USUAL_NAMES = {"softmax": "y", "sigmoid": "y"}
 
 
 class TracedRule:
@@ -34,24 +31,22 @@ class TracedRule:
     def __init__(self, reading: Reading, node: Node, position: int) -> None:
         self.reading = reading
         self.g = Node(CONSTANT, np.ones_like(node.out)[()])
-        # What the rule's arguments are in the user's graph: by node, or by id if not floats.
-        self.meaning: dict[Any, Node] = {}
+        # The user's node that each of the rule's arguments stands for. An array of integers or
+        # booleans cannot be tracked, so it has no node, and goes by its id.
+        self.meaning: dict[Node | int | None, Node] = {}
         pairs = zip(node.inputs, reading.operands[node], strict=True)
-        inputs = [self._stand_in(x, operand) for x, operand in pairs]
-        g, out = wrap(self.g.out, self.g), self._stand_in(node.out, node)
+        inputs = [self._argument(x, operand) for x, operand in pairs]
+        g, out = wrap(self.g.out, self.g), self._argument(node.out, node)
         with setting(recording, True), np.errstate(all="ignore"):
             share = apply_rules(node, g, out, inputs, {node.parents[position]})[position]
             share = None if share is None else fit(dense(share), node.inputs[position], node)
-        values_of(share)  # so that its node holds its values
-        self.result: Any = node_of(share)
-        self.order = history(self.result, self.g.serial) if self.result else []
+        values_of(share)  # a buffer that the rule filled piece by piece gets its values now
+        self.result = node_of(share) or Node()  # an empty node, if nothing was recorded
+        self.order = history(self.result, self.g.serial)
         restore_values(self.order)
-        self.after_g = {self.g}
-        for step in reversed(self.order):
-            if not self.after_g.isdisjoint(step.parents):
-                self.after_g.add(step)
+        self.after_g = downstream(self.order, [self.g])
 
-    def _stand_in(self, x: Array, meaning: Node | None) -> Any:
+    def _argument(self, x: Array, meaning: Node | None) -> Array:
         if meaning is None:
             return x
         if x.dtype.kind != "f":
@@ -63,14 +58,13 @@ class TracedRule:
 
     @property
     def is_readable(self) -> bool:
-        """False for a rule that runs only on plain arrays, which is recorded as one sealed step."""
-        sealed = (getattr(step.op and step.op.joint, "__name__", "") for step in self.order)
-        return self.result in self.after_g and "refuse" not in sealed
+        """False for a rule that runs only on plain arrays, or whose result ignores `g`."""
+        return self.result in self.after_g and not any(op_of(x).sealed for x in self.order)
 
     @np.errstate(all="ignore")
     def column(self, index: Index) -> tuple[Array, Array]:
         """Which entries of the output the input's entry takes part in, and with what slopes."""
-        order = [step for step in self.order if step in self.after_g]
+        order = [node for node in self.order if node in self.after_g]
         seed = one_hot(self.result.out, index)
         nowhere = np.zeros(np.shape(self.g.out))
         slopes = sweep(order, seed[()], {self.g}).get(self.g, nowhere)
@@ -88,17 +82,16 @@ class _SlopeReader(EntryReader):
     """Reads a traced rule with 1 at one entry of `g`, and 0 at the others."""
 
     def __init__(self, rule: TracedRule, out_index: Index) -> None:
-        super().__init__()
         self.rule, self.reading = rule, rule.reading
-        self.reached: dict[Any, Array] = {rule.g: one_hot(rule.g.out, out_index)}
+        self.reached: dict[Node | None, Array] = {rule.g: one_hot(rule.g.out, out_index)}
         for node in reversed(rule.order):
             if node in rule.after_g and node is not rule.g:
                 self.reached[node] = self._reach(node)
 
     def _reach(self, node: Node) -> Array:
         """1 at the entries of `node` that the chosen entry of `g` can affect."""
-        op: Any = node.op
-        if is_linear(node):
+        op = op_of(node)
+        if combines_entries(node):
             filler = np.ones if op.product else np.zeros
             pairs = zip(node.parents, node.inputs, strict=True)
             inputs = [
@@ -123,7 +116,7 @@ class _SlopeReader(EntryReader):
         if not node.parents or node.serial < self.rule.g.serial:  # a tensor in the rule's closure
             raise NoFormula
         source = self.rule.meaning.get(node.parents[0])
-        if built_in_name(node.op) == "sum" and source and _is_constant(source):
+        if op_of(node).symbol == "Σ" and source and _is_constant(source):
             return ex.number(node.out[index])  # so that a one-hot row's total is a plain 1
         return None
 
@@ -132,43 +125,37 @@ class _SlopeReader(EntryReader):
         if id(x) in self.rule.meaning:
             return value_formula(self.reading, self.rule.meaning[id(x)], index)
         # A mask, or an array worked out from the values, has lost the formula that made it.
-        is_mask = np.asarray(x).dtype.kind == "b"
-        is_filler = node.op is not None and (is_linear(node) and not node.op.product)
-        if (is_mask or np.ndim(x)) and not (is_filler or (is_mask and _adds(node))):
+        # It can be written only where it is added or moved, like the zeros around a gradient.
+        op, is_mask = op_of(node), np.asarray(x).dtype.kind == "b"
+        is_filler = not op.product if combines_entries(node) else is_mask and op.linear
+        if (is_mask or np.ndim(x)) and not is_filler:
             raise NoFormula
         return ex.number(np.asarray(x)[index])
 
     def opaque(self, node: Node, index: Index) -> Expression:
-        op: Any = node.op
-        operands = [self.rule.meaning.get(parent) for parent in node.parents]
-        if None in operands or (op.packs and node.memo):
+        op = op_of(node)
+        operands = [self.rule.meaning[x] for x in node.parents if x in self.rule.meaning]
+        if len(operands) < len(node.parents) or (op.packs and node.memo):
             raise NoFormula
-        name = _USUAL_NAMES.get(built_in_name(op), op.name)
-        value = self.reading.derived(op, operands, node.out, name)
+        value = self.reading.derived(op, operands, node.out, op.letter or op.name)
         value.settings = node.settings
         return plain_symbol(self.reading, value, index)
 
 
 def _is_constant(node: Node) -> bool:
-    return all(x is not None and x.op is CONSTANT for x in node.parents or [node])
-
-
-def _adds(node: Node) -> bool:
-    return built_in_name(node.op) in ("add", "subtract")
+    return all(op_of(x) is CONSTANT for x in node.parents or [node])
 
 
 class _ValueReader(EntryReader):
     """Reads the user's own graph, back to the tensors that have names."""
 
     def __init__(self, reading: Reading) -> None:
-        super().__init__()
-        self.reading, self.steps_left = reading, 24
+        self.reading, self.entries_left = reading, 24
 
     def known(self, node: Node, index: Index) -> Expression | None:
         if not self.reading.names.is_named(node):
             with contextlib.suppress(NoFormula):
-                formula = self.expand(node, index)
-                if len(str(formula)) <= LONGEST_VALUE:
+                if len(str(formula := self.expand(node, index))) <= LONGEST_VALUE:
                     return formula
         return plain_symbol(self.reading, node, index)
 
@@ -180,17 +167,19 @@ class _ValueReader(EntryReader):
 
 
 def plain_symbol(reading: Reading, node: Node, index: Index) -> Expression:
-    """`name[index]`. An entry of several results laid end to end goes by its own result's name,
-    and one of a rearranged constant by its place in the user's array."""
+    """`name[index]`, as the user knows that entry.
+
+    The graph may hold the user's array padded or turned, or the two results of `eigh` end to end.
+    """
     if node in reading.names.sources:
         variable, layout = reading.names.sources[node]
         if (entry := layout.source_entry(node.out.shape, index)) is not None:
             return ex.symbol(node, printable(variable), entry, node.out[index])
-    for user, _ in reading.uses.get(node, ()) if node.op and node.op.packs else ():
-        if built_in_name(user.op) == "output":
+    for user, _ in reading.uses.get(node, ()) if op_of(node).packs else ():
+        if op_of(user).unpacks:
             offset = index[0] - user.settings["start"]
             if 0 <= offset < user.out.size:
-                node, index = user, tuple(map(int, np.unravel_index(offset, user.out.shape)))
+                node, index = user, entry_at(user.out.shape, offset)
                 break
     return ex.symbol(node, reading.names[node], index, node.out[index])
 

@@ -1,5 +1,6 @@
 """The one training loop."""
 
+from ..core import packages
 from .dask_rows import in_row_blocks, is_dask, merged
 from .divergence import DivergenceError
 from .examples import is_mapped
@@ -16,3 +17,5 @@ __all__ = [
     "merged",
     "train",
 ]
+
+packages.SAVED.add(__name__)

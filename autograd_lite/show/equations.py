@@ -1,13 +1,13 @@
-"""One step of a derivation, in symbols and in numbers."""
+"""One equation of a derivation, in symbols and in numbers."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from . import expressions as ex
-from .expressions import Expression
+from .expressions import Expression, Summands
 from .notation import digits, latex_number, latex_text
 
 LINE_WIDTH = 96
@@ -42,7 +42,7 @@ def term(factors: Sequence[Expression]) -> Term:
 
 
 @dataclass(frozen=True)
-class Step:
+class Equation:
     """One gradient, `.gradient`, as the sum of its `.terms` and of `.rest`, which is what the
     terms left out of a long sum come to. `.value` is its number."""
 
@@ -50,7 +50,7 @@ class Step:
     terms: tuple[Term, ...]
     rest: float = 0.0
     is_abridged: bool = False
-    first_form: tuple[Term, ...] = ()  # the terms before the next step was put into them
+    first_form: tuple[Term, ...] = ()  # the terms before the next equation was put into them
     notes: tuple[str, ...] = ()
 
     @property
@@ -59,42 +59,35 @@ class Step:
         return self.gradient.value
 
     def formulas(self) -> list[Expression]:
-        """The gradient, and every factor that the step shows."""
+        """The gradient, and every factor that the equation shows."""
         return [self.gradient, *(x for t in self.first_form + self.terms for x in t.factors)]
 
-    def _forms(
-        self, symbols: Callable[[Term], str], numbers: Callable[[Term], str], dots: str
-    ) -> tuple[list[list[tuple[bool, str]]], list[tuple[bool, str]]]:
-        """The sums to show, each as (subtracted, text) for its terms; the one in numbers apart."""
-        forms = [
-            [(t.sign < 0, symbols(t)) for t in terms] + [(False, dots)] * self.is_abridged
-            for terms in (self.first_form, self.terms)
-            if terms
-        ]
-        worked = [(t.sign < 0, numbers(t)) for t in self.terms]
-        worked += [(False, numbers(Term(1, (ex.number(self.rest),))))] * self.is_abridged
-        is_trivial = len(worked) < 2 and all(len(t.factors) == 1 for t in self.terms)
+    def _sums(self, latex: bool) -> tuple[list[Summands], Summands]:
+        """The right sides in symbols, and the one in numbers, which is empty if it adds nothing."""
+        times, dots = (r" \cdot ", r"\cdots") if latex else (" · ", "…")
+        terms = self.terms
+        is_alone = len(terms) == 1 == len(terms[0].factors) == terms[0].sign
+
+        def symbols(t: Term) -> tuple[bool, str]:
+            is_bare = is_alone and t in terms and not self.is_abridged
+            factors = (x.written(latex, x.kind == "sum" and not is_bare) for x in t.factors)
+            return t.sign < 0, times.join(factors)
+
+        def numbers(t: Term) -> tuple[bool, str]:
+            factors = (_bracketed(digits(x.value)) for x in t.factors)
+            return t.sign < 0, times.join(map(latex_number, factors) if latex else factors)
+
+        more = [(False, dots)] * self.is_abridged
+        forms = [[*map(symbols, form), *more] for form in (self.first_form, terms) if form]
+        worked = list(map(numbers, [*terms, *[Term(1, (ex.number(self.rest),))] * len(more)]))
+        is_trivial = len(worked) < 2 and all(len(t.factors) == 1 for t in terms)
         return forms, [] if is_trivial else worked
 
-    def _stands_alone(self) -> bool:
-        """Whether the whole step is one factor, which then needs no brackets."""
-        terms = self.terms
-        return len(terms) == 1 == len(terms[0].factors) == terms[0].sign and not self.is_abridged
-
     def __str__(self) -> str:
-        def symbols(t: Term) -> str:
-            alone = t in self.terms and self._stands_alone()
-            return " · ".join(
-                f"({x})" if x.kind == "sum" and not alone else str(x) for x in t.factors
-            )
-
-        def numbers(t: Term) -> str:
-            return " · ".join(_bracketed(digits(x.value)) for x in t.factors)
-
         left = str(self.gradient)
         is_long = len(left) > LONGEST_MARGIN
         margin = " " * (3 if is_long else len(left))
-        forms, worked = self._forms(symbols, numbers, "…")
+        forms, worked = self._sums(latex=False)
         sums = [_wrapped(form, margin) for form in forms]
         value = digits(self.value)
         if worked:
@@ -105,19 +98,8 @@ class Step:
         return "\n".join(lines + [f"{margin}   ({note})" for note in self.notes])
 
     def latex(self) -> str:
-        """The step as rows of an `aligned` environment."""
-
-        def symbols(t: Term) -> str:
-            alone = t in self.terms and self._stands_alone()
-            return r" \cdot ".join(
-                rf"\left({x.latex()}\right)" if x.kind == "sum" and not alone else x.latex()
-                for x in t.factors
-            )
-
-        def numbers(t: Term) -> str:
-            return r" \cdot ".join(latex_number(_bracketed(digits(x.value))) for x in t.factors)
-
-        forms, worked = self._forms(symbols, numbers, r"\cdots")
+        """The equation as rows of an `aligned` environment."""
+        forms, worked = self._sums(latex=True)
         sums = [ex.signed_sum(form, "-") for form in (*forms, worked) if form]
         sums[-1:] = [" = ".join([*sums[-1:], latex_number(digits(self.value))])]
         rows = [f"{self.gradient.latex()} &= " + " \\\\\n&= ".join(sums)]
@@ -128,7 +110,7 @@ def _bracketed(number: str) -> str:
     return f"({number})" if number.startswith("−") else number
 
 
-def _wrapped(terms: list[tuple[bool, str]], margin: str) -> str:
+def _wrapped(terms: Summands, margin: str) -> str:
     """A sum on one line, or with a line for each term if it is too wide."""
     line = ex.signed_sum(terms)
     if len(margin) + len(line) <= LINE_WIDTH:
