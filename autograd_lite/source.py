@@ -6,9 +6,9 @@ import bisect
 import collections
 import dis
 import functools
+import inspect
 import linecache
 import os
-import sys
 from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType
 
@@ -108,7 +108,7 @@ def is_meaningful(name: object) -> bool:
 
 
 def user_frames() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe()
+    frame = inspect.currentframe()
     while frame is not None:
         if str(frame.f_globals.get("__name__")).partition(".")[0] != __package__:
             yield frame

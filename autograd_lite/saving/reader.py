@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -75,7 +75,7 @@ class Reader:
             return saved
         if saved["type"] in _COLLECTIONS:
             return _COLLECTIONS[saved["type"]](self.read(saved["items"]))
-        return _READERS[saved["type"]](self, saved)
+        return self._READERS[saved["type"]](self, saved)
 
     def read_into(self, saved: Any, target: Any) -> object:
         kind = saved["type"] if isinstance(saved, dict) else type(saved).__name__
@@ -201,29 +201,29 @@ class Reader:
             vars(model).update(self._each(saved["attached"]))
         return model
 
+    def _dtype(self, saved: Description) -> object:
+        return np.dtype(saved["value"]).type if saved["class"] else np.dtype(saved["value"])
 
-_READERS: dict[str, Callable[[Reader, Description], object]] = {
-    "float": lambda reader, saved: float(saved["value"]),
-    "bytes": lambda reader, saved: bytes.fromhex(saved["value"]),
-    "range": lambda reader, saved: range(*saved["items"]),
-    "dtype": lambda _, saved: (np.dtype(saved["value"]), np.dtype(saved["value"]).type)[
-        saved["class"]
-    ],
-    "function": lambda reader, saved: FUNCTIONS[saved["name"]],
-    "array": Reader._array,
-    "items": Reader._items,
-    "times": lambda reader, saved: reader.read(saved["array"]).astype(saved["dtype"]),
-    "scalar": lambda reader, saved: reader.read(saved["array"])[()],
-    "record": lambda reader, saved: find_record(saved["class"])(**reader._each(saved["fields"])),
-    "same": lambda reader, saved: reader._objects[saved["id"]],
-    "part": lambda reader, saved: reader._parts[saved["id"]][saved["path"]].value,
-    "tensor": Reader._tensor,
-    "generator": Reader._generator,
-    "module": Reader._module,
-    "weights": Reader._needs_target,
-    "optimizer": Reader._optimizer,
-    "model": Reader._model,
-}
+    _READERS: ClassVar[dict[str, Callable[["Reader", Description], object]]] = {
+        "float": lambda self, saved: float(saved["value"]),
+        "bytes": lambda self, saved: bytes.fromhex(saved["value"]),
+        "range": lambda self, saved: range(*saved["items"]),
+        "dtype": _dtype,
+        "function": lambda self, saved: FUNCTIONS[saved["name"]],
+        "array": _array,
+        "items": _items,
+        "times": lambda self, saved: self.read(saved["array"]).astype(saved["dtype"]),
+        "scalar": lambda self, saved: self.read(saved["array"])[()],
+        "record": lambda self, saved: find_record(saved["class"])(**self._each(saved["fields"])),
+        "same": lambda self, saved: self._objects[saved["id"]],
+        "part": lambda self, saved: self._parts[saved["id"]][saved["path"]].value,
+        "tensor": _tensor,
+        "generator": _generator,
+        "module": _module,
+        "weights": _needs_target,
+        "optimizer": _optimizer,
+        "model": _model,
+    }
 
 
 def _bare(name: str) -> str:
