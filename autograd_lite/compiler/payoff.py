@@ -31,9 +31,6 @@ def runs_before_native(program: Program) -> int:
     overhead = (5 + len(calls)) * SECONDS_PER_CALL
     work = sum(map(_seconds_of_work, calls))
     kinds = len({(call.function, call.shape) for call in calls})
-    cost = (
-        SECONDS_TO_START_LLVM
-        + kinds * SECONDS_TO_COMPILE_KIND
-        + len(calls) * SECONDS_TO_COMPILE_CALL
-    )
+    cost = SECONDS_TO_START_LLVM + kinds * SECONDS_TO_COMPILE_KIND
+    cost += len(calls) * SECONDS_TO_COMPILE_CALL
     return 1 + int(cost / (overhead + (overhead + work) / 4))

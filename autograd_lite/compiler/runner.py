@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from threading import RLock
 from typing import Any
 
 import numpy as np
 
-from .capture.effects import Effects
+from ..core.graph import Function
+from ..core.standin import is_concrete
+from .capture.dry_run import Capture
+from .capture.generators import GENERATORS, keep_draws, restore, state_of
 from .capture.guards import Guards
-from .capture.standins import GENERATORS, restore, state_of
 from .numpy.body import Body
 from .numpy.writer import indented, is_fresh
 from .program import Program
@@ -22,13 +25,13 @@ class OtherPath(Exception):
     pass
 
 
-def _define(lines: list[str], namespace: dict[str, Any]) -> Any:
+def _define(lines: list[str], namespace: dict[str, Any]) -> Function:
     code = "\n".join(["def _run(_args, _settings):", *indented(lines)])
     exec(compile(code, "<compiled step>", "exec"), namespace)
     return namespace.pop("_run")
 
 
-def _layout_guards(guards: Guards, program: Program, quick_test: Any) -> list[str]:
+def _layout_guards(guards: Guards, program: Program, quick_test: Function | None) -> list[str]:
     arrays = {guards.variables[x]: x for x in program.inputs if x.kind is np.ndarray}
     lines = [
         f"if type({name}) is not np.ndarray or {name}.dtype != {guards.name(x.dtype)} or "
@@ -44,7 +47,9 @@ def _guarded(checks: list[str]) -> list[str]:
     return ["try:", *indented(checks), "except Exception: return _OTHER_CALL"]
 
 
-def runner(guards: Guards, effects: Effects, program: Program, body: Body, lock: Any) -> Any:
+def runner(capture: Capture, body: Body, lock: RLock) -> Function:
+    guards, program, writer = capture.guards, capture.program, body.writer
+    make_own, buffers = body.make_scratch, [(x.shape, x.dtype) for x in writer.buffers.values()]
     checks = guards.code("return _OTHER_CALL")
     checks += _layout_guards(guards, program, body.same_layouts)
     work = [*body.lines, *(f"_out{k} = {code}" for k, code in enumerate(body.outputs))] or ["pass"]
@@ -53,29 +58,29 @@ def runner(guards: Guards, effects: Effects, program: Program, body: Body, lock:
     generators = [guards.variables[x] for x in program.inputs if x.kind in GENERATORS]
     lines = [
         *_guarded(checks),
-        *(f"{body.inputs[x]} = {guards.variables[x]}" for x in program.inputs),
+        *(f"{writer.names[x]} = {guards.variables[x]}" for x in program.inputs),
         *(f"_state{k} = _state_of({name})" for k, name in enumerate(generators)),
         "try: _scratch = _spare.pop()",
         "except IndexError: _scratch = _make_scratch()",
         "try:",
-        *indented([f"[{', '.join(body.scratch)}] = _scratch", *work]),
+        *indented([f"[{', '.join([*body.scratch, *writer.buffers])}] = _scratch", *work]),
         # Whatever went wrong, the plain function now does it again, with its own error.
         "except Exception:",
         *indented([f"_restore({name}, _state{k})" for k, name in enumerate(generators)]),
         "    return _OTHER_PATH",
         "finally: _spare.append(_scratch)",
-        *effects.lines,
+        *capture.effects,
     ]
-    if effects.changes_state:
+    if capture.changes_state:
         lines = ["with _lock:", *indented(lines)]
     namespace = {
         **guards.objects,
-        **body.namespace,
+        **writer.namespace,
         "OtherPath": OtherPath,
         "_OTHER_CALL": OTHER_CALL,
         "_OTHER_PATH": OTHER_PATH,
         "_lock": lock,
-        "_make_scratch": body.make_scratch,
+        "_make_scratch": lambda: [*make_own(), *(np.empty(*layout) for layout in buffers)],
         "_restore": restore,
         "_spare": [],
         "_state_of": state_of,
@@ -83,22 +88,32 @@ def runner(guards: Guards, effects: Effects, program: Program, body: Body, lock:
     return _define(lines, namespace)
 
 
-def recogniser(guards: Guards) -> Any:
+def recogniser(guards: Guards) -> Function:
     """A function that tells whether a call is like one that could not be traced."""
     checks = guards.code("return _OTHER_CALL", lenient=True)
     return _define(_guarded(checks), {**guards.objects, "np": np, "_OTHER_CALL": OTHER_CALL})
 
 
-def commit_dry_run(guards: Guards, effects: Effects, program: Program) -> Any:
+def commit_dry_run(capture: Capture) -> object:
     """Make the dry run count as the call: its values are the ones that the program would give."""
-    outputs: dict[str, Any] = {}
+    for generator in capture.generators:
+        keep_draws(generator)
+    names = capture.guards.objects | capture.guards.read
     handed_out = set()
-    for value, example in zip(program.outputs, effects.examples, strict=True):
-        if type(example) is np.ndarray:
-            if is_fresh(value) and example.flags.owndata and id(example) not in handed_out:
+    for k, example in enumerate(capture.examples):
+        if is_concrete(example):
+            is_own = is_fresh(capture.program.outputs[k]) and example.flags.owndata
+            if is_own and id(example) not in handed_out:
                 handed_out.add(id(example))
                 example.flags.writeable = True
             else:
                 example = np.array(example, order="C")
-        outputs[f"_out{len(outputs)}"] = example
-    return _define(effects.lines, {**guards.objects, **guards.read, **outputs})(None, None)
+        names[f"_out{k}"] = example
+    return _define(capture.effects, names)(None, None)
+
+
+def forget_dry_run(capture: Capture) -> None:
+    """Let go of the call's arguments and results, and keep only the code."""
+    capture.guards.read.clear()
+    capture.examples.clear()
+    capture.generators.clear()

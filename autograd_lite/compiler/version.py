@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import importlib.util
 import warnings
-from typing import Any
+from threading import RLock
 
-from ..core.graph import Function
-from .capture.effects import Effects
-from .capture.guards import Guards
+from ..core.graph import Function, Settings
+from .capture.dry_run import Capture
 from .locks import building
-from .numpy.body import Body, numpy_body
+from .numpy.body import numpy_body
 from .payoff import runs_before_native
-from .program import Program
+from .program import Arguments, Program
 from .program.passes import simplify
 from .runner import OTHER_CALL, OTHER_PATH, runner
 
@@ -20,10 +19,8 @@ from .runner import OTHER_CALL, OTHER_PATH, runner
 class Version:
     """`run(args, settings)` is its current code, which is written only when it is first needed."""
 
-    def __init__(
-        self, guards: Guards, effects: Effects, program: Program, native: bool | None, lock: Any
-    ) -> None:
-        self.guards, self.effects, self.program, self.lock = guards, effects, program, lock
+    def __init__(self, capture: Capture, native: bool | None, lock: RLock) -> None:
+        self.capture, self.program, self.lock = capture, capture.program, lock
         self.native, self.is_native, self.is_simplified = native, False, False
         self.false_starts = 0
         self.run: Function = self._first_run
@@ -35,22 +32,19 @@ class Version:
                 self.is_simplified = True
         return self.program
 
-    def _runner(self, body: Body) -> Function:
-        return runner(self.guards, self.effects, self.program, body, self.lock)
-
-    def _first_run(self, args: Any, settings: Any) -> Any:
+    def _first_run(self, args: Arguments, settings: Settings) -> object:
         with self.lock:
             if self.run == self._first_run and self.native:
                 self._go_native()
             elif self.run == self._first_run:
-                self._in_numpy = self._runner(numpy_body(self.simplified()))
+                self._code = runner(self.capture, numpy_body(self.simplified()), self.lock)
                 self._runs_left = runs_before_native(self.program)
-                self.run = self._in_numpy if self.native is False else self._counting_run
+                self.run = self._code if self.native is False else self._counting_run
         return self.run(args, settings)
 
-    def _counting_run(self, args: Any, settings: Any) -> Any:
+    def _counting_run(self, args: Arguments, settings: Settings) -> object:
         if self._runs_left > 0:
-            result = self._in_numpy(args, settings)
+            result = self._code(args, settings)
             self._runs_left -= result is not OTHER_CALL and result is not OTHER_PATH
             return result
         with self.lock:
@@ -59,12 +53,12 @@ class Version:
                     self._go_native()
                 except Exception as error:  # a long run must not die for want of a speed-up
                     warnings.warn(f"Staying with NumPy code: {error!r}", RuntimeWarning, 3)
-            self.run = self._in_numpy
+            self.run = self._code
         return self.run(args, settings)
 
     def _go_native(self) -> None:
         with building:
             from .native import native_body
 
-            self.run = self._in_numpy = self._runner(native_body(self.simplified()))
+            self.run = self._code = runner(self.capture, native_body(self.simplified()), self.lock)
             self.is_native = True

@@ -9,6 +9,7 @@ HIDDEN: set[str] = set()
 # Pure functions of their arguments, which a compiled function can call as they are.
 ENGINE: set[str] = set()
 # These study whole graphs or functions, so a function that calls them is not compiled.
+# Unlike those above, each name here covers its sub-packages.
 READERS: set[str] = set()
 # A saved file may name their classes. Those that load on first use leave a way to import them.
 SAVED: set[str] = set()

@@ -1,6 +1,4 @@
-"""What a user's function does, in its bytecode, that no stand-in would get to hear of."""
-
-from __future__ import annotations
+"""What a user's function does, seen in its bytecode, that would get past the copies."""
 
 import dis
 import functools
@@ -21,7 +19,7 @@ _HARMLESS |= {"__call__", "__dict__", "__enter__", "__exit__", "__getattr__"}
 _HARMLESS |= {"__main__", "__module__", "__name__", "__next__", "__post_init__", "__qualname__"}
 _HARMLESS |= {"__file__", "__version__"}
 UNDERSTOOD = {"contextlib", "dataclasses"}  # they use such names, in ways that the copies bear
-_SINGLETONS = {"True_", "False_"}  # `flag is np.True_` asks no stand-in
+_SINGLETONS = {"True_", "False_"}  # a stand-in cannot answer `flag is np.True_`
 
 
 def _with_inner(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -39,7 +37,7 @@ def _names(code: types.CodeType) -> frozenset[str]:
 
 
 @functools.lru_cache(1024)
-def _unheard(code: types.CodeType) -> str | None:
+def _escape(code: types.CodeType) -> str | None:
     for name in sorted(_names(code)):
         if name in _SINGLETONS or (name[:2] == name[-2:] == "__" and name not in _HARMLESS):
             return f"uses {name}"
@@ -69,17 +67,14 @@ def _is_ours(member: object) -> bool:
     return type(member).__module__ == "builtins" or is_stable(type(member).__module__)
 
 
-def _members() -> Iterator[tuple[str, object]]:
-    return iter({k: x for kind in Tensor.__mro__[-2::-1] for k, x in vars(kind).items()}.items())
-
-
 def objection(code: types.CodeType, guards: Guards) -> str | None:
     """Why `code` cannot be traced, if that shows. Tensor's methods run as they are, with no
     copy, so those that it names must be and stay the library's own."""
-    for name, member in _members():
+    members = {k: x for kind in Tensor.__mro__[-2::-1] for k, x in vars(kind).items()}
+    for name, member in members.items():
         is_named = name in _names(code)
         if is_named:
             guards.require(f"{guards.name(Tensor)}.{name} is {guards.name(member)}")
         if (is_named or name.startswith("__")) and not _is_ours(member):
             return f"may use Tensor.{name}, which has been patched"
-    return _unheard(code)
+    return _escape(code)

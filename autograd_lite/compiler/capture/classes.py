@@ -10,111 +10,92 @@ import numbers
 import types
 import typing
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from ...core import packages
+from .containers import is_plain_tuple
 from .guards import Place
 from .known import is_compiled, is_stable
-from .standins import Call, Opaque
+from .mirror import MISSING, Mirror, Store
+from .placeholders import Opaque, Redirect
+from .questions import Questions
 from .traced import asked_by_user
-
-if TYPE_CHECKING:
-    from .mirror import Mirror
 
 _EMPTY_BASES = (object, abc.ABC, typing.Generic, types.SimpleNamespace)
 _LEFT_OUT = {"__dict__", "__weakref__", "__slots__", "__del__", "__init_subclass__"}
 _LEFT_OUT |= {"__abstractmethods__", "_abc_impl", "__class_getitem__", "__classcell__"}
 _AS_THEY_ARE = {"__module__", "__doc__", "__qualname__", "__firstlineno__", "__static_attributes__"}
-_TUPLE_METHODS = {"_replace", "__replace__", "_asdict", "__repr__", "__getnewargs__"}
 # Their classes need no copy.
 _SHARED_MODULES = (*packages.ENGINE, numbers.__name__, collections.abc.__name__)
 _FOR_TEXT = {"__format__", "__repr__", "__str__"}
 _IMMUTABLE_TYPE = 1 << 8  # set in the flags of classes written in C
-_MISSING = object()
+_PLAIN_SETTERS: tuple[object, ...] = (object.__setattr__, types.SimpleNamespace.__setattr__)
 
 
-class Classes:
-    def __init__(self, mirror: Mirror) -> None:
-        self.mirror = mirror
-        self.real: dict[type, type] = {}
+def can_copy(kind: type) -> bool:
+    return type(kind) in (type, abc.ABCMeta) and all(map(_is_plain_base, kind.__mro__))
 
-    def is_plain_tuple(self, kind: type) -> bool:
-        """A tuple, or a named tuple with no code of its own."""
-        if kind.__bases__ != (tuple,) or not hasattr(kind, "_fields"):
-            return kind is tuple
-        code = (types.FunctionType, property)
-        return {k for k, member in vars(kind).items() if isinstance(member, code)} <= _TUPLE_METHODS
 
-    def can_copy(self, kind: type) -> bool:
-        return type(kind) in (type, abc.ABCMeta) and all(
-            base in _EMPTY_BASES
-            or not (
-                base.__flags__ & _IMMUTABLE_TYPE
-                or base.__module__.startswith(_SHARED_MODULES)
-                or "__getattribute__" in vars(base)
-                or "__array__" in vars(base)
-                or (
-                    base.__bases__ == (object,)
-                    and isinstance(vars(base).get("__new__"), types.BuiltinMethodType)
-                )
-            )
-            for base in kind.__mro__
-        )
+def _is_plain_base(base: type) -> bool:
+    new = vars(base).get("__new__")
+    is_extension = base.__bases__ == (object,) and isinstance(new, types.BuiltinMethodType)
+    is_in_c = is_extension or base.__flags__ & _IMMUTABLE_TYPE
+    has_hooks = "__getattribute__" in vars(base) or "__array__" in vars(base)
+    is_shared = base.__module__.startswith(_SHARED_MODULES)
+    return base in _EMPTY_BASES or not (is_in_c or has_hooks or is_shared)
 
-    def copy(self, thing: Any, name: str, place: Place) -> Any:
-        """The copy of a class or an instance, or an Opaque."""
-        if isinstance(thing, type):
-            harmless = (np.generic, BaseException)
-            if issubclass(thing, harmless) or thing.__module__.startswith(_SHARED_MODULES):
-                return thing
-            if self.is_plain_tuple(thing) or _is_plain_enum(thing):
-                return thing
-            if self.can_copy(thing):
-                return self._class(thing)
-        elif _is_plain_enum(type(thing)):
+
+def copy_object(mirror: Mirror, thing: object, name: str, place: Place) -> object:
+    """The copy of a class or an instance, or an Opaque."""
+    if isinstance(thing, type):
+        harmless = (np.generic, BaseException)
+        if issubclass(thing, harmless) or thing.__module__.startswith(_SHARED_MODULES):
             return thing
-        elif self.can_copy(type(thing)):
-            return self._instance(thing, name, place)
-        return Opaque(self.mirror.trace, thing, place.path)
+        if is_plain_tuple(thing) or _is_plain_enum(thing):
+            return thing
+        if can_copy(thing):
+            return _class(mirror, thing)
+    elif _is_plain_enum(type(thing)):
+        return thing
+    elif can_copy(type(thing)):
+        return _instance(mirror, thing, name, place)
+    return Opaque(mirror.trace, thing, place.path)
 
-    def _class(self, kind: type) -> type:
-        bases = [
-            self.mirror(b, Place(None, b.__name__)) for b in kind.__bases__ if b not in _EMPTY_BASES
-        ]
-        members = {}
-        for name, member in vars(kind).items() if kind not in _EMPTY_BASES else ():
-            if name in _AS_THEY_ARE or (name == "__hash__" and member is None):
-                members[name] = member
-            elif name not in _LEFT_OUT and not isinstance(member, types.MemberDescriptorType):
-                lazy = _Setter if hasattr(type(member), "__set__") else _Member
-                members[name] = lazy(self, kind, name)
-        if kind is types.SimpleNamespace or types.SimpleNamespace in kind.__bases__:
-            refuse = Opaque(self.mirror.trace, kind, "the == or text of a SimpleNamespace")
-            members = {"__eq__": refuse, "__repr__": refuse} | members
-        members |= {"_copy_classes": self, "__qualname__": kind.__qualname__}
-        copy = _CopiedClass(kind.__name__, tuple(bases) or (_Copy,), members)
-        self.real[copy] = kind
-        if not is_stable(kind.__module__):  # Python looks for `__len__` and its kin unheard
-            guards = self.mirror.guards
-            guards.require(f"len({guards.name(vars(kind))}) == {len(vars(kind))}")
-        self.mirror.forbid_changes(lambda: list(vars(copy).values()), f"the class {kind.__name__}")
-        return copy
 
-    def _instance(self, thing: Any, name: str, place: Place) -> Any:
-        mirror = self.mirror
-        copy = object.__new__(mirror(type(thing), Place(None, type(thing).__name__)))
-        origin = _Origin(mirror, thing, name, place, object.__getattribute__(copy, "__dict__"))
-        object.__setattr__(copy, "_copy_origin", origin)
-        mirror.watchers.append(origin.changes)
-        if not is_stable(type(thing).__module__):  # `__class__` can be assigned to
-            mirror.guards.require(f"type({name}) is {mirror.guards.name(type(thing))}")
-        if hasattr(thing, "__dict__"):
-            mirror.attribute_dicts.append((f"{name}.__dict__", vars(thing)))
-        for counter in getattr(type(thing), "_changes_at_each_call", ()):
-            mirror.expect_changes(f"{place.path}.{counter}")
-        return copy
+def _class(mirror: Mirror, kind: type) -> type:
+    bases = [mirror(b, Place(None, b.__name__)) for b in kind.__bases__ if b not in _EMPTY_BASES]
+    members = {}
+    for name, member in vars(kind).items() if kind not in _EMPTY_BASES else ():
+        if name in _AS_THEY_ARE or (name == "__hash__" and member is None):
+            members[name] = member
+        elif name not in _LEFT_OUT and not isinstance(member, types.MemberDescriptorType):
+            lazy = _Setter if hasattr(type(member), "__set__") else _Member
+            members[name] = lazy(mirror, kind, name)
+    if kind is types.SimpleNamespace or types.SimpleNamespace in kind.__bases__:
+        refuse = Opaque(mirror.trace, kind, "the == or text of a SimpleNamespace")
+        members = {"__eq__": refuse, "__repr__": refuse} | members
+    members |= {"_copy_mirror": mirror, "__qualname__": kind.__qualname__}
+    copy = _CopiedClass(kind.__name__, tuple(bases) or (_Copy,), members)
+    if not is_stable(kind.__module__):  # a `__len__` added later would be used with no read
+        mirror.guards.require(f"len({mirror.guards.name(vars(kind))}) == {len(vars(kind))}")
+    mirror.forbid_changes(lambda: list(vars(copy).values()), f"the class {kind.__name__}")
+    return copy
+
+
+def _instance(mirror: Mirror, thing: object, name: str, place: Place) -> object:
+    copy = object.__new__(mirror(type(thing), Place(None, type(thing).__name__)))
+    origin = _Origin(mirror, thing, name, place, copy)
+    object.__setattr__(copy, "_copy_origin", origin)
+    mirror.watchers.append(origin.changes)
+    if not is_stable(type(thing).__module__):  # `__class__` can be assigned to
+        mirror.guards.require(f"type({name}) is {mirror.guards.name(type(thing))}")
+    if hasattr(thing, "__dict__"):
+        mirror.attribute_dicts.append((f"{name}.__dict__", vars(thing)))
+    for counter in getattr(type(thing), "_changes_at_each_call", ()):
+        mirror.expect_changes(f"{place.path}.{counter}")
+    return copy
 
 
 def _is_plain_enum(kind: type) -> bool:
@@ -140,10 +121,10 @@ class _CopiedClass(type):
     """The class of every copied class."""
 
     __class__ = type  # type: ignore[assignment]
-    _copy_classes: Classes
+    _copy_mirror: Mirror
 
     def __getattr__(cls, name: str) -> NoReturn:
-        mirror, real = cls._copy_classes.mirror, cls._copy_classes.real.get(cls)
+        mirror, real = cls._copy_mirror, cls._copy_mirror.real_of.get(id(cls))
         is_there = real and mirror.guards.expect(f"hasattr({mirror.guards.name(real)}, {name!r})")
         if is_there and (not name.startswith("__") or asked_by_user()):  # such as a slot
             mirror.trace.refuse(f"it uses {cls.__name__}.{name}")
@@ -152,25 +133,26 @@ class _CopiedClass(type):
     @property  # type: ignore[misc]
     def __dict__(cls) -> Mapping[str, object]:  # type: ignore[override]
         if asked_by_user():
-            cls._copy_classes.mirror.trace.refuse(f"it looks through the class {cls.__name__}")
+            cls._copy_mirror.trace.refuse(f"it looks through the class {cls.__name__}")
         return vars(type)["__dict__"].__get__(cls)
 
     def __call__(cls, /, *args: object, **settings: object) -> object:
-        real = cls._copy_classes.real[cls]
+        real = cls._copy_mirror.real_of[id(cls)]
         if hasattr(real, "__del__") or inspect.isabstract(real):
-            cls._copy_classes.mirror.trace.refuse(f"it makes a {cls.__name__}")
+            cls._copy_mirror.trace.refuse(f"it makes a {cls.__name__}")
         return type.__call__(cls, *args, **settings)
 
     def __instancecheck__(cls, thing: object) -> bool:
-        return cls._copy_classes.mirror.questions.isinstance(thing, cls)
+        return Questions(cls._copy_mirror).isinstance(thing, cls)
 
 
 class _Origin:
     """The real instance behind a copy."""
 
-    def __init__(self, mirror: Mirror, real: Any, name: str, place: Place, own: Any) -> None:
-        self.mirror, self.real, self.name, self.place, self.own = mirror, real, name, place, own
-        self.found: dict[str, Any] = {}
+    def __init__(self, mirror: Mirror, real: object, name: str, place: Place, copy: object) -> None:
+        self.mirror, self.real, self.name, self.place = mirror, real, name, place
+        self.own: dict[str, object] = object.__getattribute__(copy, "__dict__")
+        self.found: dict[str, object] = {}  # `own`, as it was read
 
     def load(self, attribute: str) -> None:
         real, guards = self.real, self.mirror.guards
@@ -194,9 +176,7 @@ class _Origin:
 
     def load_all(self) -> None:
         names = list(vars(self.real))
-        self.mirror.guards.require(
-            f"list({self.name}.__dict__) == {self.mirror.guards.name(names)}"
-        )
+        self.mirror.guards.require_equal(f"list({self.name}.__dict__)", names)
         for attribute in names:
             if attribute not in self.own:
                 self.load(attribute)
@@ -204,8 +184,8 @@ class _Origin:
         self.own.clear()
         self.own.update(ordered)
 
-    def changes(self) -> list[tuple[str, Any]]:
-        changed = [key for key, x in self.own.items() if self.found.get(key, _MISSING) is not x]
+    def changes(self) -> list[Store]:
+        changed = [key for key, x in self.own.items() if self.found.get(key, MISSING) is not x]
         kind = type(self.real)
         if not self.found.keys() <= self.own.keys() or any(
             not key.isidentifier()
@@ -217,15 +197,12 @@ class _Origin:
         return [(str(self.place.attribute(self.name, key).code), self.own[key]) for key in changed]
 
 
-_PLAIN_SETTERS: Any = (object.__setattr__, types.SimpleNamespace.__setattr__)
-
-
 class _Copy:
     """The base of every copied class. An instance made during the dry run has no origin."""
 
     __slots__ = ("__dict__", "__weakref__", "_copy_origin")
 
-    def __getattribute__(self, name: str) -> Any:
+    def __getattribute__(self, name: str) -> object:
         origin = _origin_of(self)
         if origin is not None and name not in origin.own and name != "__class__":
             origin.load_all() if name == "__dict__" else origin.load(name)
@@ -237,7 +214,7 @@ class _Copy:
         object.__delattr__(self, name)
 
 
-def _origin_of(copy: _Copy) -> Any:
+def _origin_of(copy: _Copy) -> _Origin | None:
     try:
         return object.__getattribute__(copy, "_copy_origin")
     except AttributeError:
@@ -245,40 +222,39 @@ def _origin_of(copy: _Copy) -> Any:
 
 
 class _Member:
-    """A method or other attribute of a class."""
+    """A method or other attribute of a class, which is copied when it is first used."""
 
-    def __init__(self, classes: Classes, kind: type, name: str) -> None:
-        self.classes, self.kind, self.name = classes, kind, name
-        self.copies: dict[type, Any] = {}
+    def __init__(self, mirror: Mirror, kind: type, name: str) -> None:
+        self.mirror, self.kind, self.name = mirror, kind, name
+        self.copies: dict[type, object] = {}
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        copy = self._copy(self.classes.real[owner or type(instance)])
-        if type(copy) is Call and instance is not None and hasattr(type(copy._real), "__get__"):
+    def __get__(self, instance: object, owner: type | None = None) -> object:
+        copy = self._copy(owner or type(instance))
+        if type(copy) is Redirect and instance is not None and hasattr(type(copy._real), "__get__"):
             return types.MethodType(copy, instance)
         is_descriptor = type(copy) in (types.FunctionType, property, staticmethod, classmethod)
         return copy.__get__(instance, owner) if is_descriptor else copy
 
     def _copy(self, owner: type) -> Any:
         if owner not in self.copies:
-            self.copies[owner] = self._read(owner)
+            self.copies[owner] = self._fetch(self.mirror.real_of[id(owner)])
         return self.copies[owner]
 
-    def _read(self, owner: type) -> Any:
-        mirror, name, member = self.classes.mirror, self.name, vars(self.kind)[self.name]
-        place = Place(None, owner.__name__).attribute(mirror.guards.name(owner), name)
+    def _fetch(self, owner: type) -> object:
+        mirror, name, member = self.mirror, self.name, vars(self.kind)[self.name]
+        guards = mirror.guards
+        place = Place(None, owner.__name__).attribute(guards.name(owner), name)
         if getattr(owner, name) is not member:  # bound on the way, or reached through super()
-            place = place._replace(code=f"{mirror.guards.name(self.kind)}.__dict__[{name!r}]")
+            place = place._replace(code=f"{guards.name(self.kind)}.__dict__[{name!r}]")
             for subclass in owner.__mro__[: owner.__mro__.index(self.kind)]:
                 if name not in vars(subclass):
-                    mirror.guards.require(
-                        f"{name!r} not in {mirror.guards.name(subclass)}.__dict__"
-                    )
+                    guards.require(f"{name!r} not in {guards.name(subclass)}.__dict__")
         inside = Place(None, place.path)
         if type(member) is property:
-            mirror.guards.pin(member, place)
+            guards.pin(member, place)
             return property(mirror(member.fget, inside), mirror(member.fset, inside))
         if type(member) in (staticmethod, classmethod):
-            mirror.guards.pin(member, place)
+            guards.pin(member, place)
             return type(member)(mirror(member.__func__, inside))
         is_method = type(member) is types.FunctionType or is_compiled(member)
         if hasattr(type(member), "__get__") and not is_method:
@@ -287,5 +263,5 @@ class _Member:
 
 
 class _Setter(_Member):
-    def __set__(self, instance: Any, value: Any) -> None:
-        self._copy(self.classes.real[type(instance)]).__set__(instance, value)
+    def __set__(self, instance: object, value: object) -> None:
+        self._copy(type(instance)).__set__(instance, value)

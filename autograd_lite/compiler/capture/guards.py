@@ -5,8 +5,7 @@ from __future__ import annotations
 import keyword
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from ...core.standin import is_concrete
 from ..program import Value
 
 
@@ -22,8 +21,16 @@ class Place(NamedTuple):
         code = f"{owner}.{name}" if is_plain else f"getattr({owner}, {name!r})"
         return Place(code, f"{self.path}.{name}", self.fresh)
 
-    def item(self, owner: str, key_code: str, key: Any) -> Place:
+    def item(self, owner: str, key_code: str, key: object) -> Place:
         return Place(f"{owner}[{key_code}]", f"{self.path}[{key!r}]", self.fresh)
+
+    def fixed_if(self, is_fixed: bool) -> Place:
+        return self._replace(code=None) if is_fixed else self
+
+    @property
+    def title(self) -> str:
+        """The path, less the module or function that a variable belongs to."""
+        return self.path.rpartition(":")[2]
 
 
 class Guards:
@@ -34,13 +41,13 @@ class Guards:
 
     def __init__(self) -> None:
         self.lines: dict[str, bool] = {}  # True for a condition
-        self.objects: dict[str, Any] = {}
-        self.read: dict[str, Any] = {}  # what each variable held while tracing
+        self.objects: dict[str, object] = {}
+        self.read: dict[str, object] = {}  # what each variable held while tracing
         self.variables: dict[Value, str] = {}  # where the program's inputs are found
         self.passing: set[str] = set()  # conditions on things that tend to change at every call
         self._names: dict[int, str] = {}
 
-    def name(self, thing: Any) -> str:
+    def name(self, thing: object) -> str:
         """A name for an object that the code holds on to."""
         if id(thing) not in self._names:
             self._names[id(thing)] = f"_o{len(self.objects)}"
@@ -52,13 +59,16 @@ class Guards:
         if passing:
             self.passing.add(condition)
 
+    def require_equal(self, code: str, thing: object, passing: bool = False) -> None:
+        self.require(f"{code} == {self.name(thing)}", passing)
+
     def expect(self, question: str) -> bool:
         """The answer to `question` now, which is then required."""
         answer = bool(eval(question, self.objects | self.read))
         self.require(question if answer else f"not ({question})")
         return answer
 
-    def pin(self, thing: Any, place: Place) -> str:
+    def pin(self, thing: object, place: Place) -> str:
         """Require `place` to hold this very object."""
         name = self.name(thing)
         if place.code is not None:
@@ -73,13 +83,16 @@ class Guards:
         self.read[variable] = thing
         self.lines[f"{variable} = {place.code}"] = False
         # An array's type is checked along with its layout, once it is known to be an input.
-        is_input = type(thing) is np.ndarray and thing.dtype.kind in "fiub" and thing.dtype.isnative
+        is_input = is_concrete(thing) and thing.dtype.kind in "fiub" and thing.dtype.isnative
         if not is_input:
             self.require(f"type({variable}) is {self.name(type(thing))}")
         return variable
 
     def code(self, miss: str, lenient: bool = False) -> list[str]:
-        """The lines, with `miss` as the statement for a condition that fails."""
+        """The lines, with `miss` as the statement for a condition that fails.
+
+        `lenient` leaves out the passing conditions, such as the length of a list that grows.
+        """
         return [
             f"if not ({line}): {miss}" if is_condition else line
             for line, is_condition in self.lines.items()

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 import operator
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ...core.packages import ROOT
 from ...core.table import FUNCTIONS
 
 
-def _named(module: Any, names: str) -> set[Any]:
+def _named(module: ModuleType, names: str) -> set[object]:
     return {getattr(module, name) for name in names.split() if hasattr(module, name)}
 
 
@@ -80,7 +80,7 @@ DRAWS = set(
 )
 
 
-def is_pure_array_function(function: Any) -> bool:
+def is_pure_array_function(function: object) -> bool:
     if isinstance(function, np.ufunc):  # np.frompyfunc's, which call anything, take only objects
         return any("O" not in signature for signature in function.types)
     return function in _NUMPY or function in FUNCTIONS or hasattr(function, "is_kernel")
@@ -100,5 +100,5 @@ class Wrapper:
     __wrapped__: Function
 
 
-def is_compiled(thing: Any) -> bool:
+def is_compiled(thing: object) -> bool:
     return issubclass(type(thing), Wrapper)

@@ -1,23 +1,17 @@
 """A module's globals in a dry run: one copy, whether reached as `name` or as `module.name`."""
 
-from __future__ import annotations
-
 import builtins
 import sys
 import types
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from .guards import Place
 from .known import is_stable
+from .mirror import MISSING, Mirror, Store
 from .traced import asked_by_user
-
-if TYPE_CHECKING:
-    from .mirror import Mirror
 
 # Whether these are raised depends on shapes and contents, which stand-ins reproduce and guard.
 _FAITHFUL_ERRORS = (AttributeError, LookupError, ValueError, StopIteration, GeneratorExit)
-_MISSING = object()
 
 
 class Namespace(dict[str, object]):
@@ -51,10 +45,10 @@ class Namespace(dict[str, object]):
         module = builtins.__import__(name, self.real, None, names, level)
         return self.mirror(module, Place(None, name))
 
-    def _changes(self) -> list[tuple[str, object]]:
+    def _changes(self) -> list[Store]:
         if not self.found.keys() <= self.keys():
             self.mirror.trace.refuse("it deletes a global")
-        changed = [key for key, x in self.items() if self.found.get(key, _MISSING) is not x]
+        changed = [key for key, x in self.items() if self.found.get(key, MISSING) is not x]
         if changed and not self.is_users:
             self.mirror.trace.refuse(f"it sets {self.title}.{changed[0]}")
         return [(f"{self.mirror.guards.name(self.real)}[{key!r}]", self[key]) for key in changed]
@@ -72,11 +66,19 @@ class UsersNamespace(Namespace):
         return super().__getitem__(key)
 
 
+def copy_globals(mirror: Mirror, real: dict[str, object]) -> dict[str, object]:
+    if id(real) not in mirror.namespaces:
+        kind = Namespace if is_stable(str(real.get("__name__"))) else UsersNamespace
+        mirror.namespaces[id(real)] = kind(mirror, real)
+        mirror.attribute_dicts.append((mirror.guards.name(real), real))
+    return mirror.namespaces[id(real)]
+
+
 class ModuleCopy:
     """A Python module, whose attributes are the entries of its Namespace."""
 
     def __init__(self, mirror: Mirror, module: types.ModuleType) -> None:
-        object.__setattr__(self, "about", (mirror, module, mirror.namespace(vars(module))))
+        object.__setattr__(self, "about", (mirror, module, copy_globals(mirror, vars(module))))
 
     def __getattribute__(self, name: str) -> object:
         mirror, module, namespace = object.__getattribute__(self, "about")
@@ -84,9 +86,9 @@ class ModuleCopy:
             return type(module)
         if name in vars(module) or (not namespace.is_users and hasattr(module, name)):
             if name not in vars(module):  # made on demand, by a library's `__getattr__`
-                place = Place(None, namespace.title).attribute(mirror.guards.name(module), name)
-                return mirror(getattr(module, name), place)
-            if not namespace.is_users and asked_by_user():  # who may patch it
+                place = Place(None, namespace.title)
+                return mirror.attribute(module, mirror.guards.name(module), place, name)
+            if not namespace.is_users and asked_by_user():  # who may later replace np.exp
                 code = f"{mirror.guards.name(vars(module))}[{name!r}]"
                 mirror.guards.pin(vars(module)[name], Place(code, name))
         elif name not in namespace:

@@ -6,15 +6,13 @@ import abc
 import enum
 import types
 import typing
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from .guards import Place
+from .mirror import Mirror
 from .traced import Traced
-
-if TYPE_CHECKING:
-    from .mirror import Mirror
 
 BUILTINS = {callable, getattr, hasattr, id, isinstance, issubclass, type, vars}
 _PLAIN_METACLASSES = (type, abc.ABCMeta, enum.EnumType)  # they run none of the user's code
@@ -26,14 +24,13 @@ class Questions:
     def __init__(self, mirror: Mirror) -> None:
         self.mirror = mirror
 
-    def _real(self, thing: object) -> object:
-        return self.mirror.real_of.get(
-            id(thing), thing._example if type(thing) is Traced else thing
-        )
+    def _real(self, thing: object) -> Any:
+        example = thing._example if type(thing) is Traced else thing
+        return self.mirror.real_of.get(id(thing), example)
 
     def _class_of(self, thing: object) -> type:
         real = self._real(thing)
-        return typing.cast(type, self._real(thing.__class__)) if real is thing else type(real)
+        return self._real(thing.__class__) if real is thing else type(real)
 
     def _classes(self, kinds: object) -> type | tuple[type, ...]:
         if type(kinds) is tuple or typing.get_origin(kinds) in (types.UnionType, typing.Union):
@@ -44,7 +41,6 @@ class Questions:
         is_plain = type(kind) in _PLAIN_METACLASSES and isinstance(kind, type)
         if not is_plain and not kind.__module__.startswith("numpy"):
             self.mirror.trace.refuse(f"it asks whether something is a {kind!r}")
-        kind = typing.cast(type, kind)
         if type(kind) is abc.ABCMeta and not kind.__module__.startswith(("numbers", "collections")):
             token = self.mirror.guards.name(abc.get_cache_token)  # it changes at each `register`
             self.mirror.guards.require(f"{token}() == {abc.get_cache_token()}")
@@ -56,7 +52,7 @@ class Questions:
         return issubclass(self._class_of(thing), self._classes(kinds))
 
     def issubclass(self, kind: object, kinds: object) -> bool:
-        return issubclass(typing.cast(type, self._real(kind)), self._classes(kinds))
+        return issubclass(self._real(kind), self._classes(kinds))
 
     def type(self, thing: object) -> object:
         kind = self._class_of(thing)
@@ -85,7 +81,7 @@ class Questions:
         return type(thing) is Traced or hasattr(thing, name)
 
     def vars(self, thing: object) -> dict[str, object]:
-        if type(thing) not in self.mirror.classes.real:
+        if self._real(type(thing)) is type(thing):  # its class is no copy
             self.mirror.trace.refuse(f"it looks through a {self._class_of(thing).__name__}")
         return vars(thing)
 

@@ -8,41 +8,52 @@ from __future__ import annotations
 import functools
 import operator
 import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from ...core.graph import Array, Function
-from ...core.mutation.indexing import assigned, is_basic
-from ...core.standin import StandIn, is_plain
+from ...core.graph import Array, Function, Settings, T
+from ...core.mutation.indexing import Index, assigned, is_basic
+from ...core.standin import StandIn, is_concrete, is_plain
 from ...core.tensor import Tensor, as_constant, values_of
-from ..program import CONSTANT, INPUT, Value, cast, item, substitute
+from ..program import CONSTANT, INPUT, Arguments, Value, cast, item, substitute
 
-if TYPE_CHECKING:
-    from .tracer import Trace
-
+Kinds = tuple[type, ...]
 NUMBERS = (int, float, bool)
 _NUMERIC = (np.ndarray, np.generic, int, float, complex)
 
 
-def real(x: Any) -> Any:
+class Recorder(Protocol):
+    """What a Traced reports to: the Trace of tracer.py."""
+
+    def call(self, f: Function, args: Arguments, kw: Settings, /, varies: bool = ...) -> Array: ...
+    def call_function(self, f: Function, args: Arguments, kw: Settings, /) -> Array: ...
+    def call_ufunc(self, f: np.ufunc, method: str, args: Arguments, kw: Settings, /) -> Array: ...
+    def update(self, f: Function, value: Array, base: Array, index: Index, /) -> Array: ...
+    def constant(self, data: Array) -> Array: ...
+    def expect(self, traced: Traced, convert: Callable[[Array], T]) -> T: ...
+    def refuse(self, reason: str) -> NoReturn: ...
+
+
+def real(x: Array) -> Array:
     """What NumPy is given for `x`: read-only, so that no write can go unrecorded."""
     if type(x) is Traced:
         return x._example
-    if type(x) is np.ndarray:
+    if is_concrete(x):
         x = x.view()
         x.flags.writeable = False
     return x
 
 
-def fixed(x: Any) -> Any:
+def fixed(x: Array) -> Array:
     """A whole number as it is now, which the program then checks. Anything else stays."""
     is_whole = type(x) is Traced and isinstance(x._example, int | np.integer)
     return type(x._example)(x._trace.expect(x, int)) if is_whole else x
 
 
-def fixed_size(x: Any) -> Any:
+def fixed_size(x: object) -> object:
     """An axis or a length, for which the type of integer makes no difference."""
     return int(x) if isinstance(x := fixed(x), np.integer) else x
 
@@ -79,7 +90,7 @@ def _operate(ufunc: np.ufunc, *operands: Array) -> Array:
     for number, other in ((a, b), (b, a)):
         if type(number) is Traced and not isinstance(other, _NUMERIC):
             if type(number._example) in NUMBERS:
-                return NotImplemented  # as for `rate == None`. Python goes on to `[0] * n`
+                return NotImplemented  # Python then answers `rate == None` or `[0] * n` itself
             if not is_plain(number):
                 return trace.call(on_numbers, (fixed(a), fixed(b)), {}, varies=True)
     if ufunc is np.power and type(b) in (int, float) and b in (2, 0.5) and a.dtype.kind == "f":
@@ -87,42 +98,35 @@ def _operate(ufunc: np.ufunc, *operands: Array) -> Array:
     return trace.call(ufunc, operands, {})
 
 
-def _refusal(what: str) -> Any:
+def _refusal(what: str) -> Function:
     return lambda self, *args, **settings: self._trace.refuse(f"it {what}")
 
 
 class Traced(StandIn):
     """The compiler's stand-in. Its example is the array or number of this dry run."""
 
-    __slots__ = (
-        "__weakref__",
-        "_external",
-        "_on_write",
-        "_recorded",
-        "_shared",
-        "_source",
-        "_trace",
-    )
+    __slots__ = ("__weakref__", "_given", "_on_write", "_recorded", "_shared", "_source", "_trace")
     __array_priority__ = 100
     _functions = {f: functools.partial(_operate, f) for f in _ON_NUMBERS} | {
         f: f for f in (np.reshape, np.swapaxes, np.transpose)
     }
 
     def __init__(
-        self, trace: Trace, value: Value, now: Any, shared: bool = False, external: bool = False
+        self, trace: Recorder, value: Value, now: Array, shared: bool = False, given: bool = False
     ) -> None:
         if type(now) is np.ndarray:
             now.setflags(write=False)
         self._trace, self._recorded, self._example = trace, value, now
         self._shared = shared  # something else carries the same real array
-        self._external = external  # it is the caller's own array
+        self._given = given  # it is the caller's own array
         self._on_write: Callable[[], None] | None = None  # see core/mutation/watched.py
-        self._source: Any = None  # for a view: its base, the base's value then, and its index
+        # For a view: its base, the base's value then, and its index, if indexing made it.
+        self._source: tuple[Traced, Value, Index | None] | None = None
 
     def _in_place(self, ufunc: np.ufunc, b: Array) -> Array:
         return ufunc(self, b, out=(self,)) if is_plain(self) else _operate(ufunc, self, b)
 
-    def _view_of(self, base: Traced, index: Any) -> None:
+    def _view_of(self, base: Traced, index: Index | None) -> None:
         self._source = (base, base._recorded, index)
 
     def _bases(self) -> list[Traced]:
@@ -140,16 +144,13 @@ class Traced(StandIn):
                 if index is None:
                     self._trace.refuse("it reads a view of an array after writing to that array")
                 fresh = base[index]
-                self._recorded, self._example, self._source = (
-                    fresh._recorded,
-                    fresh._example,
-                    fresh._source,
-                )
+                self._recorded, self._example = fresh._recorded, fresh._example
+                self._source = fresh._source
         return self._recorded
 
     def _become(self, result: Traced) -> None:
         """Take a write."""
-        if self._external:
+        if self._given:
             self._trace.refuse("it writes to an array that it was given or has captured")
         if self._on_write is not None:
             self._on_write()
@@ -161,34 +162,38 @@ class Traced(StandIn):
             self._view_of(base, index)
         self._recorded, self._example, self._shared = result._recorded, result._example, True
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **settings: Any) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: Array, **settings: Any
+    ) -> Array:
         for x in inputs + settings.get("out", ()):
             if isinstance(x, Tensor):
                 return NotImplemented
         return self._trace.call_ufunc(ufunc, method, inputs, settings)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, settings: Any) -> Any:
+    def __array_function__(
+        self, f: Function, types: Kinds, args: Arguments, settings: Settings
+    ) -> Array:
         if any(issubclass(kind, Tensor) for kind in types):
             return NotImplemented
-        return self._trace.call_function(function, args, settings)
+        return self._trace.call_function(f, args, settings)
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: Array) -> Array:
         index = substitute(index if type(index) is tuple else (index,), values_of)
         varies = any(_sizes_result(part) for part in index)
         result = self._trace.call(operator.getitem, (self, index), {}, varies)
-        if type(result) is Traced and type(result._example) is np.ndarray and is_basic(index):
+        if type(result) is Traced and is_plain(result) and is_basic(index):
             result._view_of(self, index)
         return result
 
-    def __setitem__(self, index: Any, value: Any) -> None:
-        if type(self._example) is not np.ndarray:
+    def __setitem__(self, index: Array, value: Array) -> None:
+        if not is_plain(self):
             self._trace.refuse("it assigns to an item of a number")
         index = substitute(index if type(index) is tuple else (index,), values_of)
         if isinstance(value, Tensor):
             value = as_constant(value, "part of a plain array")
         self._become(self._trace.update(assigned, value, self, index))
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         # A stand-in lies in memory as the real array does, but is never writable or its owner.
         is_layout = name in ("flags", "strides") and not asked_by_user()
         if is_layout or name in ("itemsize", "nbytes") or not hasattr(self._example, name):
@@ -209,23 +214,23 @@ class Traced(StandIn):
         else:
             now.copy(order)  # only to check `order`
         self._shared = True
-        return Traced(self._trace, value, now, shared=True)
+        return Traced(self._trace, value, now, shared=True)  # no write ever changes `now`
 
-    def astype(self, dtype: Any, order: str = "K", *, copy: bool = True) -> Any:
-        if order != "K" and type(self._example) is np.ndarray:
+    def astype(self, dtype: DTypeLike, order: str = "K", *, copy: bool = True) -> Array:
+        if order != "K" and is_plain(self):
             function = np.array if copy else np.asarray
             return self._trace.call_function(function, (self, dtype), {"order": order})
         if (dtype := np.dtype(real(dtype))) == self.dtype:
             return self.copy(order) if copy else self
         return self._trace.call(cast, (self, dtype), {})
 
-    def item(self, *index: Any) -> Any:
+    def item(self, *index: object) -> Array:
         return self._trace.call(item, (self, *index), {})
 
-    def tolist(self) -> Any:
+    def tolist(self) -> object:
         return [row.tolist() for row in self] if self.ndim else self.item()
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if self._latest().function != CONSTANT:
             self._trace.refuse("it hands an array to code that cannot be traced")
         return np.array(self._example, dtype, copy=copy)
@@ -244,7 +249,7 @@ class Traced(StandIn):
     def __int__(self) -> int:
         return operator.index(self._trace.call(int, (self,), {}))
 
-    def __round__(self, digits: Any = None) -> Any:
+    def __round__(self, digits: int | None = None) -> Array:
         return self._trace.call(round, (self, digits), {})
 
     def __hash__(self) -> int:
@@ -253,7 +258,7 @@ class Traced(StandIn):
     def __len__(self) -> int:
         return len(self._example)
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[Array]:
         return (self[row] for row in range(len(self._example)))
 
     shape, dtype, ndim, size = (
@@ -275,7 +280,7 @@ for _name in dir(Traced):
         setattr(Traced, _name, _if_it_has(_name))
 
 
-def _sizes_result(part: Any) -> bool:
+def _sizes_result(part: object) -> bool:
     """Whether the shape that this part of an index selects depends on data."""
     if type(part) is slice:
         return Traced in (type(part.start), type(part.stop), type(part.step))

@@ -4,17 +4,30 @@ The engine runs unchanged on tensors that hold a Traced, so a trace has forward,
 update in it, from the same rules.
 """
 
-from __future__ import annotations
-
+import functools
 import operator
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ...core.arrays import same_bits
-from ...core.mutation.indexing import added_at, assigned, picked
-from ...core.standin import is_plain
-from ..program import CONSTANT, EXPECT, INPUT, Program, Value, constant, substitute, values_in
+from ...core.graph import Array, Function, Settings, T
+from ...core.mutation.indexing import Index, added_at, assigned, picked
+from ...core.standin import is_concrete, is_plain
+from ...core.trees import mapped
+from ..program import (
+    CONSTANT,
+    EXPECT,
+    INPUT,
+    Arguments,
+    Program,
+    Value,
+    constant,
+    substitute,
+    values_in,
+)
 from . import known
 from .traced import NUMBERS, Traced, fixed, fixed_size, real
 
@@ -23,8 +36,13 @@ _LITERALS = {int, float, bool, str, type(None), type(...)}
 # Whether these give a view can depend on the layout, so their result is always taken as one.
 _MAY_VIEW = {np.reshape, np.ravel, np.transpose}
 _TO_PLAIN = {np.array, np.asarray, np.ascontiguousarray}
-_REDUCTIONS: dict[Any, Any] = {np.sum: np.add, np.prod: np.multiply, np.all: np.logical_and}
-_REDUCTIONS |= {np.any: np.logical_or, np.max: np.maximum, np.min: np.minimum}
+_REDUCTIONS: dict[Function, np.ufunc] = {np.sum: np.add, np.prod: np.multiply}
+_REDUCTIONS |= {
+    np.all: np.logical_and,
+    np.any: np.logical_or,
+    np.max: np.maximum,
+    np.min: np.minimum,
+}
 
 
 class Untraceable(BaseException):
@@ -43,37 +61,37 @@ class Trace:
         self.refusal = self.refusal or reason
         raise Untraceable
 
-    def input(self, example: Any, label: str) -> Traced:
+    def input(self, example: object, label: str) -> Traced:
         value = Value(INPUT, (), {}, example)
-        value.label = label
+        value.name = label
         if type(example) is np.ndarray:
             value.data, example = example.strides, example.view()
         self.program.inputs.append(value)
-        return Traced(self, value, example, shared=True, external=True)
+        return Traced(self, value, example, shared=True, given=True)
 
-    def constant(self, data: Any) -> Any:
+    def constant(self, data: Array) -> Array:
         """A result that depends on no input. An array still gets a stand-in, to take writes."""
-        if type(data) is np.ndarray and data.dtype.kind in "fiub":
+        if is_concrete(data) and data.dtype.kind in "fiub":
             return Traced(self, constant(data), data, shared=True)
         return data
 
-    def expect(self, traced: Traced, convert: Any) -> Any:
+    def expect(self, traced: Traced, convert: Callable[[Array], T]) -> T:
         """The bool or int that `traced` is now. The program checks that it is so again."""
         answer = convert(traced._example)
         if traced._recorded.function != CONSTANT:
             self.program.calls.append(Value(EXPECT, (traced._recorded, answer), {}, None))
         return answer
 
-    def operand(self, x: Any) -> Any:
+    def operand(self, x: Array) -> Any:
         """What the program holds for the argument `x`."""
         kind = type(x)
         if kind is Traced:
             return x._latest()
         if kind in _LITERALS:
             return x
-        if (kind is np.ndarray or isinstance(x, np.generic)) and x.dtype.kind in "fiubc":
+        if (is_concrete(x) or isinstance(x, np.generic)) and x.dtype.kind in "fiubc":
             value = constant(x)
-            if value.data is x and kind is np.ndarray:
+            if value.data is x and is_concrete(x):
                 value.data = x.copy("K")
             return value
         if isinstance(x, np.dtype | type):
@@ -82,23 +100,23 @@ class Trace:
             return list(x)
         return self.refuse(f"it passes a {x.__class__.__name__} to NumPy")
 
-    def call(self, function: Any, args: Any, settings: dict[str, Any], varies: bool = False) -> Any:
-        """Run `function` on the real values, and record it."""
+    def call(self, f: Function, args: Arguments, settings: Settings, varies: bool = False) -> Array:
+        """Run `f` on the real values, and record it. `varies` is as in Value."""
         recorded = substitute(args, self.operand)
         recorded_settings = substitute(settings, self.operand) if settings else settings
         try:
-            result = function(*substitute(args, real), **substitute(settings, real))
+            result = f(*substitute(args, real), **(settings and substitute(settings, real)))
         except Exception as error:
-            self.refuse(f"{getattr(function, '__name__', function)} raised {error!r}")
+            self.refuse(f"{getattr(f, '__name__', f)} raised {error!r}")
         for operand in values_in((recorded, *recorded_settings.values())):
             if operand.function != CONSTANT:
-                return self.record(function, recorded, recorded_settings, result, varies)
-        if isinstance(result, tuple | list):
-            return getattr(result, "_make", type(result))(map(self.constant, result))
-        return self.constant(result)
+                return self.record(f, recorded, recorded_settings, result, varies)
+        return mapped(self.constant, result)
 
-    def record(self, function: Any, args: Any, settings: Any, result: Any, varies: bool) -> Any:
-        value = Value(function, args, settings, result)
+    def record(
+        self, f: Function | str, args: Arguments, settings: Settings, result: object, varies: bool
+    ) -> Array:
+        value = Value(f, args, settings, result)
         value.varies = varies
         self.program.calls.append(value)
         if len(self.program.calls) > MAX_CALLS:
@@ -116,9 +134,9 @@ class Trace:
         )
         return getattr(result, "_make", type(result))(parts)
 
-    def call_function(self, function: Any, args: Any, settings: dict[str, Any]) -> Any:
+    def call_function(self, function: Function, args: Arguments, settings: Settings) -> Array:
         """Record a call of one of NumPy's functions, or of a kernel."""
-        if function in known.LAYOUT_QUERIES or function is np.may_share_memory:  # the engine's
+        if function in known.LAYOUT_QUERIES or function is np.may_share_memory:
             if function is np.size:
                 args, settings = (args[0], *map(fixed, args[1:])), substitute(settings, fixed)
             return function(*substitute(args, real), **substitute(settings, real))
@@ -132,18 +150,15 @@ class Trace:
             return x[settings["index"]]
         first = args[0] if args else None
         if function in _TO_PLAIN and type(first) is Traced and first._on_write is not None:
-            args = (first[...], *args[1:])  # it stands for a subclass, of which NumPy makes a view
+            args = (first[...], *args[1:])  # np.asarray(w.data) is a view, as `.data` is a subclass
         if function in _SHORTCUTS and type(first) is Traced:
             result = _SHORTCUTS[function](*args, **settings)
             if result is not NotImplemented:
                 return result
         if function is assigned or function is added_at:
             return self.update(function, *args, **settings)
-        if (
-            function in _REDUCTIONS
-            and len(args) in (1, 2)
-            and set(settings) <= {"axis", "keepdims"}
-        ):
+        is_reduction = function in _REDUCTIONS and len(args) in (1, 2)
+        if is_reduction and set(settings) <= {"axis", "keepdims"}:
             settings = {"axis": args[1] if len(args) == 2 else None, **settings}
             return self.call_ufunc(_REDUCTIONS[function], "reduce", args[:1], settings)
         # A whole number past the first argument is a size or an axis, which shapes depend on.
@@ -154,12 +169,11 @@ class Trace:
         if function in _MAY_VIEW and {x.upper() for x in given if type(x) is str} & {"A", "K"}:
             self.refuse("it depends on the layout of an array in memory")
         result = self.call(function, args, settings, varies=not _has_static_shape(function, args))
-        if isinstance(result, tuple | list):
-            parts = (_tied(part, function, given) for part in result)
-            return getattr(result, "_make", type(result))(parts)
-        return _tied(result, function, given)
+        return mapped(lambda part: _tied(part, function, given), result)
 
-    def call_ufunc(self, ufunc: Any, method: str, inputs: Any, settings: dict[str, Any]) -> Any:
+    def call_ufunc(
+        self, ufunc: np.ufunc, method: str, inputs: Arguments, settings: Settings
+    ) -> Array:
         if ufunc not in _PURE_UFUNCS:
             if not known.is_pure_array_function(ufunc):
                 self.refuse(f"it calls {ufunc.__name__}, which is not known to be free of effects")
@@ -179,7 +193,7 @@ class Trace:
         stored = result if out is None else self._store(result, out)
         return None if method == "at" else stored
 
-    def _store(self, result: Any, out: Any) -> Any:
+    def _store(self, result: Array, out: object) -> Traced:
         """Honour `out=`."""
         if type(out) is not Traced:
             self.refuse("it stores a result in an array that it did not make")
@@ -191,32 +205,32 @@ class Trace:
         out._become(result)
         return out
 
-    def update(self, function: Any, value: Any, base: Any, index: Any, reuse: bool = False) -> Any:
+    def update(
+        self, function: Function, value: Array, base: Array, index: Index, reuse: bool = False
+    ) -> Array:
         """Record `assigned` or `added_at`. The program decides for itself what it can reuse."""
         args = substitute((value, base), self.operand)
         settings = {"index": substitute(index, self.operand)}
         if all(x.function == CONSTANT for x in values_in((args, settings["index"]))):
             return self.call(function, (value, base), {"index": index})
-        reuse = reuse and (
-            type(base) is not Traced or (not base._shared and base._example.flags.owndata)
-        )
+        if type(base) is Traced:
+            reuse = reuse and not base._shared and base._example.flags.owndata
         buffer = base._example if type(base) is Traced else base
         if reuse and type(buffer) is np.ndarray:
             buffer.flags.writeable = True
+        new, where = substitute((value, index), real)
         try:
-            result = function(
-                substitute(value, real), buffer, index=substitute(index, real), reuse=reuse
-            )
+            result = function(new, buffer, index=where, reuse=reuse)
         except Exception as error:
             self.refuse(f"an assignment raised {error!r}")
         return self.record(function, args, settings, result, False)
 
 
-_PURE_UFUNCS: set[Any] = set()
+_PURE_UFUNCS: set[np.ufunc] = set()
 _REARRANGING = {np.reshape, np.ravel, np.transpose, np.swapaxes, np.concatenate, np.stack, np.mean}
 
 
-def _has_static_shape(function: Any, args: Any) -> bool:
+def _has_static_shape(function: Function, args: Arguments) -> bool:
     """Whether the result's shape follows from the shapes of the arguments."""
     if function in _REARRANGING:
         return not any(type(x) is Traced for x in args[1:])
@@ -230,41 +244,35 @@ def _tied(result: object, function: object, given: tuple[object, ...]) -> object
             if type(x) is Traced:
                 if now is x._example:
                     return x
-                if function in _MAY_VIEW or (
-                    now.base is not None and np.may_share_memory(now, x._example)
-                ):
+                is_view = now.base is not None
+                if function in _MAY_VIEW or (is_view and np.may_share_memory(now, x._example)):
                     result._view_of(x, None)
     return result
 
 
-def _copy(x: Traced, order: str = "K", subok: bool = False) -> Any:
-    return x.copy(order) if type(x._example) is np.ndarray else NotImplemented
+def _copy(x: Traced, order: str = "K", subok: bool = False) -> Array:
+    return x.copy(order) if is_plain(x) else NotImplemented
 
 
-def _array(x: Traced, dtype: Any = None, **settings: Any) -> Any:
-    if type(x._example) is not np.ndarray or settings:
+def _array(copies: bool, x: Traced, dtype: DTypeLike | None = None, **settings: object) -> Array:
+    if not is_plain(x) or settings:
         return NotImplemented
-    return x.astype(x.dtype if dtype is None else dtype)
+    return x.astype(x.dtype if dtype is None else dtype, copy=copies)
 
 
-def _asarray(x: Traced, dtype: Any = None, **settings: Any) -> Any:
-    if type(x._example) is not np.ndarray or settings:
-        return NotImplemented
-    return x.astype(x.dtype if dtype is None else dtype, copy=False)
-
-
-def _like(function: Any) -> Any:
-    def make(x: Traced, dtype: Any = None, *args: Any, **settings: Any) -> Any:
+def _like(function: Function) -> Function:
+    def make(x: Traced, dtype: object = None, *args: object, **settings: object) -> Array:
         args, settings = substitute((args, settings), fixed)
         return x._trace.constant(function(x._example, real(dtype), *args, **settings))
 
     return make
 
 
-_SHORTCUTS: dict[Any, Any] = {
+# Calls on a Traced that need not be recorded as they are. Each may give NotImplemented.
+_SHORTCUTS: dict[Function, Function] = {
     np.copy: _copy,
-    np.array: _array,
-    np.asarray: _asarray,
+    np.array: functools.partial(_array, True),
+    np.asarray: functools.partial(_array, False),
     np.astype: lambda x, dtype, **settings: x.astype(dtype, **settings),
     np.zeros_like: _like(np.zeros_like),
     np.empty_like: _like(np.zeros_like),

@@ -1,14 +1,10 @@
 """Loops that add up, cut into blocks so that no running total takes enough terms to drift."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from .builder import Builder, Term
+from .builder import Builder, Counter, Term, Terms, Turn
 
-Counter = int | str  # a number, or the name of one in the IR
-Totals = Sequence[Term]
 MERGES = 32  # how many blocks' totals are added one after another
 
 
@@ -17,8 +13,8 @@ class Blocks(NamedTuple):
 
     b: Builder
     length: int
-    starts: Totals
-    merge: Callable[[Totals, Totals], Totals]
+    starts: Terms
+    merge: Callable[[Terms, Terms], Terms]
 
     def terms(self, turns: Sequence[int]) -> int:
         """How many terms a nest of such loops, outermost first, adds to the totals it is given."""
@@ -31,12 +27,7 @@ class Blocks(NamedTuple):
         return terms
 
     def loop(
-        self,
-        start: Counter,
-        stop: Counter,
-        turns: Sequence[int],
-        totals: Totals,
-        body: Callable[[Counter, list[Term]], Totals],
+        self, start: Counter, stop: Counter, turns: Sequence[int], totals: Terms, body: Turn
     ) -> list[Term]:
         """`Builder.loop`. `turns` is the most turns that it takes, then those of loops within."""
         b, span = self.b, self.length // self.terms(turns[1:])
@@ -45,24 +36,9 @@ class Blocks(NamedTuple):
         count = -(-turns[0] // span)
         span = -(-turns[0] // count)
 
-        def block(number: Counter, totals: list[Term]) -> Totals:
+        def block(number: Counter, totals: list[Term]) -> Terms:
             first = b.index("add", start, b.index("mul", number, span))
             last = b.smaller(b.index("add", first, span), stop)
             return self.merge(totals, b.loop(first, last, self.starts, body))
 
         return self._replace(length=MERGES).loop(0, count, [count], totals, block)
-
-    def nest(
-        self,
-        turns: Sequence[int],
-        totals: Totals,
-        body: Callable[[list[Counter], list[Term]], Totals],
-    ) -> list[Term]:
-        """`Builder.nest`, for loops that start at 0."""
-        if not turns:
-            return list(body([], list(totals)))
-
-        def turn(k: Counter, xs: list[Term]) -> Totals:
-            return self.nest(turns[1:], xs, lambda ks, ys: body([k, *ks], ys))
-
-        return self.loop(0, turns[0], turns, totals, turn)

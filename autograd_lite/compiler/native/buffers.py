@@ -3,23 +3,25 @@
 import math
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ...core.careful.sums import DType
+from .ir import Ints
 from .memory import ALIGNMENT
 
 
 class _Block:
     """Stands between an array and its memory, so that views of the array refer to the array."""
 
-    def __init__(self, memory: Any, interface: dict[str, Any]) -> None:
+    def __init__(self, memory: object, interface: dict[str, object]) -> None:
         self.memory, self.__array_interface__ = memory, interface
 
 
-def aligned(shape: Any, dtype: Any) -> Any:
+def aligned(shape: Ints, dtype: DType) -> NDArray[np.generic]:
     """A new array, which starts on a cache line unless it is tiny."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * dtype.itemsize
     if size < 16 * ALIGNMENT:
         return np.empty(shape, dtype)
     memory = np.empty(size + ALIGNMENT, np.uint8)
@@ -32,12 +34,12 @@ class Results:
     gradients, or in the caller's hands; those of the call before are usually free again. An array
     is written to only if nothing else refers to it, and is replaced otherwise."""
 
-    def __init__(self, layouts: Sequence[tuple[Any, Any]]) -> None:
+    def __init__(self, layouts: Sequence[tuple[Ints, DType]]) -> None:
         self._layouts = layouts
         self._next, self._last = ([aligned(*layout) for layout in layouts] for _ in range(2))
         self._free = sum(map(sys.getrefcount, self._next))
 
-    def take(self) -> list[Any]:
+    def take(self) -> list[NDArray[np.generic]]:
         arrays = self._next
         self._next, self._last = self._last, arrays
         if sum(map(sys.getrefcount, arrays)) != self._free:

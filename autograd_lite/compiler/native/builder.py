@@ -1,21 +1,23 @@
 """Writing LLVM IR as text: typed vectors, memory and loops."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.careful.sums import DType
 from .ir import BOOL, BYTE, INDEX
+
+INT32 = np.dtype(np.int32)
+Counter = int | str  # a number, or the name of one in the IR
 
 
 class Term(NamedTuple):
     """A value in the IR: a vector of `lanes` elements, or a scalar if `lanes` is 0."""
 
     name: str
-    dtype: Any
+    dtype: DType
     lanes: int = 0
 
     @property
@@ -31,7 +33,11 @@ class Term(NamedTuple):
         return f"{self.type} {self.name}"
 
 
-def type_of(dtype: Any, lanes: int = 0) -> str:
+Terms = Sequence[Term]
+Turn = Callable[[Counter, list[Term]], Terms]  # a loop's body: see Builder.loop
+
+
+def type_of(dtype: DType, lanes: int = 0) -> str:
     if dtype.kind == "f":
         element = "float" if dtype.itemsize == 4 else "double"
     else:
@@ -39,20 +45,19 @@ def type_of(dtype: Any, lanes: int = 0) -> str:
     return f"<{lanes} x {element}>" if lanes else element
 
 
-def _number(number: Any, dtype: Any) -> str:
+def _number(number: Any, dtype: DType) -> str:
     if dtype.kind == "f":
         return f"0x{struct.pack('>d', dtype.type(number)).hex()}"
     return str(bool(number)).lower() if dtype.kind == "b" else str(int(number))
 
 
-def constant(numbers: Any, dtype: Any, lanes: int = 0) -> Term:
+def constant(numbers: Any, dtype: DType, lanes: int = 0) -> Term:
     """A scalar, one number in every lane, or a list of a number for each lane."""
     if not lanes:
         return Term(_number(numbers, dtype), dtype)
     numbers = numbers if isinstance(numbers, list) else [numbers] * lanes
-    return Term(
-        f"<{', '.join(f'{type_of(dtype)} {_number(n, dtype)}' for n in numbers)}>", dtype, lanes
-    )
+    elements = ", ".join(f"{type_of(dtype)} {_number(n, dtype)}" for n in numbers)
+    return Term(f"<{elements}>", dtype, lanes)
 
 
 def first_lanes(count: int, lanes: int) -> Term | None:
@@ -78,13 +83,11 @@ class Builder:
         self.lines.append(f"{name} = {instruction}")
         return name
 
-    def term(self, instruction: str, like: Term, dtype: Any = None) -> Term:
+    def term(self, instruction: str, like: Term, dtype: DType | None = None) -> Term:
         return Term(self.emit(instruction), like.dtype if dtype is None else dtype, like.lanes)
 
-    def call(self, result: str, function: str, *args: Any) -> str:
-        types = ", ".join(
-            str(arg).rsplit(" ", 1)[0] if not isinstance(arg, Term) else arg.type for arg in args
-        )
+    def call(self, result: str, function: str, *args: Term | str) -> str:
+        types = ", ".join(x.type if isinstance(x, Term) else x.rsplit(" ", 1)[0] for x in args)
         self.declarations.add(f"declare {result} @{function}({types})")
         instruction = f"call {result} @{function}({', '.join(map(str, args))})"
         if result == "void":
@@ -92,30 +95,28 @@ class Builder:
             return ""
         return self.emit(instruction)
 
-    def index(self, op: str, a: Any, b: Any) -> str:
+    def index(self, op: str, a: Counter, b: Counter) -> str:
         """Arithmetic on loop counters."""
         return self.emit(f"{op} i64 {a}, {b}")
 
-    def smaller(self, a: Any, b: Any) -> str:
+    def smaller(self, a: Counter, b: Counter) -> str:
         return self.call("i64", "llvm.smin.i64", f"i64 {a}", f"i64 {b}")
 
-    def position(self, counters: Sequence[Any], strides: Sequence[int]) -> Any:
-        total: Any = 0
+    def position(self, counters: Sequence[Counter], strides: Sequence[int]) -> Counter:
+        total: Counter = 0
         for counter, stride in zip(counters, strides, strict=True):
             if stride and counter != 0:
                 part = counter if stride == 1 else self.index("mul nsw", counter, stride)
                 total = part if total == 0 else self.index("add nsw", total, part)
         return total
 
-    def moved(self, pointer: str, dtype: Any, elements: Any) -> str:
-        return (
-            self.emit(f"getelementptr i{8 * dtype.itemsize}, ptr {pointer}, i64 {elements}")
-            if elements != 0
-            else pointer
-        )
+    def moved(self, pointer: str, dtype: DType, elements: Counter) -> str:
+        if elements == 0:
+            return pointer
+        return self.emit(f"getelementptr i{8 * dtype.itemsize}, ptr {pointer}, i64 {elements}")
 
     def shuffle(self, x: Term, lanes: list[int]) -> Term:
-        picks = constant(lanes, np.dtype(np.int32), len(lanes))
+        picks = constant(lanes, INT32, len(lanes))
         return Term(self.emit(f"shufflevector {x}, {x.type} poison, {picks}"), x.dtype, len(lanes))
 
     def splat(self, x: Term, lanes: int) -> Term:
@@ -126,20 +127,18 @@ class Builder:
         return Term(self.emit(f"extractelement {x}, i32 {lane}"), x.dtype)
 
     def _pointers(self, pointer: str, like: Term, stride: int, offsets: Term | None) -> str:
-        places = constant([k * stride for k in range(like.lanes)], INDEX, like.lanes)
+        # Narrower indices make one gather, not two.
+        index = INT32 if offsets is None and abs(stride) * like.lanes < 2**28 else INDEX
+        places = constant([k * stride for k in range(like.lanes)], index, like.lanes)
         if offsets is not None:
             places = self.term(f"add {places}, {offsets.name}", places)
-        elif abs(stride) * like.lanes < 2**28:  # narrower indices make one gather, not two
-            places = constant(
-                [k * stride for k in range(like.lanes)], np.dtype(np.int32), like.lanes
-            )
         pointers = self.emit(f"getelementptr {type_of(like.dtype)}, ptr {pointer}, {places}")
         return f"<{like.lanes} x ptr> {pointers}"
 
     def load(
         self,
         pointer: str,
-        dtype: Any,
+        dtype: DType,
         lanes: int,
         stride: int = 1,
         mask: Term | None = None,
@@ -151,9 +150,8 @@ class Builder:
             return self.term(f"icmp ne {raw}, zeroinitializer", raw, BOOL)
         zero = Term("zeroinitializer", dtype, lanes)
         if offsets is None and mask is None and stride == 0:
-            return self.splat(
-                Term(self.emit(f"load {type_of(dtype)}, ptr {pointer}, align 1"), dtype), lanes
-            )
+            one = self.emit(f"load {type_of(dtype)}, ptr {pointer}, align 1")
+            return self.splat(Term(one, dtype), lanes)
         if offsets is None and stride == 1:
             if mask is None:
                 return self.term(f"load {zero.type}, ptr {pointer}, align 1", zero)
@@ -169,47 +167,32 @@ class Builder:
             x = self.term(f"zext {x} to {type_of(BYTE, x.lanes)}", x, BYTE)
         if x.lanes <= 1 or (stride == 1 and mask is None):
             self.lines.append(f"store {x}, ptr {pointer}, align 1")
-        elif stride == 1:
-            self.call(
-                "void", f"llvm.masked.store.{x.suffix}.p0", x, f"ptr {pointer}", "i32 1", mask
-            )
+            return
+        if stride == 1:
+            function, where = f"llvm.masked.store.{x.suffix}.p0", f"ptr {pointer}"
         else:
-            where, mask = (
-                self._pointers(pointer, x, stride, None),
-                mask or constant(True, BOOL, x.lanes),
-            )
-            self.call(
-                "void", f"llvm.masked.scatter.{x.suffix}.v{x.lanes}p0", x, where, "i32 1", mask
-            )
+            function = f"llvm.masked.scatter.{x.suffix}.v{x.lanes}p0"
+            where = self._pointers(pointer, x, stride, None)
+        self.call("void", function, x, where, "i32 1", mask or constant(True, BOOL, x.lanes))
 
     def prefetch(self, pointer: str, to_write: bool = False) -> None:
-        self.call(
-            "void", "llvm.prefetch.p0", f"ptr {pointer}", f"i32 {to_write:d}", "i32 2", "i32 1"
-        )
+        hints = f"i32 {to_write:d}", "i32 2", "i32 1"
+        self.call("void", "llvm.prefetch.p0", f"ptr {pointer}", *hints)
 
-    def loop(
-        self,
-        start: Any,
-        stop: Any,
-        carried: Sequence[Term],
-        body: Callable[[Any, list[Term]], Sequence[Term]],
-    ) -> list[Term]:
+    def loop(self, start: Counter, stop: Counter, carried: Terms, body: Turn) -> list[Term]:
         """Run `carried = body(counter, carried)` for each counter in `range(start, stop)`."""
-        fixed = isinstance(start, int) and isinstance(stop, int)
-        if fixed and stop - start <= 1:
+        if isinstance(start, int) and isinstance(stop, int) and stop - start <= 1:
             return list(body(start, list(carried)) if stop > start else carried)
         before, top, after = self.block, self.fresh("loop"), self.fresh("done")
-        runs = "true" if fixed else self.index("icmp slt", start, stop)
+        runs = "true" if type(start) is type(stop) is int else self.index("icmp slt", start, stop)
         self.lines += [f"br i1 {runs}, label %{top}, label %{after}", f"{top}:"]
         self.block, phis = top, len(self.lines)
         self.lines.append("")  # filled in once the body's results have names
         counter, inside = self.fresh(), [x._replace(name=self.fresh()) for x in carried]
         results = body(counter, inside)
         following = self.index("add nsw", counter, 1)
-        self.lines += [
-            f"br i1 {self.index('icmp slt', following, stop)}, label %{top}, label %{after}",
-            f"{after}:",
-        ]
+        again = self.index("icmp slt", following, stop)
+        self.lines += [f"br i1 {again}, label %{top}, label %{after}", f"{after}:"]
         merges = [
             f"phi {x.type} [{x.name}, %{before}], [{y.name}, %{self.block}]"
             for x, y in zip(carried, results, strict=True)
@@ -220,18 +203,3 @@ class Builder:
         )
         self.block = after
         return [self.term(merge, x) for x, merge in zip(carried, merges, strict=True)]
-
-    def nest(
-        self,
-        ranges: Sequence[tuple[Any, Any]],
-        carried: Sequence[Term],
-        body: Callable[[list[Any], list[Term]], Sequence[Term]],
-    ) -> list[Term]:
-        """Loops inside one another, the first outermost. `body` gets all the counters."""
-        if not ranges:
-            return list(body([], list(carried)))
-        return self.loop(
-            *ranges[0],
-            carried,
-            lambda k, xs: self.nest(ranges[1:], xs, lambda ks, ys: body([k, *ks], ys)),
-        )

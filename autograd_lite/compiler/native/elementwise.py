@@ -1,14 +1,12 @@
 """NumPy's elementwise functions on LLVM vectors, with NumPy's NaNs, infinities and signed zeros."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
 import numpy as np
 
 from ...core.careful.sums import DType
-from .builder import Builder, Term, constant, type_of
+from .builder import INT32, Builder, Term, constant, type_of
 from .ir import BOOL
 
 _COMPARISONS = {"less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge"}
@@ -19,12 +17,9 @@ _ROUNDING = {"floor", "ceil", "trunc", "rint"}
 _INTRINSICS = {"sqrt", "fabs", "copysign", *_ROUNDING}
 _LONG = {"exp", "expm1", "log", "log1p", "tanh", "logaddexp"}
 
-FROM_LIBM = {
-    name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "cbrt", "exp2", "log2", "log10")
-}
-FROM_LIBM |= {
-    f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
-}
+_TRIGONOMETRY = ("sin", "cos", "tan", "sinh", "cosh")
+FROM_LIBM = {name: name for name in (*_TRIGONOMETRY, "cbrt", "exp2", "log2", "log10")}
+FROM_LIBM |= {f"arc{name}": f"a{name}" for name in (*_TRIGONOMETRY, "tan2", "tanh")}
 FROM_LIBM |= {"power": "pow", "hypot": "hypot"}
 GENERAL_OPS = {"add", "subtract", "multiply", "negative", "positive", "square", "absolute", "sign"}
 GENERAL_OPS |= {"maximum", "minimum", *_COMPARISONS}
@@ -63,9 +58,8 @@ class Elementwise:
         if op in _COMPARISONS:
             test = _COMPARISONS[op]
             if kind == "f":
-                return b.term(
-                    f"fcmp {'une' if test == 'ne' else 'o' + test} {x}, {y.name}", x, BOOL
-                )
+                test = "une" if test == "ne" else f"o{test}"
+                return b.term(f"fcmp {test} {x}, {y.name}", x, BOOL)
             sign = "" if test in ("eq", "ne") else "s" if kind == "i" else "u"
             return b.term(f"icmp {sign}{test} {x}, {y.name}", x, BOOL)
         if op == "where":
@@ -77,15 +71,13 @@ class Elementwise:
         return getattr(self, op)(*terms)
 
     def _lane_by_lane(self, function: str, terms: list[Term]) -> Term:
-        b, result = self.b, terms[0]
+        b, result, element = self.b, terms[0], type_of(terms[0].dtype)
         for k in range(result.lanes):
-            one = b.call(type_of(result.dtype), function, *(b.lane(x, k) for x in terms))
-            result = b.term(
-                f"insertelement {result}, {type_of(result.dtype)} {one}, i32 {k}", result
-            )
+            one = b.call(element, function, *(b.lane(x, k) for x in terms))
+            result = b.term(f"insertelement {result}, {element} {one}, i32 {k}", result)
         return result
 
-    def cast(self, x: Term, dtype: Any) -> Term:
+    def cast(self, x: Term, dtype: DType) -> Term:
         old = x.dtype
         if dtype == BOOL:
             return x if old == BOOL else self("not_equal", x, 0)
@@ -162,7 +154,7 @@ class Elementwise:
 
     def _split_exponent(self, x: Term) -> tuple[Term, Term]:
         """The integer n and the float p for which exp(x) = 2**n * (1 + p)."""
-        magic = 1.5 * 2.0 ** np.finfo(x.dtype).nmant  # adding it rounds to a whole number
+        magic = 1.5 * 2.0 ** np.finfo(x.dtype.name).nmant  # adding it rounds to a whole number
         shifted = self("fmuladd", x, 1 / math.log(2), magic)
         n = self("subtract", shifted, magic)
         r = self("fmuladd", n, -LN2_LOW, self("fmuladd", n, -LN2_HIGH, x))
@@ -176,9 +168,8 @@ class Elementwise:
         return self._reinterpret(self._shift("shl", self("add", n, info.maxexp - 1), info.nmant))
 
     def exp(self, x: Term) -> Term:
-        n, p = self._split_exponent(
-            self._clamp(x, *((-105, 89) if x.dtype.itemsize == 4 else (-746, 710)))
-        )
+        low, high = (-105, 89) if x.dtype.itemsize == 4 else (-746, 710)
+        n, p = self._split_exponent(self._clamp(x, low, high))
         half = self._shift("ashr", n, 1)  # in two halves, to reach subnormals and infinity
         scaled = self("multiply", self("add", p, 1), self._two_to(half))
         return self("multiply", scaled, self._two_to(self("subtract", n, half)))
@@ -199,14 +190,14 @@ class Elementwise:
         return self("copysign", self("divide", grown, self("add", grown, 2)), x)
 
     def log(self, x: Term) -> Term:
-        info = np.finfo(x.dtype)
+        info = np.finfo(x.dtype.name)
         tiny = self("less", x, info.smallest_normal)
         bits = self._reinterpret(self("where", tiny, self("multiply", x, 2.0**60), x))
         # x = 2**k * m, with m within a factor of sqrt(2) from 1.
         root_half = x.dtype.type(math.sqrt(0.5)).view(bits.dtype)
         k = self._shift("ashr", self("subtract", bits, root_half), info.nmant)
         m = self._reinterpret(self("subtract", bits, self._shift("shl", k, info.nmant)))
-        k = self.cast(self.cast(k, np.dtype(np.int32)), x.dtype)
+        k = self.cast(self.cast(k, INT32), x.dtype)
         k = self("where", tiny, self("subtract", k, 60), k)
         # log(m) = 2 * atanh(s) = f - s * (f - tail), where f = m - 1 and s = f / (m + 1).
         f = self("subtract", m, 1)

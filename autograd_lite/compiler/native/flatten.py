@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.careful.sums import DType
 from . import ir
 from .fuse import Group
 from .ir import BOOL, INDEX, Access, Ints, IRNode, whole
@@ -24,11 +25,15 @@ class Line(NamedTuple):
     """One operation on a vector of elements. `args` are the numbers of earlier lines."""
 
     op: str  # an elementwise op, or literal, index, load, gather, product, store, check, reduce
-    dtype: Any
+    dtype: DType
     args: Ints = ()
     slot: int = -1  # which of the nest's addresses
     strides: Ints = ()  # along the loops
-    detail: Any = None
+    detail: Any = None  # a literal's bytes, or the op of a store or a reduction
+
+    @property
+    def is_strided(self) -> bool:
+        return self.slot >= 0 or self.op == "index"
 
 
 class Nest(NamedTuple):
@@ -43,52 +48,33 @@ class Nest(NamedTuple):
 def flatten(group: Group, inlined: Container[IRNode]) -> tuple[Nest, list[tuple[IRNode, int]]]:
     """The nest, and for each of its slots a node and an offset in elements."""
     first, body = group.members[0], _Body(inlined)
-    factors: list[Ints] = []
-    summed: Ints = ()
-    if first.kind == ir.CONTRACT:
-        body.slots += [(x.node, x.offset) for x in first.operands]
-        factors, summed = (
-            [x.strides for x in first.operands],
-            first.operands[0].shape[len(first.shape) :],
-        )
+    operands = first.operands if first.kind == ir.CONTRACT else ()
+    factors = [x.strides for x in operands]
+    body.slots += [(x.node, x.offset) for x in operands]
     for node in group.members:
         body.member(node, node in group.stores)
 
     rank = len(first.loops)
-    strides = [line.strides for line in body.lines if line.slot >= 0 or line.op == "index"]
-    strides += [x[:rank] for x in factors]
-    loops, axes = _merged(
-        first.loops,
-        group.order,
-        [*strides, tuple(0 if k in group.reduced else None for k in range(rank))],
-    )
-    inner_order = ir.memory_order(_larger(first).strides[rank:]) if factors else []
-    summed, inner = (
-        _merged(summed, inner_order, [x[rank:] for x in factors]) if factors else ((), [])
-    )
+    strides = [line.strides for line in body.lines if line.is_strided]
+    # Loops that are reduced must not be joined with loops that are not.
+    apart = tuple(0 if k in group.reduced else None for k in range(rank))
+    loops, axes = _merged(first.loops, group.order, [*strides, *(x[:rank] for x in factors), apart])
+    summed: Ints = ()
+    if factors:
+        larger = max(reversed(operands), key=lambda x: x.node.size)
+        order = ir.memory_order(larger.strides[rank:])
+        summed, inner = _merged(larger.shape[rank:], order, [x[rank:] for x in factors])
 
     def along(strides: Ints, axes: list[int]) -> Ints:
         return tuple(strides[k] if k >= 0 else 0 for k in axes)
 
     lines = tuple(
-        line._replace(strides=along(line.strides, axes))
-        if line.slot >= 0 or line.op == "index"
-        else line
-        for line in body.lines
+        x._replace(strides=along(x.strides, axes)) if x.is_strided else x for x in body.lines
     )
-    nest = Nest(
-        loops,
-        tuple(k in group.reduced for k in axes),
-        lines,
-        _chunks(group, lines, math.prod(summed)),
-        summed,
-        tuple(along(x, axes) + along(x[rank:], inner) for x in factors),
-    )
-    return nest, body.slots
-
-
-def _larger(contraction: IRNode) -> Access:
-    return max(reversed(contraction.operands), key=lambda x: x.node.size)
+    reduced = tuple(k in group.reduced for k in axes)
+    chunks = _chunks(group, lines, math.prod(summed))
+    factors = [along(x, axes) + along(x[rank:], inner) for x in factors]
+    return Nest(loops, reduced, lines, chunks, summed, tuple(factors)), body.slots
 
 
 def _merged(shape: Ints, order: list[int], all_strides: list[Any]) -> tuple[Ints, list[int]]:
@@ -129,10 +115,10 @@ class _Body:
         self.lines: list[Line] = []
         self.slots: list[tuple[IRNode, int]] = []
         self._slot_of: dict[tuple[IRNode, int], int] = {}
-        self._known: dict[Any, int] = {}
+        self._known: dict[Line | tuple[Access, Ints], int] = {}
 
     def line(
-        self, op: str, dtype: Any, *args: int, at: Access | None = None, **details: Any
+        self, op: str, dtype: DType, *args: int, at: Access | None = None, **details: Any
     ) -> int:
         if at is not None:
             if (at.node, at.offset) not in self._slot_of:
@@ -145,7 +131,7 @@ class _Body:
             self.lines.append(line)
         return self._known[line]
 
-    def literal(self, number: Any) -> int:
+    def literal(self, number: np.generic) -> int:
         return self.line("literal", number.dtype, detail=number.tobytes())
 
     def member(self, node: IRNode, is_stored: bool) -> None:
@@ -154,9 +140,8 @@ class _Body:
         elif node.kind == ir.REDUCE:
             x = node.operands[0]
             kept = iter(range(len(x.shape)))
-            target = whole(node).arranged(
-                x.shape, [None if k in node.axes else next(kept) for k in range(len(x.shape))]
-            )
+            axes = [None if k in node.axes else next(kept) for k in range(len(x.shape))]
+            target = whole(node).arranged(x.shape, axes)
             self.line("reduce", node.dtype, self.value(x, ()), at=target, detail=node.op)
         elif node.target is not None and node.op == "add often":
             self._add_often(node.target, *node.operands[1:])
@@ -164,22 +149,15 @@ class _Body:
             *offset, value = (self.value(x, ()) for x in node.operands[1:])
             self.line("store", node.dtype, value, *offset, at=node.target, detail=node.op)
         else:
-            x = whole(node)
-            value = (
-                self.line("product", node.dtype)
-                if node.kind == ir.CONTRACT
-                else self._compute(x, ())
-            )
+            x, is_product = whole(node), node.kind == ir.CONTRACT
+            value = self.line("product", node.dtype) if is_product else self._compute(x, ())
             self._known[x, ()] = value
             if is_stored:
                 self.line("store", node.dtype, value, at=x, detail="copy")
 
     def _add_often(self, target: Access, offset: Access, errors: Access, value: Access) -> None:
-        dtype, place, errors = (
-            target.dtype,
-            self.value(offset, ()),
-            target._replace(node=errors.node),
-        )
+        dtype, place = target.dtype, self.value(offset, ())
+        errors = target._replace(node=errors.node)
         old, error = (self.line("gather", dtype, place, at=x) for x in (target, errors))
         term = self.line("subtract", dtype, self.value(value, ()), error)
         new = self.line("add", dtype, old, term)
@@ -214,23 +192,15 @@ class _Body:
         args = [self.value(y, mask) for y in operands]
         return args[0] if node.op == "copy" else self.line(node.op, node.dtype, *args)
 
-    def _inside(self, x: Access, box: Any, mask: Ints) -> int:
+    def _inside(self, x: Access, box: tuple[tuple[int, int], ...], mask: Ints) -> int:
         tests = list(mask)
         for axis, (start, stop) in enumerate(box):
             index = self.line("index", INDEX, strides=tuple(move[axis] for move in x.moves))
-            if start > 0:
-                tests.append(
-                    self.line(
-                        "greater_equal",
-                        BOOL,
-                        index,
-                        self.literal(np.int64(start - x.offsets[axis])),
-                    )
-                )
-            if stop < x.node.shape[axis]:
-                tests.append(
-                    self.line("less", BOOL, index, self.literal(np.int64(stop - x.offsets[axis])))
-                )
+            sides = ("greater_equal", start, start > 0), ("less", stop, stop < x.node.shape[axis])
+            for op, bound, is_needed in sides:
+                if is_needed:
+                    limit = self.literal(np.int64(bound - x.offsets[axis]))
+                    tests.append(self.line(op, BOOL, index, limit))
         inside = tests.pop() if tests else self.literal(np.True_)
         for test in tests:
             inside = self.line("bitwise_and", BOOL, inside, test)

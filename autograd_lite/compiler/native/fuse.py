@@ -1,7 +1,5 @@
 """Deciding what is computed where: inside its consumers, or in which shared loop nest."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,10 +8,11 @@ from . import ir
 from .elementwise import cost_of
 from .ir import Access, IRNode, memory_order
 
-MAX_INLINED_COST = 48  # these two bound the code of one nest, so that long loops repeat nests
+MAX_INLINED_COST = 48  # these two keep nests small, so that a long loop repeats the same few
 MAX_GROUP_COST = 320
 RECOMPUTE_FROM = 2**15  # elements; past this, redoing cheap work beats a trip to memory
 MAX_RECOMPUTED_COST = 8
+Reads = set[tuple[IRNode, bool]]  # see _Fusion.leaves
 
 
 @dataclass(eq=False)
@@ -38,17 +37,10 @@ def fuse(nodes: Sequence[IRNode], results: Iterable[IRNode]) -> tuple[list[Group
         if node.kind in (ir.MAP, ir.REDUCE, ir.CONTRACT, ir.UPDATE, ir.CHECK):
             fusion.place(node)
     in_memory = results.union(*(group.reads for group in fusion.groups))
-    in_memory |= {storage(node) for node in in_memory}
+    in_memory |= {node.storage for node in in_memory}
     for group in fusion.groups:
         group.stores = [node for node in group.members if node in in_memory]
     return fusion.groups, set(fusion.inlined)
-
-
-def storage(node: IRNode) -> IRNode:
-    """The node whose memory an alias reads."""
-    while node.kind == ir.ALIAS:
-        node = node.operands[0].node
-    return node
 
 
 def _needed(nodes: Sequence[IRNode], results: set[IRNode]) -> list[IRNode]:
@@ -90,14 +82,11 @@ class _Fusion:
             return
         order = self._loop_order(node)
         key = (node.stage, node.loops, *order)
-        producers = {self.group_of[storage(x)] for x, _ in leaves if storage(x) in self.group_of}
+        producers = {self.group_of[x.storage] for x, _ in leaves if x.storage in self.group_of}
         last = max(producers, key=lambda group: group.turn, default=None)
         for group in (last, self.latest.get(key)):
-            if (
-                group
-                and (not last or group.turn >= last.turn)
-                and self._fits(node, group, order, cost, leaves)
-            ):
+            is_late_enough = group and (not last or group.turn >= last.turn)
+            if group and is_late_enough and self._fits(node, group, order, cost, leaves):
                 group.members.append(node)
                 break
         else:
@@ -110,22 +99,17 @@ class _Fusion:
         group.reads |= {x for x, _ in leaves if self.group_of.get(x) is not group}
         self.group_of[node] = group
 
-    def _is_better_inlined(self, node: IRNode, cost: int, leaves: set[tuple[IRNode, bool]]) -> bool:
+    def _is_better_inlined(self, node: IRNode, cost: int, leaves: Reads) -> bool:
         if node.kind != ir.MAP or node.stored or cost > MAX_INLINED_COST:
             return False
         for x in node.operands:  # finishing a product in its own tiles saves storing it
             first = self.group_of[x.node].members[0] if x.node in self.group_of else node
-            if (
-                first.kind == ir.CONTRACT
-                and x.is_whole
-                and (x.node is first or len(self.uses[x.node]) == 1)
-            ):
+            is_last_use = x.node is first or len(self.uses[x.node]) == 1
+            if first.kind == ir.CONTRACT and x.is_whole and is_last_use:
                 return False
         uses = self.uses[node]
-        if (
-            any(x.size > node.size + node.size // 2 and not all(map(any, x.moves)) for _, x in uses)
-            and leaves
-        ):
+        larger = [x for _, x in uses if x.size > node.size + node.size // 2]
+        if leaves and any(not all(map(any, x.moves)) for x in larger):
             return False  # a broadcast would repeat the work
         if len(uses) == 1:
             return all(x.size <= 2 * node.size for _, x in uses) or not leaves
@@ -139,29 +123,18 @@ class _Fusion:
             return list(range(len(node.loops)))
         return memory_order(node.target.strides if node.target else node.strides)
 
-    def _fits(
-        self,
-        node: IRNode,
-        group: Group,
-        order: list[int],
-        cost: int,
-        leaves: set[tuple[IRNode, bool]],
-    ) -> bool:
+    def _fits(self, node: IRNode, group: Group, order: list[int], cost: int, leaves: Reads) -> bool:
         first = group.members[0]
-        if (
-            node.kind in (ir.CONTRACT, ir.UPDATE)
-            or first.kind == ir.UPDATE
-            or "copy" in (node.op, first.op)
-        ):
+        if node.kind == ir.CONTRACT or ir.UPDATE in (node.kind, first.kind):
+            return False
+        if "copy" in (node.op, first.op):
             return False
         if (node.stage, node.loops, order[-1:]) != (first.stage, first.loops, group.order[-1:]):
             return False
-        if node.kind == ir.REDUCE and (
-            first.kind == ir.CONTRACT or group.reduced not in ((), node.axes)
-        ):
+        if node.kind == ir.REDUCE and group.reduced not in ((), node.axes):
             return False
-        if node.op == "gather" and first.kind == ir.CONTRACT:
+        if first.kind == ir.CONTRACT and (node.kind == ir.REDUCE or node.op == "gather"):
             return False
-        inside = [(x, aligned) for x, aligned in leaves if self.group_of.get(storage(x)) is group]
+        inside = [(x, aligned) for x, aligned in leaves if self.group_of.get(x.storage) is group]
         usable = all(aligned and x.kind in (ir.MAP, ir.CONTRACT) for x, aligned in inside)
         return usable and group.cost + cost <= MAX_GROUP_COST

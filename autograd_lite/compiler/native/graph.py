@@ -8,32 +8,34 @@ from typing import Any
 
 import numpy as np
 
+from ...core.careful.sums import DType
 from . import ir
 from .ir import BOOL, Access, Ints, IRNode, memory_order, packed_strides, squeeze, whole
 from .machine import CHUNKS, machine
 
 SPLIT_SUMS_FROM = 2**16  # elements; a larger total is summed in pieces, which threads can share
 COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
+Order = Sequence[int] | None  # of axes in memory, from the outermost
 
 
 class Graph:
     def __init__(self) -> None:
         self.nodes: list[IRNode] = []
-        self._packed: dict[Any, Access] = {}
+        self._packed: dict[tuple[Access, int], Access] = {}
 
     def add(
-        self, kind: str, shape: Ints, dtype: Any, operands: Sequence[Access] = (), **details: Any
+        self, kind: str, shape: Ints, dtype: DType, operands: Sequence[Access] = (), **details: Any
     ) -> IRNode:
         details.setdefault("strides", packed_strides(shape))
         details.setdefault("stage", max((x.node.stage for x in operands), default=0))
-        self.nodes.append(IRNode(kind, shape, np.dtype(dtype), operands, **details))
+        self.nodes.append(IRNode(kind, shape, dtype, operands, **details))
         return self.nodes[-1]
 
-    def literal(self, number: Any, dtype: Any) -> Access:
-        return whole(self.add(ir.LITERAL, (), dtype, data=np.dtype(dtype).type(number)))
+    def literal(self, number: Any, dtype: DType) -> Access:
+        return whole(self.add(ir.LITERAL, (), dtype, data=dtype.type(number)))
 
     def map(
-        self, op: str, *operands: Any, dtype: Any = None, order: Any = None, **details: Any
+        self, op: str, *operands: Access | float, dtype: DType | None = None, order: Order = None
     ) -> Access:
         """`op` on operands that broadcast. A Python number takes the dtype of the last array."""
         like = [x for x in operands if isinstance(x, Access)][-1].dtype
@@ -45,16 +47,14 @@ class Graph:
             order = memory_order(widest.strides) if all(widest.strides) else None
         strides = packed_strides(squeeze(shape), order)
         dtype = BOOL if op in COMPARISONS else like if dtype is None else dtype
-        return whole(
-            self.add(ir.MAP, squeeze(shape), dtype, arrays, op=op, strides=strides, **details),
-            shape,
-        )
+        node = self.add(ir.MAP, squeeze(shape), dtype, arrays, op=op, strides=strides)
+        return whole(node, shape)
 
-    def cast(self, x: Access, dtype: Any) -> Access:
+    def cast(self, x: Access, dtype: DType) -> Access:
         return x if x.dtype == dtype else self.map("cast", x, dtype=dtype)
 
-    def copy(self, x: Access, order: Any = None) -> Access:
-        return self.map("copy", x, order=order, stored=True)
+    def copy(self, x: Access, order: Order = None) -> Access:
+        return self.in_memory(self.map("copy", x, order=order))
 
     def in_memory(self, x: Access) -> Access:
         if x.node.kind == ir.LITERAL:
@@ -72,21 +72,12 @@ class Graph:
         # Axes can be merged only as they lie in memory.
         for _ in range(2):
             node = x.node
-            if sorted(node.strides) == sorted(
-                packed_strides(node.shape, memory_order(node.strides))
-            ):
-                flat = IRNode(
-                    ir.ALIAS,
-                    (node.size,),
-                    node.dtype,
-                    [whole(node)],
-                    strides=(1,),
-                    stage=node.stage,
-                )
-                moves = tuple((stride,) for stride in x.strides)
-                if (
-                    view := _regrouped(Access(flat, x.shape, moves, (x.offset,)), shape)
-                ) is not None:
+            packed = packed_strides(node.shape, memory_order(node.strides))
+            if sorted(node.strides) == sorted(packed):
+                flat = IRNode(ir.ALIAS, (node.size,), node.dtype, [whole(node)], strides=(1,))
+                moves, flat.stage = tuple((stride,) for stride in x.strides), node.stage
+                view = _regrouped(Access(flat, x.shape, moves, (x.offset,)), shape)
+                if view is not None:
                     node.stored = True
                     self.nodes.append(flat)
                     return view
@@ -96,20 +87,16 @@ class Graph:
     def reduce(self, op: str, x: Access, axes: Sequence[int], shape: Ints) -> Access:
         long_axes = [k for k, n in enumerate(x.shape) if n != 1]
         reduced = tuple(k for k, axis in enumerate(long_axes) if axis in axes)
-        x = x.squeezed()
+        x, kept = x.squeezed(), squeeze(shape)
         if not reduced:
             return self.reshape(x, shape)
         if len(reduced) == len(x.shape) and x.size >= SPLIT_SUMS_FROM:
-            x, reduced = (
-                whole(self.add(ir.REDUCE, (CHUNKS,), x.dtype, [x], op=op, axes=reduced)),
-                (0,),
-            )
+            pieces = self.add(ir.REDUCE, (CHUNKS,), x.dtype, [x], op=op, axes=reduced)
+            x, reduced = whole(pieces), (0,)
         order = memory_order([stride for k, stride in enumerate(x.strides) if k not in reduced])
-        strides = packed_strides(squeeze(shape), order)
-        return whole(
-            self.add(ir.REDUCE, squeeze(shape), x.dtype, [x], op=op, axes=reduced, strides=strides),
-            shape,
-        )
+        strides = packed_strides(kept, order)
+        node = self.add(ir.REDUCE, kept, x.dtype, [x], op=op, axes=reduced, strides=strides)
+        return whole(node, shape)
 
     def contract(self, a: Access, b: Access, shape: Ints) -> Access:
         """Sum `a * b` over their trailing axes, which leaves `shape`."""
@@ -134,9 +121,8 @@ class Graph:
         scalars, vectors, axis = min(choices, key=cost)
         operands = [self.in_memory(scalars), self.in_memory(self._contiguous_along(vectors, axis))]
         strides = packed_strides(kept, [*(k for k in range(rank) if k != axis), axis])
-        return whole(
-            self.add(ir.CONTRACT, kept, a.dtype, operands, axes=(axis,), strides=strides), shape
-        )
+        node = self.add(ir.CONTRACT, kept, a.dtype, operands, axes=(axis,), strides=strides)
+        return whole(node, shape)
 
     def _contiguous_along(self, x: Access, axis: int) -> Access:
         """`x`, or a copy of it in which `axis` is the innermost."""
@@ -147,12 +133,9 @@ class Graph:
             packed = self._with_innermost(whole(x.node), move.index(1))  # windows overlap
             return x._replace(node=packed.node)
         moving = [k for k, move in enumerate(x.moves) if any(move)]
-        packed = self._with_innermost(
-            x.arranged(tuple(x.shape[k] for k in moving), moving), moving.index(axis)
-        )
-        return packed.arranged(
-            x.shape, [moving.index(k) if k in moving else None for k in range(len(x.shape))]
-        )
+        distinct = x.arranged(tuple(x.shape[k] for k in moving), moving)
+        back = [moving.index(k) if k in moving else None for k in range(len(x.shape))]
+        return self._with_innermost(distinct, moving.index(axis)).arranged(x.shape, back)
 
     def _with_innermost(self, x: Access, axis: int) -> Access:
         if (x, axis) not in self._packed:  # a loop packs its weights once
@@ -169,20 +152,13 @@ class Graph:
         base = target.node
         moved = [] if offset is None else [offset.broadcast(target.shape).squeezed()]
         if op == "add often":
-            errors = target._replace(
-                node=self.add(ir.EMPTY, base.shape, base.dtype, strides=base.strides)
-            )
+            lost = self.add(ir.EMPTY, base.shape, base.dtype, strides=base.strides)
+            errors = target._replace(node=lost)
             moved.append(whole(self.update("copy", errors, self.literal(0, base.dtype), offset)))
         operands = [whole(base), *moved, value.broadcast(target.shape).squeezed()]
-        return self.add(
-            ir.UPDATE,
-            base.shape,
-            base.dtype,
-            operands,
-            op=op,
-            strides=base.strides,
-            target=target.squeezed(),
-        )
+        node = self.add(ir.UPDATE, base.shape, base.dtype, operands, op=op, strides=base.strides)
+        node.target = target.squeezed()
+        return node
 
 
 def _distinct_elements(x: Access) -> int:

@@ -1,7 +1,7 @@
 """The native compiler's view of a program: a few kinds of loop nest, joined by affine accesses.
 
 Slices, transposes, broadcasts and windows cost nothing here, since they only change an Access.
-Nodes have no axes of length 1, so (n, 1) and (n,) share their loops.
+Its nodes have no axes of length 1, so (n, 1) and (n,) share their loops.
 """
 
 from __future__ import annotations
@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.careful.sums import DType
+
 Ints = tuple[int, ...]
 BOOL, BYTE, INDEX = np.dtype(bool), np.dtype(np.uint8), np.dtype(np.int64)
 
@@ -29,14 +31,14 @@ CONTRACT = "contract"  # a sum of products; the operands' axes are the node's, t
 UPDATE = "update"  # writes its last operand into operand 0's memory, at `target`
 CHECK = "check"  # abandons the run unless every element of the operand is true
 
-_serials = itertools.count()
-
 
 @dataclass(eq=False)
 class IRNode:
+    """One array of the native program, and how it is made."""
+
     kind: str
     shape: Ints
-    dtype: Any
+    dtype: DType
     operands: Sequence[Access] = ()
     op: str = ""
     strides: Ints = ()  # in elements, if and when the node is stored
@@ -45,11 +47,16 @@ class IRNode:
     target: Access | None = None
     stored: bool = False  # must be in memory, whatever fusing would prefer
     stage: int = 0  # how many times the program has gone back to NumPy before this
-    serial: int = field(default_factory=lambda: next(_serials))
+    serial: int = field(default_factory=itertools.count().__next__)
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def storage(self) -> IRNode:
+        """This node, or for an alias the node whose memory it reads."""
+        return self.operands[0].node.storage if self.kind == ALIAS else self
 
     @property
     def loops(self) -> Ints:
@@ -66,7 +73,7 @@ class Access(NamedTuple):
     offsets: Ints
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> DType:
         return self.node.dtype
 
     @property

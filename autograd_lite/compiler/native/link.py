@@ -1,13 +1,11 @@
 """Putting the passes together: Python lines that alternate NumPy calls with native stretches."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 
+from ...core.graph import Function
 from ..numpy.body import Body
 from ..numpy.writer import Writer
 from ..program import CONSTANT, Program, Value
@@ -15,13 +13,13 @@ from . import ir
 from .buffers import Results, aligned
 from .flatten import Nest, flatten
 from .fuse import fuse
-from .ir import IRNode
+from .ir import Access, IRNode
 from .memory import Memory
 from .partition import Partition, is_used_in_place
-from .runtime import compile_nests, driver
+from .runtime import Codes, compile_nests, driver
 
 RELEASE_GIL_FROM = 2**16  # elements and products in a stretch
-Launch = tuple[Nest, list[tuple[IRNode, int]]]
+Launch = tuple[Nest, list[tuple[IRNode, int]]]  # a nest, and the memory for each of its slots
 
 
 def native_body(program: Program) -> Body:
@@ -41,9 +39,8 @@ def native_body(program: Program) -> Body:
     for stage in sorted({*launches, *partition.in_numpy}):
         calls += partition.in_numpy[stage]
         if launches[stage]:
-            owners = dict.fromkeys(
-                memory.owner(node) for _, slots in launches[stage] for node, _ in slots
-            )
+            used = (node for _, slots in launches[stage] for node, _ in slots)
+            owners = dict.fromkeys(map(memory.owner, used))
             external = [node for node in owners if node not in memory.offsets]
             calls.append(Value(np.add, [x.data for x in external if x.kind == ir.SOURCE], {}, None))
             stretches[calls[-1]] = stage, external
@@ -81,36 +78,24 @@ def native_body(program: Program) -> Body:
 
     results = [result(position, x) for position, x in enumerate(program.outputs)]
     layouts = [(program.outputs[k].shape, program.outputs[k].dtype) for k in partition.outputs]
-    buffers = [(x.shape, x.dtype) for x in writer.buffers.values()]
-    views = [
-        (
-            x.shape,
-            x.dtype,
-            memory.offsets[memory.owner(x.node)] + x.offset * x.dtype.itemsize,
-            [s * x.dtype.itemsize for s in x.strides],
-        )
-        for x in exports.values()
-    ]
-    size = memory.size
+    views, size = [_view(x, memory) for x in exports.values()], memory.size
 
-    def make_scratch() -> list[Any]:
-        workspace = aligned((size,), np.uint8)
-        shown = [
-            np.ndarray(shape, dtype, workspace, offset, strides)
-            for shape, dtype, offset, strides in views
-        ]
-        return [workspace, shown, Results(layouts), *(np.empty(*layout) for layout in buffers)]
+    def make_scratch() -> list[object]:
+        workspace = aligned((size,), ir.BYTE)
+        return [workspace, [view(workspace) for view in views], Results(layouts)]
 
-    return Body(
-        lines,
-        results,
-        writer.namespace,
-        {x: writer.names[x] for x in program.inputs},
-        ["_workspace", "_views", "_results", *writer.buffers],
-        make_scratch,
-        uses_numpy=any(call.dtype is not None for call in calls),
-        same_layouts=driver().function("same_layouts", _layouts(program)),
-    )
+    scratch = ["_workspace", "_views", "_results"]
+    uses_numpy = any(call.dtype is not None for call in calls)
+    same_layouts = driver().function("same_layouts", _layouts(program))
+    return Body(writer, lines, results, scratch, make_scratch, uses_numpy, same_layouts)
+
+
+def _view(x: Access, memory: Memory) -> Function:
+    """What makes the array through which NumPy code sees `x`, in any run's workspace."""
+    shape, dtype = x.shape, x.dtype  # the function must not keep the graph alive
+    offset = memory.offsets[memory.owner(x.node)] + x.offset * dtype.itemsize
+    strides = [stride * dtype.itemsize for stride in x.strides]
+    return lambda workspace: np.ndarray(shape, dtype, workspace, offset, strides)
 
 
 def _layouts(program: Program) -> list[int]:
@@ -134,18 +119,16 @@ def _argument(value: Value, writer: Writer) -> str:
     return name
 
 
-def _table(launches: list[Launch], external: list[IRNode], memory: Memory, code: Any) -> list[int]:
+def _table(stretch: list[Launch], external: list[IRNode], memory: Memory, code: Codes) -> list[int]:
     """A stretch as driver.ll reads it. Argument 0 is the workspace."""
-    work = sum(math.prod(nest.loops + nest.summed) for nest, _ in launches)
+    work = sum(math.prod(nest.loops + nest.summed) for nest, _ in stretch)
     are_arrays = [node.kind != ir.SOURCE or node.data.kind is np.ndarray for node in external]
     table: list[int] = [work >= RELEASE_GIL_FROM, True, *are_arrays]
     argument = {node: k for k, node in enumerate(external, 1)}
-    for nest, slots in launches:
+    for nest, slots in stretch:
         table += [code[nest].address, nest.chunks, 3 + 2 * len(slots)]
         for node, offset in slots:
             owner = memory.owner(node)
-            table += [
-                argument.get(owner, 0),
-                memory.offsets.get(owner, 0) + offset * node.dtype.itemsize,
-            ]
+            start = memory.offsets.get(owner, 0) + offset * node.dtype.itemsize
+            table += [argument.get(owner, 0), start]
     return [*table, 0]

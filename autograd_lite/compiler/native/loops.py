@@ -3,30 +3,29 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .blocks import Blocks, Totals
-from .builder import Builder, Term, constant, first_lanes
+from .blocks import Blocks
+from .builder import Builder, Counter, Term, Terms, Turn, constant, first_lanes
 from .elementwise import Elementwise
 from .flatten import Line, Nest
 from .ir import BOOL, BYTE, INDEX
 from .machine import machine
 
 TERMS_IN_BLOCK = 64
+Counters = dict[int, Counter]  # by axis
 
 
-def _identity(line: Line) -> Any:
-    if line.detail in ("maximum", "minimum"):
-        limits: Any = (
-            (-math.inf, math.inf)
-            if line.dtype.kind == "f"
-            else (np.iinfo(line.dtype).min, np.iinfo(line.dtype).max)
-        )
-        return limits[line.detail == "minimum"]
-    return int(line.detail in ("multiply", "bitwise_and"))
+def _identity(line: Line) -> float:
+    """What a reduction starts from."""
+    if line.detail not in ("maximum", "minimum"):
+        return int(line.detail in ("multiply", "bitwise_and"))
+    if line.dtype.kind == "f":
+        return -math.inf if line.detail == "maximum" else math.inf
+    limits = np.iinfo(line.dtype.name)
+    return limits.min if line.detail == "maximum" else limits.max
 
 
 class NestWriter:
@@ -42,17 +41,12 @@ class NestWriter:
         self.lanes = machine().lanes(max(floats, default=8), nest.loops[-1])
         self.varying: list[bool] = []  # whether a line differs from lane to lane
         for line in nest.lines:
-            self.varying.append(
-                any(line.strides[-1:])
-                or line.op == "product"
-                or any(self.varying[k] for k in line.args)
-            )
+            varies = any(line.strides[-1:]) or line.op == "product"
+            self.varying.append(varies or any(self.varying[k] for k in line.args))
             if line.op == "store" and len(line.args) == 2 and self.varying[line.args[1]]:
                 self.lanes = 1  # lanes could collide
-        slots = sorted(
-            {line.slot for line in nest.lines if line.slot >= 0} | set(range(len(nest.factors)))
-        )
-        self.addresses = {slot: self._address(slot) for slot in slots}
+        slots = {line.slot for line in nest.lines if line.slot >= 0} | set(range(len(nest.factors)))
+        self.addresses = {slot: self._address(slot) for slot in sorted(slots)}
 
     def _address(self, slot: int) -> str:
         b = self.b
@@ -61,12 +55,11 @@ class NestWriter:
         )
         return b.moved(b.emit(f"load ptr, ptr {b.moved('%bases', INDEX, base)}"), BYTE, offset)
 
-    def pointer(self, line: Line, counters: Sequence[Any]) -> str:
-        return self.b.moved(
-            self.addresses[line.slot], line.dtype, self.b.position(counters, line.strides)
-        )
+    def pointer(self, line: Line, counters: Sequence[Counter]) -> str:
+        position = self.b.position(counters, line.strides)
+        return self.b.moved(self.addresses[line.slot], line.dtype, position)
 
-    def share(self, count: int) -> tuple[Any, Any]:
+    def share(self, count: int) -> tuple[Counter, Counter]:
         """This chunk's part of `range(count)`."""
         b, chunks = self.b, self.nest.chunks
         if chunks == 1:
@@ -76,9 +69,9 @@ class NestWriter:
 
     def body(
         self,
-        counters: Sequence[Any],
+        counters: Sequence[Counter],
         mask: Term | None,
-        carried: Sequence[Term],
+        carried: Terms,
         product: Term | None = None,
     ) -> list[Term]:
         """The lines, for the vector that starts at `counters`. `carried` holds the lanes that have
@@ -96,31 +89,23 @@ class NestWriter:
                 value = product
             elif line.op == "index":
                 start = b.splat(Term(str(b.position(counters, line.strides)), INDEX), lanes)
-                value = self.math(
-                    "add",
-                    start,
-                    constant([k * line.strides[-1] for k in range(lanes)], INDEX, lanes),
-                )
+                apart = constant([k * line.strides[-1] for k in range(lanes)], INDEX, lanes)
+                value = self.math("add", start, apart)
             elif line.op in ("load", "gather"):
                 value = self._load(line, self.pointer(line, counters), mask, args)
             elif line.op == "store":
                 self._store(line, self.pointer(line, counters), mask, *args)
             elif line.op == "check":
-                passed = self.math(
-                    "bitwise_and",
-                    passed,
-                    args[0] if mask is None else self.math("where", mask, args[0], True),
-                )
+                holds = args[0] if mask is None else self.math("where", mask, args[0], True)
+                passed = self.math("bitwise_and", passed, holds)
             elif line.op == "reduce":
                 total = totals[len(done)]
                 new = self.math(line.detail, total, args[0])
                 done.append(new if mask is None else self.math("where", mask, new, total))
+            elif line.op == "cast":
+                value = self.math.cast(args[0], line.dtype)
             else:
-                value = (
-                    self.math.cast(args[0], line.dtype)
-                    if line.op == "cast"
-                    else self.math(line.op, *args)
-                )
+                value = self.math(line.op, *args)
             values.append(value)
         return [passed, *done]
 
@@ -149,10 +134,10 @@ class NestWriter:
     def _walk(
         self,
         axes: list[int],
-        counters: dict[int, Any],
+        counters: Counters,
         mask: Term | None,
         carried: list[Term],
-        inner: Any,
+        inner: Callable[[Counters, Term | None, list[Term]], list[Term]],
         blocks: Blocks | None = None,
     ) -> list[Term]:
         """Loop over `axes`, in `blocks` if any, around `inner(counters, mask, carried)`."""
@@ -164,7 +149,7 @@ class NestWriter:
             self.share(-(-n // width)) if axis == self.shared_axis else (0, -(-n // width))
         )
 
-        def turn(mask: Term | None) -> Any:
+        def turn(mask: Term | None) -> Turn:
             return lambda k, xs: self._walk(
                 axes[1:], {**counters, axis: b.position([k], [width])}, mask, xs, inner, blocks
             )
@@ -188,38 +173,32 @@ class NestWriter:
     def write(self) -> Term:
         nest, b, lanes = self.nest, self.b, self.lanes
         axes = range(len(nest.loops))
-        kept, reduced = (
-            [k for k in axes if not nest.reduced[k]],
-            [k for k in axes if nest.reduced[k]],
-        )
+        kept = [k for k in axes if not nest.reduced[k]]
+        reduced = [k for k in axes if nest.reduced[k]]
         self.shared_axis = (kept or reduced)[0]
         reductions = [line for line in nest.lines if line.op == "reduce"]
         starts = [constant(_identity(line), line.dtype, lanes) for line in reductions]
         all_passed = constant(True, BOOL, lanes)
 
-        def merge(old: Totals, new: Totals) -> Totals:
+        def merge(old: Terms, new: Terms) -> Terms:
             ops = ["bitwise_and", *(line.detail for line in reductions)]
             return list(map(self.math, ops, old, new))
 
         drifts = any(line.dtype.kind == "f" and line.detail == "add" for line in reductions)
         blocks = Blocks(b, TERMS_IN_BLOCK, [all_passed, *starts], merge) if drifts else None
 
-        def innermost(counters: dict[int, Any], mask: Term | None, carried: list[Term]) -> Any:
+        def innermost(counters: Counters, mask: Term | None, carried: list[Term]) -> list[Term]:
             return self.body([counters[k] for k in axes], mask, carried)
 
-        def each_result(counters: dict[int, Any], mask: Term | None, carried: list[Term]) -> Any:
-            passed, *totals = self._walk(
-                reduced, counters, mask, [*carried, *starts], innermost, blocks
-            )
+        def each_result(counters: Counters, mask: Term | None, carried: list[Term]) -> list[Term]:
+            carried = [*carried, *starts]
+            passed, *totals = self._walk(reduced, counters, mask, carried, innermost, blocks)
             for line, total in zip(reductions, totals, strict=True):
                 pointer = self.pointer(line, [counters.get(k, 0) for k in axes])
                 while nest.reduced[-1] and total.lanes > 1:
                     half = total.lanes // 2
-                    total = self.math(
-                        line.detail,
-                        b.shuffle(total, [*range(half)]),
-                        b.shuffle(total, [*range(half, 2 * half)]),
-                    )
+                    halves = (b.shuffle(total, [*range(k, k + half)]) for k in (0, half))
+                    total = self.math(line.detail, *halves)
                 pointer = pointer if kept else b.moved(pointer, line.dtype, "%chunk")
                 b.store(total, pointer, line.strides[-1], mask)
             return [passed]

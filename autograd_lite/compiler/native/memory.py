@@ -1,7 +1,5 @@
 """Planning the workspace once: a buffer is used again as soon as its last reader has run."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
@@ -29,10 +27,9 @@ class Memory:
         last_use |= {self.owner(node): len(groups) for node in exports}
         spare: dict[int, list[int]] = defaultdict(list)
         for group in self.groups:
-            touched = sorted(
-                {self.owner(x) for x in (*group.reads, *group.stores)}, key=lambda x: x.serial
-            )
-            touched = [x for x in touched if x.kind != ir.SOURCE and x not in outputs]
+            owners = {self.owner(x) for x in (*group.reads, *group.stores)}
+            touched = [x for x in owners if x.kind != ir.SOURCE and x not in outputs]
+            touched.sort(key=lambda x: x.serial)
             for node in touched:
                 if node not in self.offsets and spare[_bytes(node)]:
                     self.offsets[node] = spare[_bytes(node)].pop()
@@ -65,12 +62,8 @@ class Memory:
                 x = copy.operands[0]
                 base = self.owner(x.node)
                 is_same = x.is_whole and x.node in group.reads and x.node.strides == copy.strides
-                if (
-                    is_same
-                    and base.kind != ir.SOURCE
-                    and base not in kept
-                    and last_use[base] == group.turn
-                ):
+                is_free = base.kind != ir.SOURCE and base not in kept
+                if is_same and is_free and last_use[base] == group.turn:
                     self._owners[copy], last_use[base] = base, last_use[copy]
                     continue
             left.append(group)

@@ -1,7 +1,5 @@
 """Splitting a program into native stretches, and the NumPy calls that run between them."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 import numpy as np
@@ -24,16 +22,14 @@ class Partition:
         self._native: dict[Value, Access] = {}
         self._sources: dict[Value, Access] = {}
         self._stage: dict[Value, int] = {}  # of the values that NumPy code has
-        lowering = Lowering(self.graph, self._operand)
+        lowering, nodes = Lowering(self.graph, self._operand), self.graph.nodes
         for call in program.calls:
-            count = len(self.graph.nodes)
+            count = len(nodes)
             try:
                 require(any(x in self._native or x.dtype is not None for x in call.operands()))
                 result = lower(lowering, call)
             except NoNativeForm:
-                self.graph.nodes[count:] = [
-                    x for x in self.graph.nodes[count:] if x.kind != ir.CHECK
-                ]
+                nodes[count:] = [x for x in nodes[count:] if x.kind != ir.CHECK]
                 self._run_in_numpy(call)
             else:
                 if result is not None:
@@ -58,12 +54,10 @@ class Partition:
         shape = squeeze(value.shape)
         strides = packed_strides(shape)
         if is_used_in_place(value):
-            strides = tuple(
-                s // dtype.itemsize for s, n in zip(value.data, value.shape, strict=True) if n != 1
-            )
-        node = self.graph.add(
-            ir.SOURCE, shape, dtype, data=value, strides=strides, stage=self._stage.get(value, 0)
-        )
+            axes = zip(value.data, value.shape, strict=True)
+            strides = tuple(stride // dtype.itemsize for stride, n in axes if n != 1)
+        stage = self._stage.get(value, 0)
+        node = self.graph.add(ir.SOURCE, shape, dtype, data=value, strides=strides, stage=stage)
         return whole(node, value.shape)
 
     def _run_in_numpy(self, call: Value) -> None:
@@ -79,9 +73,9 @@ class Partition:
         if value not in self._stage and value.function not in (INPUT, CONSTANT):
             x = self.graph.in_memory(self._native[value])
             root = x.node.operands[0].node if x.node.kind == ir.ALIAS else x.node
-            self.exports[value] = x = (
-                self.graph.copy(x) if root.kind in (ir.SOURCE, ir.ALIAS) else x
-            )
+            if root.kind in (ir.SOURCE, ir.ALIAS):
+                x = self.graph.copy(x)
+            self.exports[value] = x
             self._stage[value] = x.node.stage + 1
         stage = self._stage.get(value, 0)
         for view in reversed(views):
@@ -93,14 +87,10 @@ class Partition:
         """A node that holds `x` in C order, and is no other output."""
         node = x.node
         computed = node.kind in (ir.MAP, ir.REDUCE, ir.CONTRACT)
-        is_shared = node in self.outputs.values() or any(
-            node is (y.node.operands[0].node if y.node.kind == ir.ALIAS else y.node)
-            for y in self.exports.values()
-        )
-        if (
-            not (computed and x.is_whole and node.strides == packed_strides(node.shape))
-            or is_shared
-        ):
+        is_shared = node in self.outputs.values()
+        is_shared |= any(node is y.node.storage for y in self.exports.values())
+        in_c_order = x.is_whole and node.strides == packed_strides(node.shape)
+        if is_shared or not (computed and in_c_order):
             node = self.graph.copy(x, range(len(x.shape))).node
         node.stored = True
         return node

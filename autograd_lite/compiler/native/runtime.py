@@ -1,7 +1,5 @@
 """Compiling nests, and calling them from Python."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import os
@@ -11,11 +9,12 @@ import threading
 import weakref
 from collections.abc import Iterable
 from importlib import resources
-from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
 
+from ...core.graph import Function
+from ...core.packages import ROOT
 from ..locks import building
 from .flatten import Nest
 from .loops import NestWriter
@@ -39,15 +38,13 @@ class Library:
         for name in re.findall(r"^declare [^@]*@(\w+)\(", text, re.MULTILINE):
             if not has_symbol(name):
                 raise OSError(f"Native code needs {name}(), which is missing. Pass native=False.")
-        self._engine = llvm.create_mcjit_compiler(
-            llvm.parse_assembly(text, self._context), processor
-        )
+        module = llvm.parse_assembly(text, self._context)
+        self._engine = llvm.create_mcjit_compiler(module, processor)
         self._engine.finalize_object()
 
     def address(self, name: str) -> int:
-        return self._engine.get_function_address(name) or self._engine.get_global_value_address(
-            name
-        )
+        engine = self._engine
+        return engine.get_function_address(name) or engine.get_global_value_address(name)
 
     def __del__(self) -> None:
         with self._building:
@@ -60,27 +57,23 @@ class Code:
         self.library, self.address = library, library.address(name)
 
 
+Codes = dict[Nest, Code]
 _compiled: weakref.WeakValueDictionary[Nest, Code] = weakref.WeakValueDictionary()
 
 
-def compile_nests(nests: Iterable[Nest]) -> dict[Nest, Code]:
+def compile_nests(nests: Iterable[Nest]) -> Codes:
     """Code for each nest. What a living program has compiled already is shared."""
     with building:
-        found = {nest: _compiled.get(nest) for nest in nests}
-        writers = {
-            k: (TileWriter if k.factors else NestWriter)(k)
-            for k, code in found.items()
-            if code is None
-        }
+        wanted = dict.fromkeys(nests)
+        found = {nest: code for nest in wanted if (code := _compiled.get(nest))}
+        writers = [(TileWriter if x.factors else NestWriter)(x) for x in wanted if x not in found]
         if writers:
-            functions = [writer.function(f"nest{k}") for k, writer in enumerate(writers.values())]
-            declarations = sorted(
-                set().union(*(writer.b.declarations for writer in writers.values()))
-            )
-            library = Library("\n".join([*declarations, *functions]))
-            for k, nest in enumerate(writers):
-                found[nest] = _compiled[nest] = Code(library, f"nest{k}")
-        return found  # type: ignore[return-value]
+            functions = [writer.function(f"nest{k}") for k, writer in enumerate(writers)]
+            declarations = {line for writer in writers for line in writer.b.declarations}
+            library = Library("\n".join([*sorted(declarations), *functions]))
+            for k, writer in enumerate(writers):
+                found[writer.nest] = _compiled[writer.nest] = Code(library, f"nest{k}")
+        return found
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -98,28 +91,23 @@ class Driver:
     def __init__(self) -> None:
         machine()
         for name in ("PyEval_SaveThread", "PyEval_RestoreThread", "PyBool_FromLong"):
-            llvm.add_symbol(
-                name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
-            )
+            address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
+            llvm.add_symbol(name, address)
         text = resources.files(__package__).joinpath("driver.ll").read_text("utf-8")
         text = text.replace("OBJECT_HEADER", str(object.__basicsize__))
         for mark, function, available in (
             ("  PAUSE", "llvm.x86.sse2.pause", platform.machine() in ("x86_64", "AMD64")),
             ("  YIELD", "sched_yield", os.name == "posix"),
         ):
-            text = (
-                text.replace(mark, f"call void @{function}()" * available)
-                + f"declare void @{function}()\n" * available
-            )
-        self._library = Library(text)
+            text = text.replace(mark, f"call void @{function}()" * available)
+            text += f"declare void @{function}()\n" * available
+        self._library = library = Library(text)
         self._definitions = {
-            name: _MethodDefinition(
-                name.encode(), self._library.address(name), _METH_FASTCALL, None
-            )
+            name: _MethodDefinition(name.encode(), library.address(name), _METH_FASTCALL, None)
             for name in ("run_stretch", "same_layouts")
         }
         self._work = ctypes.CFUNCTYPE(None, ctypes.c_int64)(self._library.address("work"))
-        self.sleepers: list[Any] = []
+        self.sleepers: list[threading.Semaphore | None] = []
         self._start_afresh()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._start_afresh)
@@ -138,9 +126,8 @@ class Driver:
             except IndexError:  # another thread took the last
                 return
             if alarm is None:
-                threading.Thread(
-                    target=self._serve, name="autograd_lite worker", daemon=True
-                ).start()
+                name = f"{ROOT} worker"
+                threading.Thread(target=self._serve, name=name, daemon=True).start()
             else:
                 alarm.release()
 
@@ -151,12 +138,11 @@ class Driver:
             self.sleepers.append(alarm)
             alarm.acquire()
 
-    def function(self, name: str, table: list[int]) -> Any:
+    def function(self, name: str, table: list[int]) -> Function:
         """One of driver.ll's Python functions, with `table` as its `self`."""
-        make = ctypes.PYFUNCTYPE(
-            ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
-        )
-        new = make(("PyCFunction_NewEx", ctypes.pythonapi))
+        anything, pointer = ctypes.py_object, ctypes.c_void_p
+        signature = ctypes.PYFUNCTYPE(anything, pointer, anything, pointer)
+        new = signature(("PyCFunction_NewEx", ctypes.pythonapi))
         return new(ctypes.addressof(self._definitions[name]), np.array(table, np.int64), None)
 
 

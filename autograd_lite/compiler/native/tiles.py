@@ -7,12 +7,13 @@ overlaps its neighbour, so there is no code for remainders.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
-from typing import Any
+from collections.abc import Callable, Sequence
 
-from .blocks import Blocks, Totals
-from .builder import Term, constant, first_lanes, type_of
+from .blocks import Blocks
+from .builder import Counter, Term, Terms, constant, first_lanes, type_of
 from .flatten import Nest
 from .ir import BOOL, INDEX, dot, packed_strides
 from .loops import NestWriter
@@ -21,6 +22,7 @@ from .machine import machine
 PANEL_BYTES = (2**14, 2**18)  # smaller needs no copy; larger would not fit a thread's stack
 PREFETCH_FROM_BYTES = 2**17
 PRODUCTS_IN_BLOCK = 256
+Inner = Callable[[list[Counter], list[Term]], Terms]  # a Turn that gets the counters of many loops
 
 
 def _tile_shape(nest: Nest, lanes: int) -> list[int]:
@@ -33,9 +35,8 @@ def _tile_shape(nest: Nest, lanes: int) -> list[int]:
         width, height = tile[-1], math.prod(tile[:-1])
         count = math.prod(-(-n // t) for n, t in zip(extents, tile, strict=True))
         # Two products or two loads a cycle, and four cycles before a sum can be added to again.
-        return count * (
-            max(width * height / 2, (width + height) / 2, 4) + 0.3 * (width + height) / 2 + 0.5
-        )
+        each = max(width * height / 2, (width + height) / 2, 4)
+        return count * (each + 0.3 * (width + height) / 2 + 0.5)
 
     options = []
     for width in range(1, min(extents[-1], 4) + 1):
@@ -82,10 +83,10 @@ class TileWriter(NestWriter):
         vector_strides = self.nest.factors[1]
         return sorted(range(len(self.tile)), key=lambda axis: (vector_strides[axis] != 0, -axis))
 
-    def _one_tile(self, number: Any, carried: list[Term]) -> list[Term]:
+    def _one_tile(self, number: Counter, carried: list[Term]) -> list[Term]:
         """`carried` has the lanes that passed every check, and which vectors the panel holds."""
         nest, b, (passed, in_panel) = self.nest, self.b, carried
-        start: list[Any] = [0] * len(self.tile)
+        start: list[Counter] = [0] * len(self.tile)
         for axis in self._tile_order():
             if self.counts[axis] > 1:
                 first = b.index("mul", b.index("urem", number, self.counts[axis]), self.spans[axis])
@@ -99,32 +100,45 @@ class TileWriter(NestWriter):
             b.loop(0, length, [], lambda k, _: self._fill_panel(vectors, k))
         for k, total in enumerate(self._sums(start, scalars, vectors)):
             b.store(total, b.moved(self.spill, self.dtype, k * self.lanes))
-        ranges = [(0, n) for n in self.tile]
-        (passed,) = b.nest(ranges, [passed], lambda within, xs: self._finish(start, within, xs))
+        (passed,) = self._loops(self.tile, [passed], functools.partial(self._finish, start))
         return [passed, Term(str(places[1]), INDEX)]
 
-    def _vectors(self, corner: str, counters: list[Any]) -> list[Term]:
+    def _loops(
+        self, turns: Sequence[int], carried: Terms, body: Inner, blocks: Blocks | None = None
+    ) -> list[Term]:
+        """Loops inside one another, the first outermost."""
+        if not turns:
+            return list(body([], list(carried)))
+
+        def turn(k: Counter, xs: list[Term]) -> Terms:
+            return self._loops(turns[1:], xs, lambda ks, ys: body([k, *ks], ys), blocks)
+
+        if blocks is None:
+            return self.b.loop(0, turns[0], carried, turn)
+        return blocks.loop(0, turns[0], turns, carried, turn)
+
+    def _vectors(self, corner: str, counters: list[Counter]) -> list[Term]:
         b, dtype = self.b, self.dtype
         row = b.moved(corner, dtype, b.position(counters, self.nest.factors[1][len(self.tile) :]))
         return [
             b.load(b.moved(row, dtype, k), dtype, self.lanes, 1, self.mask) for k in self.columns
         ]
 
-    def _panel_row(self, turn: Any) -> list[str]:
+    def _panel_row(self, turn: Counter) -> list[str]:
         b, width = self.b, len(self.columns)
         row = b.moved(self.panel, self.dtype, b.position([turn], [width * self.lanes]))
         return [b.moved(row, self.dtype, k * self.lanes) for k in range(width)]
 
-    def _fill_panel(self, corner: str, turn: Any) -> list[Term]:
+    def _fill_panel(self, corner: str, turn: Counter) -> list[Term]:
         for vector, place in zip(self._vectors(corner, [turn]), self._panel_row(turn), strict=True):
             self.b.store(vector, place)
         return []
 
-    def _sums(self, start: list[Any], scalars: str, vectors: str) -> list[Term]:
+    def _sums(self, start: list[Counter], scalars: str, vectors: str) -> list[Term]:
         nest, b, dtype, lanes = self.nest, self.b, self.dtype, self.lanes
         strides = nest.factors[0]
 
-        def add_products(counters: list[Any], totals: list[Term]) -> list[Term]:
+        def add_products(counters: list[Counter], totals: list[Term]) -> list[Term]:
             if self.panel:
                 loaded = [b.load(place, dtype, lanes) for place in self._panel_row(counters[0])]
             else:
@@ -136,13 +150,13 @@ class TileWriter(NestWriter):
                 results += [self.math("fmuladd", scalar, vector, next(sums)) for vector in loaded]
             return results
 
-        def part_of_sum(row: Any, totals: list[Term]) -> list[Term]:
+        def part_of_sum(row: Counter, totals: list[Term]) -> list[Term]:
             self._prefetch([*start[:-2], b.index("add", start[-2], row), start[-1]])
             ends = (b.index("mul", b.index("add", row, k), nest.summed[0]) for k in range(2))
             first, last = (b.index("udiv", end, self.tile[-2]) for end in ends)
             return blocks.loop(first, last, [part], totals, lambda k, xs: add_products([k], xs))
 
-        def merge(old: Totals, new: Totals) -> Totals:
+        def merge(old: Terms, new: Terms) -> Terms:
             return [self.math("add", x, y) for x, y in zip(old, new, strict=True)]
 
         zeros = [constant(0, dtype, lanes)] * len(self.rows) * len(self.columns)
@@ -151,9 +165,9 @@ class TileWriter(NestWriter):
         if is_large and len(nest.summed) == 1 and nest.summed[0] >= 8 * self.tile[-2]:
             part = -(-nest.summed[0] // self.tile[-2])
             return blocks.loop(0, self.tile[-2], [self.tile[-2], part], zeros, part_of_sum)
-        return blocks.nest(nest.summed, zeros, add_products)
+        return self._loops(nest.summed, zeros, add_products, blocks)
 
-    def _prefetch(self, row: list[Any]) -> None:
+    def _prefetch(self, row: list[Counter]) -> None:
         """Fetch what finishing one row of the tile will touch, while the products run."""
         for line in self.nest.lines:
             if line.op in ("load", "store") and line.strides[-2] and line.strides[-1] == 1:
@@ -161,15 +175,14 @@ class TileWriter(NestWriter):
                     place = self.b.moved(self.pointer(line, row), line.dtype, column)
                     self.b.prefetch(place, to_write=line.op == "store")
 
-    def _finish(self, start: list[Any], within: list[Any], carried: list[Term]) -> list[Term]:
+    def _finish(
+        self, start: list[Counter], within: list[Counter], carried: list[Term]
+    ) -> list[Term]:
         """What follows the product. It is written once, and loops over the tile."""
         b, lanes = self.b, self.lanes
         strides = [lanes * stride for stride in packed_strides(tuple(self.tile))]
-        product = b.load(
-            b.moved(self.spill, self.dtype, b.position(within, strides)), self.dtype, lanes
-        )
+        spilled = b.moved(self.spill, self.dtype, b.position(within, strides))
+        product = b.load(spilled, self.dtype, lanes)
         column = b.smaller(b.position(within[-1:], [lanes]), self.columns[-1])
-        counters = [
-            b.index("add", *pair) for pair in zip(start, [*within[:-1], column], strict=True)
-        ]
+        counters = [b.index("add", *x) for x in zip(start, [*within[:-1], column], strict=True)]
         return self.body(counters, self.mask, carried, product)

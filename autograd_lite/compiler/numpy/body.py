@@ -1,39 +1,26 @@
 """The middle of a compiled function: the lines between its guards and its effects."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-import numpy as np
-
-from ..program import Program, Value
+from ...core.graph import Function
+from ..program import Program
 from .writer import Writer
 
 
-@dataclass
-class Body:
+class Body(NamedTuple):
     """The lines that compute a program's outputs from its inputs."""
 
+    writer: Writer  # has the names, constants and buffers that they use
     lines: list[str]
     outputs: list[str]
-    namespace: dict[str, Any]
-    inputs: dict[Value, str]
-    scratch: list[str]  # memory that a run works in; each concurrent run has its own
-    make_scratch: Callable[[], Any]
+    scratch: Sequence[str] = ()  # other memory that a run works in; each concurrent run has its own
+    make_scratch: Callable[[], list[object]] = list
     uses_numpy: bool = True
-    same_layouts: Any = None  # a quicker test of the input arrays; it may give false alarms
+    same_layouts: Function | None = None  # a quicker test of the input arrays, with false alarms
 
 
 def numpy_body(program: Program) -> Body:
     writer = Writer(program)
     lines = [line for call in program.calls for line in writer.lines(call)]
-    outputs = [writer.output(x) for x in program.outputs]
-    layouts = [(x.shape, x.dtype) for x in writer.buffers.values()]
-    return Body(
-        lines,
-        outputs,
-        writer.namespace,
-        {x: writer.names[x] for x in program.inputs},
-        list(writer.buffers),
-        lambda: [np.empty(*layout) for layout in layouts],
-    )
+    return Body(writer, lines, [writer.output(x) for x in program.outputs])

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ..program import Program, Value, uniform
-from .writer import Writer, dtype_text, indented, number_text
+from .body import numpy_body
+from .writer import dtype_text, indented, number_text
 
 
 def _constant_text(value: Value) -> str:
@@ -15,29 +16,23 @@ def _constant_text(value: Value) -> str:
     return f"np.array({number_text(value.data.tolist())}, {dtype})"
 
 
+def _about(value: Value) -> str:
+    return f"{value.dtype}, shape {value.shape}" if value.dtype else value.kind.__name__
+
+
 def source(program: Program) -> str:
     """The program as a module of its own, with one function, `step`."""
-    writer = Writer(program)
+    writer, body, outputs, *_ = numpy_body(program)
     used = {x for call in program.calls for x in call.operands()} | set(program.outputs)
-    inputs = [x for x in program.inputs if x in used]
-    body = [line for call in program.calls for line in writer.lines(call)]
-    names = [writer.new_name(label) for label in program.output_labels]
-    results = [
-        f"    {name!r}: {writer.output(x)}," for name, x in zip(names, program.outputs, strict=True)
-    ]
-    described = [
-        f"    {writer.names[x]},  # "
-        + (f"{x.dtype}, shape {x.shape}" if x.dtype else x.kind.__name__)
-        for x in inputs
-    ]
+    described = [f"    {writer.names[x]},  # {_about(x)}" for x in program.inputs if x in used]
+    names = map(writer.new_name, program.output_labels)
+    results = [f"    {name!r}: {code}," for name, code in zip(names, outputs, strict=True)]
+    buffers = writer.buffers.items()
     lines = [
         *sorted(writer.imports),
         "",
         *(f"{name} = {_constant_text(x)}" for name, x in writer.constants.items()),
-        *(
-            f"{name} = np.empty({x.shape}, {dtype_text(x.dtype)})"
-            for name, x in writer.buffers.items()
-        ),
+        *(f"{name} = np.empty({x.shape}, {dtype_text(x.dtype)})" for name, x in buffers),
         "\n\nclass OtherPath(Exception):",
         '    """These inputs take another path through the function than the traced one."""',
         "\n\ndef step(",

@@ -9,18 +9,19 @@ import operator
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
 
 from ...core.careful.scatters import add_in_place
-from ...core.careful.sums import longest_run
+from ...core.careful.sums import DType, longest_run
+from ...core.graph import Settings, Shape
 from ...core.mutation.indexing import added_at, assigned, is_basic
 from ...core.standin import meaning_of
 from ..program import DRAW, EXPECT, EXPECT_FINITE, Program, Value, cast, item, uniform, values_in
 
-_SYMBOLS: dict[Any, str] = {
+_SYMBOLS: dict[object, str] = {
     np.add: "+", np.subtract: "-", np.multiply: "*", np.divide: "/", np.matmul: "@",
     np.less: "<", np.less_equal: "<=", np.greater: ">", np.greater_equal: ">=", np.equal: "==",
     np.not_equal: "!=", operator.add: "+", operator.sub: "-", operator.mul: "*",
@@ -51,30 +52,27 @@ class Writer:
         self.program, self.given = program, given
         self.names: dict[Value, str] = {}
         self.taken = set(_RESERVED)
-        self.namespace: dict[str, Any] = {"np": np, "math": math, "operator": operator}
-        self.imports: dict[str, None] = {"import numpy as np": None}
+        self.namespace: dict[str, object] = {"np": np, "math": math, "operator": operator}
+        self.imports = {"import numpy as np"}
         self.constants: dict[str, Value] = {}
         self.buffers: dict[str, Value] = {}
-        self._spare: dict[Any, list[str]] = defaultdict(list)
+        self._spare: dict[tuple[Shape, DType], list[str]] = defaultdict(list)
         self._buffer_of: dict[Value, str] = {}
         self._turn = {call: turn for turn, call in enumerate(program.calls)}
         self._last_use = _last_uses(program)
         self._dying: dict[int, list[Value]] = defaultdict(list)
         for value, turn in self._last_use.items():
             self._dying[turn].append(value)
-        self._heirs = self._inherited_by_outputs()
-        self._shared: set[Value] = set()
+        self._kept = set(filter(is_fresh, program.outputs))  # by the caller, so in no reused buffer
+        self._shared: set[Value] = set()  # outputs that have been handed out once already
         for value in program.inputs:
-            self.names[value] = self.new_name(value.label)
+            self.names[value] = self.new_name(value.name)
 
     def new_name(self, label: str) -> str:
         """An identifier that resembles `label`. No other text of the user's reaches the code."""
         stem = re.sub(r"[^A-Za-z0-9]+", "_", re.sub(r"\S*:", "", label)).strip("_")[-40:]
-        stem = (
-            stem
-            if re.fullmatch(r"[A-Za-z]\w*", stem) and not re.fullmatch(r"v\d+", stem)
-            else f"x_{stem}"
-        )
+        if not re.fullmatch(r"[A-Za-z]\w*", stem) or re.fullmatch(r"v\d+", stem):
+            stem = f"x_{stem}"
         name, count = stem, 1
         while name in self.taken:
             count = max(count + 1, len(self.taken) if count > 9 else 0)
@@ -99,8 +97,8 @@ class Writer:
             return dtype_text(x)
         return number_text(x) if kind is float else "..." if x is ... else repr(x)
 
-    def _index(self, index: Any) -> str:
-        def part(x: Any) -> str:
+    def _index(self, index: object) -> str:
+        def part(x: object) -> str:
             if type(x) is not slice:
                 return self.text(x)
             ends = (x.start, x.stop) if x.step is None else (x.start, x.stop, x.step)
@@ -108,10 +106,8 @@ class Writer:
 
         if type(index) is not tuple:
             return self.text(index)
-        return (
-            ", ".join(map(part, index)) + "," * (len(index) == 1 and type(index[0]) is tuple)
-            or "()"
-        )
+        comma = "," * (len(index) == 1 and type(index[0]) is tuple)
+        return ", ".join(map(part, index)) + comma or "()"
 
     def _function(self, function: Any) -> str:
         if isinstance(getattr(function, "__self__", None), np.ufunc):
@@ -120,7 +116,7 @@ class Writer:
         for prefix, module in _HOMES:
             if getattr(module, name, None) is function:
                 if prefix in ("math.", "operator."):
-                    self.imports[f"import {prefix[:-1]}"] = None
+                    self.imports.add(f"import {prefix[:-1]}")
                 return prefix + name
         for alias, known in self.namespace.items():
             if known is function:
@@ -128,14 +124,13 @@ class Writer:
         alias = self.new_name(name)
         is_scipy = getattr(sys.modules.get("scipy.special"), name, None) is function
         home = "scipy.special" if is_scipy else getattr(function, "__module__", "numpy")
-        self.imports[f"from {home} import {name}" + f" as {alias}" * (alias != name)] = None
+        self.imports.add(f"from {home} import {name}" + f" as {alias}" * (alias != name))
         self.namespace[alias] = function
         return alias
 
-    def _arguments(self, args: Iterable[Any], settings: dict[str, Any]) -> str:
-        return ", ".join(
-            [*map(self.text, args), *(f"{k}={self.text(x)}" for k, x in settings.items())]
-        )
+    def _arguments(self, args: Sequence[object], settings: Settings) -> str:
+        named = (f"{key}={self.text(x)}" for key, x in settings.items())
+        return ", ".join([*map(self.text, args), *named])
 
     def _expression(self, call: Value) -> str:
         function, args, text = call.function, call.args, self.text
@@ -160,16 +155,12 @@ class Writer:
         """The lines for one call. Calls must come in the program's order."""
         if call.function == EXPECT:
             value, answer = self.text(call.args[0]), call.args[1]
-            test = (
-                value
-                if answer is False
-                else f"not {value}"
-                if answer is True
-                else f"{value} != {answer}"
-            )
+            differs = f"not {value}" if answer is True else f"{value} != {answer}"
+            test = value if answer is False else differs
             lines = [f"if {test}: raise OtherPath"]
         elif call.function == EXPECT_FINITE:
-            x, self.imports["import math"] = self.text(call.args[0]), None
+            x = self.text(call.args[0])
+            self.imports.add("import math")
             quick = f"math.isfinite(np.vdot({x}, {x}))"
             lines = [f"if not ({quick} or np.isfinite({x}).all()): raise OtherPath"]
         else:
@@ -200,12 +191,12 @@ class Writer:
     def _is_own(self, value: Value) -> bool:
         return is_fresh(value) and value not in self.given
 
-    def _dies_here(self, x: Any, call: Value) -> bool:
+    def _dies_here(self, x: object, call: Value) -> bool:
         """Whether `call` may overwrite its operand `x`."""
         if type(x) is not Value or self._last_use.get(x) != self._turn[call] or not self._is_own(x):
             return False
         fits = (x.kind, x.shape, x.dtype) == (np.ndarray, call.shape, call.dtype)
-        return fits and (call not in self._heirs or x not in self._buffer_of)
+        return fits and (call not in self._kept or x not in self._buffer_of)
 
     def _inherit(self, x: Value, call: Value) -> None:
         self._dying[self._turn[call]].remove(x)
@@ -222,17 +213,14 @@ class Writer:
 
     def _assignment(self, call: Value, name: str) -> str:
         ufunc = call.function
-        if (
-            not (isinstance(ufunc, np.ufunc) and ufunc.nout == 1)
-            or call.size < BUFFER_FROM_SIZE
-            or call.settings
-        ):
+        is_simple = isinstance(ufunc, np.ufunc) and ufunc.nout == 1 and not call.settings
+        if not is_simple or call.size < BUFFER_FROM_SIZE:
             return f"{name} = {self._expression(call)}"
         dying = [x for x in call.args if not ufunc.signature and self._dies_here(x, call)]
         if dying:
             out = self.names[dying[0]]
             self._inherit(dying[0], call)
-        elif call in self._heirs or (len(call.shape) > 2 and not ufunc.signature):
+        elif call in self._kept or (len(call.shape) > 2 and not ufunc.signature):
             return f"{name} = {self._expression(call)}"  # NumPy keeps the operands' layout
         else:
             out = self._buffer(call)
@@ -256,10 +244,6 @@ class Writer:
             write = f"{add}({name}, {self.text(index)}, {self.text(value)})"
         return [f"{name} = {start}", write]
 
-    def _inherited_by_outputs(self) -> set[Value]:
-        """The values that the caller keeps, which therefore cannot lie in a reused buffer."""
-        return {x for x in self.program.outputs if is_fresh(x)}
-
     def output(self, value: Value) -> str:
         """An output, in memory that nothing else refers to."""
         is_own = value.kind is not np.ndarray or (self._is_own(value) and value not in self._shared)
@@ -269,8 +253,8 @@ class Writer:
 
 _HOMES = [("np.", np), ("np.linalg.", np.linalg), ("np.lib.stride_tricks.", np.lib.stride_tricks)]
 _HOMES += [("", builtins), ("math.", math), ("operator.", operator)]
-_METHODS: dict[Any, str] = {cast: "astype", item: "item", np.reshape: "reshape", np.ravel: "ravel"}
-_METHODS |= {np.transpose: "transpose", np.swapaxes: "swapaxes", np.clip: "clip"}
+_METHODS: dict[object, str] = {cast: "astype", item: "item", np.reshape: "reshape"}
+_METHODS |= {np.ravel: "ravel", np.transpose: "transpose", np.swapaxes: "swapaxes", np.clip: "clip"}
 
 
 def _operator_gives_the_same(call: Value) -> bool:
@@ -291,7 +275,7 @@ def _last_uses(program: Program) -> dict[Value, int]:
     return last
 
 
-def dtype_text(dtype: Any) -> str:
+def dtype_text(dtype: DType) -> str:
     return f"np.{dtype.type.__name__}"
 
 
@@ -301,5 +285,5 @@ def number_text(x: Any) -> str:
     return repr(x) if math.isfinite(abs(x)) else f"{type(x).__name__}({str(x)!r})"
 
 
-def indented(lines: Sequence[str], depth: int = 1) -> list[str]:
-    return ["    " * depth + line for line in lines]
+def indented(lines: Sequence[str]) -> list[str]:
+    return ["    " + line for line in lines]

@@ -1,15 +1,22 @@
-"""What a trace produces: a list of NumPy calls, each of which makes one value."""
+"""What a trace produces: a list of NumPy calls, each of which makes one value.
+
+passes.py drops repeated and dead work from it.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from ...core.standin import meaning_of
+from ...core.graph import Array, Settings, Shape
+from ...core.standin import is_concrete, meaning_of
+from ...core.trees import Tree
+
+Arguments = Sequence[Any]  # arrays or Values, settings such as an axis, or lists of those
 
 # What a Value's `function` may be, other than a callable.
 INPUT = "input"
@@ -22,25 +29,15 @@ EXPECT_FINITE = "expect finite"
 class Value:
     """`function(*args, **settings)`, where other values stand among the arguments."""
 
-    __slots__ = (
-        "args",
-        "data",
-        "dtype",
-        "function",
-        "kind",
-        "label",
-        "settings",
-        "shape",
-        "varies",
-    )
+    __slots__ = ("args", "data", "dtype", "function", "kind", "name", "settings", "shape", "varies")
 
-    def __init__(self, function: Any, args: Any, settings: dict[str, Any], example: Any) -> None:
+    def __init__(self, function: Any, args: Arguments, settings: Settings, example: object) -> None:
         self.function, self.args, self.settings = function, args, settings
         self.kind = type(example)  # ndarray, a NumPy scalar type, a Python number type, or other
-        self.shape: tuple[int, ...] = getattr(example, "shape", ())
-        self.dtype: Any = getattr(example, "dtype", None)
+        self.shape: Shape = getattr(example, "shape", ())
+        self.dtype: Any = getattr(example, "dtype", None)  # None for a Python number
         self.data: Any = None  # a constant's array; an input's strides
-        self.label = ""  # a name for people
+        self.name = ""  # of an input, for people
         self.varies = False  # whether its type or shape depends on data, and so must be checked
 
     @property
@@ -65,7 +62,7 @@ class Program:
     in_users_hands: set[int] = field(default_factory=set)  # outputs that no tensor wraps
 
 
-def values_in(tree: Any) -> Iterator[Value]:
+def values_in(tree: Tree) -> Iterator[Value]:
     for part in (tree.start, tree.stop, tree.step) if type(tree) is slice else tree:
         if type(part) is Value:
             yield part
@@ -73,7 +70,7 @@ def values_in(tree: Any) -> Iterator[Value]:
             yield from values_in(part)
 
 
-def substitute(tree: Any, change: Callable[[Any], Any]) -> Any:
+def substitute(tree: Tree, change: Callable[[Array], object]) -> Tree:
     """`tree` with `change` applied to everything that is not a tuple, list, slice or dict."""
     kind = type(tree)
     if kind is tuple or kind is list:
@@ -85,10 +82,10 @@ def substitute(tree: Any, change: Callable[[Any], Any]) -> Any:
     return change(tree)
 
 
-def constant(data: Any) -> Value:
+def constant(data: Array) -> Value:
     """A constant. An array of one repeated number is kept as a broadcast of that number."""
     value = Value(CONSTANT, (), {}, data)
-    if type(data) is np.ndarray and data.size > 1 and data.itemsize <= 8:
+    if is_concrete(data) and data.size > 1 and data.itemsize <= 8:
         bits = data.view(f"u{data.itemsize}")
         if not any(data.strides) or (bits.item(0) == bits.item(-1) and bits.min() == bits.max()):
             data = np.broadcast_to(data.flat[0], data.shape)
@@ -96,7 +93,7 @@ def constant(data: Any) -> Value:
     return value
 
 
-def uniform(value: Any) -> Any:
+def uniform(value: object) -> Array:
     """The number that fills `value`, if it is such a constant; otherwise None."""
     if type(value) is not Value:
         return value if isinstance(value, int | float) else None
@@ -106,9 +103,9 @@ def uniform(value: Any) -> Any:
     return data.flat[0]
 
 
-def cast(x: Any, dtype: Any) -> Any:
+def cast(x: Array, dtype: object) -> Array:
     return x.astype(dtype)
 
 
-def item(x: Any, *index: Any) -> Any:
+def item(x: Array, *index: object) -> object:
     return x.item(*index)

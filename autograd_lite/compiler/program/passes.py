@@ -1,13 +1,12 @@
 """Dropping repeated and dead work from a program."""
 
-from __future__ import annotations
-
+import operator
 from typing import Any
 
 import numpy as np
 
 from ...core.trees import key_of
-from . import CONSTANT, DRAW, EXPECT, EXPECT_FINITE, Program, Value, substitute, uniform
+from . import CONSTANT, DRAW, EXPECT, EXPECT_FINITE, Arguments, Program, Value, substitute, uniform
 
 _HAVE_EFFECTS = (DRAW, EXPECT, EXPECT_FINITE)
 
@@ -19,10 +18,10 @@ def simplify(program: Program) -> None:
 
 def merge_repeats(program: Program) -> None:
     """Keep the first of each set of equal calls, and skip calls that change nothing."""
-    first: dict[Any, Value] = {}
+    first: dict[object, Value] = {}
     replaced: dict[Value, Value] = {}
 
-    def merged(x: Any) -> Any:
+    def merged(x: Any) -> Value:
         if type(x) is not Value:
             return x
         if x.function == CONSTANT and x not in replaced:
@@ -49,7 +48,7 @@ def _unchanged_operand(call: Value) -> Value | None:
     """`x`, if the call is `x * 1`, `x / 1` or the like."""
     if call.settings or not call.args:
         return None
-    candidates = []
+    candidates: Arguments = []
     if call.function is np.multiply:
         candidates = [x for x, factor in (call.args, call.args[::-1]) if uniform(factor) == 1]
     elif (call.function is np.divide and uniform(call.args[1]) == 1) or call.function is np.reshape:
@@ -85,8 +84,7 @@ def drop_dead(program: Program) -> None:
 
 
 def _may_raise(call: Value) -> bool:
+    """Python's arithmetic can divide by zero, and a computed index can be out of range."""
     is_python = call.kind in (int, float, bool)
-    index = call.settings.get("index") or (
-        call.args[1] if getattr(call.function, "__name__", "") == "getitem" else ()
-    )
+    index = call.args[1] if call.function is operator.getitem else call.settings.get("index")
     return is_python or (type(index) is tuple and any(type(part) is Value for part in index))

@@ -1,11 +1,9 @@
 """The native form of each NumPy call that has one. Anything else raises NoNativeForm."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import operator
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -20,7 +18,7 @@ from .views import is_view, sliced, view
 __all__ = ["Lowering", "NoNativeForm", "is_supported", "is_view", "lower", "require"]
 
 _REDUCTIONS = {"add", "multiply", "maximum", "minimum", "logical_and", "logical_or"}
-_FORMS: dict[Any, Any] = {
+_FORMS: dict[object, Callable[..., Access]] = {
     np.where: arithmetic.where,
     np.clip: arithmetic.clip,
     cast: arithmetic.astype,
@@ -72,8 +70,10 @@ def lower(lowering: Lowering, call: Value) -> Access | None:
         require(function.__name__ == "reduce" and ufunc.__name__ in _REDUCTIONS)
         form, args = arithmetic.reduce, (ufunc.__name__, *args)
         settings = {"axis": 0, **settings}
+    if form is None:
+        raise NoNativeForm
     try:  # a form takes only the arguments that it honours
         _signature(form).bind(lowering, call, *args, **settings)
     except TypeError:
         raise NoNativeForm from None
-    return form(lowering, call, *args, **settings)  # type: ignore[misc]
+    return form(lowering, call, *args, **settings)

@@ -1,12 +1,11 @@
 """Elementwise calls and reductions."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from ....core.graph import Axis
 from ...program import Value, values_in
 from .. import ir
 from ..elementwise import FLOAT_OPS, FROM_LIBM, GENERAL_OPS, INTEGER_OPS, c_function
@@ -23,14 +22,8 @@ _ON_BOOLEANS |= {"logical_not": "invert", "logical_xor": "bitwise_xor"}
 
 def ufunc(lowering: Lowering, call: Value) -> Access:
     ufunc, graph, name = call.function, lowering.graph, call.function.__name__
-    require(
-        getattr(np, name, None) is ufunc and all(type(x) not in (list, tuple) for x in call.args)
-    )
-    kinds = [(x.dtype or x.kind) if type(x) is Value else type(x) for x in call.args]
-    kinds = [
-        x.dtype if type(x) is Value and x.dtype is not None else k
-        for x, k in zip(call.args, kinds, strict=True)
-    ]
+    require(getattr(np, name, None) is ufunc and not {list, tuple} & set(map(type, call.args)))
+    kinds = [_kind_of(x) for x in call.args]
     *dtypes, _ = ufunc.resolve_dtypes((*(BOOL if k is bool else k for k in kinds), None))
     dtype = BOOL if name.startswith("logical_") else dtypes[0]
     require(is_supported(dtype) and (len(set(dtypes)) == 1 or dtype == BOOL))
@@ -48,6 +41,13 @@ def ufunc(lowering: Lowering, call: Value) -> Access:
     return graph.map(name, *arrays, dtype=call.dtype)
 
 
+def _kind_of(x: object) -> Any:
+    """What `resolve_dtypes` takes for `x`: a dtype, or the type of a Python number."""
+    if type(x) is not Value:
+        return type(x)
+    return x.kind if x.dtype is None else x.dtype
+
+
 def _whole_power(lowering: Lowering, x: Access, exponent: int) -> Access:
     if exponent < 2:
         return x if exponent == 1 else lowering.graph.map("reciprocal", x)
@@ -55,12 +55,12 @@ def _whole_power(lowering: Lowering, x: Access, exponent: int) -> Access:
     return lowering.graph.map("multiply", square, x) if exponent % 2 else square
 
 
-def where(lowering: Lowering, call: Value, condition: Any, x: Any, y: Any) -> Access:
+def where(lowering: Lowering, call: Value, condition: object, x: object, y: object) -> Access:
     branches = lowering.array(x, call.dtype), lowering.array(y, call.dtype)
     return lowering.graph.map("where", lowering.array(condition, BOOL), *branches)
 
 
-def clip(lowering: Lowering, call: Value, x: Any, low: Any, high: Any) -> Access:
+def clip(lowering: Lowering, call: Value, x: object, low: object, high: object) -> Access:
     require(call.dtype.kind == "f")
     result = lowering.array(x, call.dtype)
     for op, bound, no_bound in (("maximum", low, -np.inf), ("minimum", high, np.inf)):
@@ -69,7 +69,7 @@ def clip(lowering: Lowering, call: Value, x: Any, low: Any, high: Any) -> Access
     return result
 
 
-def astype(lowering: Lowering, call: Value, x: Value, dtype: Any) -> Access:
+def astype(lowering: Lowering, call: Value, x: Value, dtype: object) -> Access:
     return lowering.array(x, call.dtype)
 
 
@@ -78,11 +78,11 @@ def reduce(
     call: Value,
     op: str,
     x: Value,
-    axis: Any = None,
-    dtype: Any = None,
+    axis: Axis = None,
+    dtype: object = None,
     *,
-    keepdims: Any = False,
-    where: Any = True,
+    keepdims: object = False,
+    where: object = True,
 ) -> Access:
     require(where is True or op == "add")
     require(type(x) is Value and x.shape and not any(values_in([axis, keepdims])))
@@ -95,7 +95,7 @@ def reduce(
 
 
 def mean(
-    lowering: Lowering, call: Value, x: Value, axis: Any = None, *, keepdims: Any = False
+    lowering: Lowering, call: Value, x: Value, axis: Axis = None, *, keepdims: object = False
 ) -> Access:
     total = reduce(lowering, call, "add", x, axis, keepdims=keepdims)
     return lowering.graph.map("divide", total, x.size // call.size)

@@ -1,44 +1,41 @@
 """Calls that copy, pick and place elements."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ....core.careful.scatters import may_repeat_often
 from ....core.careful.sums import longest_run
 from ....core.graph import Function
-from ....core.mutation.indexing import assigned
+from ....core.mutation.indexing import Index, assigned
 from ...program import CONSTANT, Value, values_in
 from .. import ir
 from ..ir import BOOL, INDEX, Access, memory_order, squeeze, whole
-from .operands import Lowering, require
+from .operands import Lowering, NoNativeForm, require
 from .views import sliced, view
 
 MASKED_SLICES_FROM = 2**12
 
 
-def copy(lowering: Lowering, call: Value, x: Value, order: Any = None) -> Access:
+def copy(lowering: Lowering, call: Value, x: Value, order: object = None) -> Access:
     return lowering.graph.copy(lowering.array(x, call.dtype))
 
 
-def reshape(lowering: Lowering, call: Value, x: Value, shape: Any = None) -> Access:
+def reshape(lowering: Lowering, call: Value, x: Value, shape: object = None) -> Access:
     require(call.function is np.reshape or shape is None)
     return lowering.graph.reshape(lowering.array(x, call.dtype), call.shape)
 
 
-def _picked(lowering: Lowering, x: Access, index: tuple[Any, ...]) -> tuple[Access, Access | None]:
+def _picked(lowering: Lowering, x: Access, index: Index) -> tuple[Access, Access | None]:
     """What `index` picks from `x`: an access, and for arrays of indices, how far on in memory
     each element lies. Those arrays must stand together."""
     graph = lowering.graph
     arrays = [k for k, part in enumerate(index) if type(part) is Value]
     simple = (int, slice, type(None), type(...), Value)
-    require(
-        all(type(part) in simple for part in index) and len(list(values_in(index))) == len(arrays)
-    )
+    require(all(type(part) in simple for part in index))
+    require(len(list(values_in(index))) == len(arrays))  # no slice has a computed end
     if not arrays:
         return sliced(x, index), None
     for part in (index[k] for k in arrays):
@@ -65,15 +62,16 @@ def _picked(lowering: Lowering, x: Access, index: tuple[Any, ...]) -> tuple[Acce
     return part, graph.in_memory(offset).arranged(shape, spread)
 
 
-def gather(lowering: Lowering, call: Value, x: Value, index: Any) -> Access:
+def gather(lowering: Lowering, call: Value, x: Value, index: Index) -> Access:
     require(type(x) is Value and x.dtype is not None and type(index) is tuple)
     part, offset = _picked(lowering, lowering.graph.in_memory(lowering.array(x)), index)
-    require(offset is not None)
+    if offset is None:
+        raise NoNativeForm
     order = range(len(squeeze(call.shape)))
-    return lowering.graph.map("gather", offset, part, order=order, stored=True)
+    return lowering.graph.in_memory(lowering.graph.map("gather", offset, part, order=order))
 
 
-def update(lowering: Lowering, call: Value, value: Any, base: Value, index: Any) -> Access:
+def update(lowering: Lowering, call: Value, value: object, base: Value, index: Index) -> Access:
     graph, op = lowering.graph, "copy" if call.function is assigned else "add"
     require(call.dtype != BOOL or op == "copy")
     start, new = lowering.array(base), lowering.array(value, call.dtype)
@@ -81,10 +79,8 @@ def update(lowering: Lowering, call: Value, value: Any, base: Value, index: Any)
     target, offset = _picked(lowering, copy, index)
     if len(new.shape) > len(target.shape):
         new = graph.reshape(new, new.shape[len(new.shape) - len(target.shape) :])
-    is_box = all(
-        sum(map(abs, s)) == sum(s) == (n != 1)
-        for n, s in zip(target.shape, target.moves, strict=True)
-    )
+    axes = zip(target.shape, target.moves, strict=True)
+    is_box = all(sum(map(abs, move)) == sum(move) == (n != 1) for n, move in axes)
     if offset is None and is_box and 2 * target.size > call.size >= MASKED_SLICES_FROM:
         return _masked_update(lowering, op, start, target, new.broadcast(target.shape))
     if op == "add" and offset is not None:
@@ -100,29 +96,26 @@ def _masked_update(
     """An update of most of an array, as one elementwise node that fuses with its neighbours."""
     full, new, target = target.node.shape, new.squeezed(), target.squeezed()
     moves = [tuple(move[axis] for move in target.moves) for axis in range(len(full))]
-    shifted = new.through(
-        full, moves, tuple(-ir.dot(move, target.offsets) for move in target.moves)
-    )
+    offsets = tuple(-ir.dot(move, target.offsets) for move in target.moves)
+    shifted = new.through(full, moves, offsets)
     box = tuple(
         (start, start + (ir.dot(move, target.shape) or 1))
         for start, move in zip(target.offsets, moves, strict=True)
     )
-    return whole(
-        lowering.graph.map(f"{op} inside", base.squeezed(), shifted, data=box).node, base.shape
-    )
+    node = lowering.graph.map(f"{op} inside", base.squeezed(), shifted).node
+    node.data = box
+    return whole(node, base.shape)
 
 
-def join(lowering: Lowering, call: Value, parts: Sequence[Any], axis: Any = 0) -> Access:
+def join(lowering: Lowering, call: Value, parts: Sequence[object], axis: int = 0) -> Access:
     require(type(parts) in (list, tuple) and type(axis) is int)
     node, start = lowering.graph.add(ir.EMPTY, squeeze(call.shape), call.dtype), 0
     for part in [lowering.array(part, call.dtype) for part in parts]:
         length = 1 if call.function is np.stack else part.shape[axis]
         place = start if call.function is np.stack else slice(start, start + length)
         index = (*[slice(None)] * (axis % len(call.shape)), place)
-        node, start = (
-            lowering.graph.update("copy", sliced(whole(node, call.shape), index), part),
-            start + length,
-        )
+        node = lowering.graph.update("copy", sliced(whole(node, call.shape), index), part)
+        start += length
     return whole(node, call.shape)
 
 
@@ -130,9 +123,9 @@ def pad(
     lowering: Lowering,
     call: Value,
     x: Value,
-    pad_width: Any,
-    mode: Any = "constant",
-    constant_values: Any = 0,
+    pad_width: ArrayLike,
+    mode: object = "constant",
+    constant_values: object = 0,
 ) -> Access:
     require(mode == "constant" and not any(values_in([pad_width])))
     inner, fill = lowering.array(x), lowering.array(constant_values, call.dtype)

@@ -1,12 +1,10 @@
 """What lowering a call starts from: its arguments as accesses."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
+from ....core.careful.sums import DType
 from ...program import Value
 from ..graph import Graph
 from ..ir import BOOL, INDEX, Access
@@ -16,12 +14,12 @@ class NoNativeForm(Exception):
     pass
 
 
-def require(condition: Any) -> None:
+def require(condition: object) -> None:
     if not condition:
         raise NoNativeForm
 
 
-def is_supported(dtype: Any) -> bool:
+def is_supported(dtype: DType | None) -> bool:
     return dtype is not None and (dtype.kind in "biu" or dtype in (np.float32, np.float64))
 
 
@@ -31,16 +29,16 @@ class Lowering:
     def __init__(self, graph: Graph, operand: Callable[[Value], Access]) -> None:
         self.graph, self.operand = graph, operand
 
-    def array(self, x: Any, dtype: Any = None) -> Access:
+    def array(self, x: object, dtype: DType | None = None) -> Access:
         """An argument, converted as NumPy would convert it."""
         if type(x) is Value:
-            require(
-                x.dtype is not None or dtype is None or dtype.kind == "f" or dtype in (INDEX, BOOL)
-            )
+            is_number = x.dtype is None  # NumPy would check that a Python int fits a narrow dtype
+            require(not is_number or dtype is None or dtype.kind == "f" or dtype in (INDEX, BOOL))
             array = self.operand(x)
             require(dtype is None or dtype.kind in "fb" or array.dtype.kind != "f")
             return array if dtype is None else self.graph.cast(array, dtype)
-        require(type(x) in (int, float, bool) and dtype is not None)
+        if type(x) not in (int, float, bool) or dtype is None:
+            raise NoNativeForm
         try:
             return self.graph.literal(x, dtype)
         except (OverflowError, ValueError):

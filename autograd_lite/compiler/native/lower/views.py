@@ -1,13 +1,11 @@
 """Calls that only change an access."""
 
-from __future__ import annotations
-
 import operator
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
+from ....core.graph import Function
+from ....core.mutation.indexing import Index
 from ....core.standin import meaning_of
 from ...program import Value, values_in
 from ..ir import Access
@@ -29,7 +27,7 @@ def is_view(call: Value) -> bool:
     return shows and not any(values_in(rest))
 
 
-def view(x: Access, function: Callable[[Any], Any]) -> Access:
+def view(x: Access, function: Function) -> Access:
     """Apply one of NumPy's view functions, by watching what it does to each axis in turn."""
     columns, offsets, shape = [], [], np.shape(function(np.broadcast_to(0, x.shape)))
     for axis, n in enumerate(x.shape):
@@ -41,6 +39,6 @@ def view(x: Access, function: Callable[[Any], Any]) -> Access:
     return x.through(shape, list(zip(*columns, strict=True)) or [()] * len(shape), tuple(offsets))
 
 
-def sliced(x: Access, index: tuple[Any, ...]) -> Access:
+def sliced(x: Access, index: Index) -> Access:
     index = index if any(part is ... for part in index) else (*index, ...)  # never a scalar
     return view(x, lambda array: array[index])

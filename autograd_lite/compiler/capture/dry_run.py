@@ -1,0 +1,96 @@
+"""One dry run of a function, from its arguments to a Capture or a Refusal."""
+
+import contextvars
+import inspect
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.graph import Array, Function, Node, Settings, observer, recording, setting
+from ...core.mutation.ledger import apart
+from ..program import Program
+from . import aliases
+from .copier import Copier
+from .generators import Generator
+from .guards import Guards, Place
+from .shadow_effects import TensorEffects
+from .tracer import Untraceable
+
+
+class Capture(NamedTuple):
+    """A call that passes `guards` is the same as running `program`, and then `effects`."""
+
+    guards: Guards
+    program: Program
+    effects: list[str]  # lines that commit the changes and return the result
+    changes_state: bool
+    # With these the dry run can count as the first call. They are emptied afterwards.
+    examples: list[Array]  # its values for the program's outputs
+    generators: list[Generator]
+
+
+class Refusal(NamedTuple):
+    guards: Guards  # as far as the dry run got
+    reason: str
+
+
+def _float_error_variable() -> contextvars.ContextVar[object]:
+    """Where NumPy keeps `np.seterr`'s settings. Reading it is far quicker than `np.geterr()`."""
+    context = contextvars.Context()
+    context.run(np.seterr, all="ignore")
+    return next(iter(context))
+
+
+def raises_on_float_errors() -> bool:
+    return not set(np.geterr().values()) <= {"ignore", "warn", "print"}
+
+
+def dry_run(
+    f: Function, args: Sequence[object], settings: Settings, earlier: dict[str, object]
+) -> Capture | Refusal:
+    """Run `f` on copies. `earlier` is Mirror's, and is kept from one dry run to the next."""
+    copier, errors = Copier(earlier), _float_error_variable()
+    guards, name, trace = copier.guards, copier.guards.name, copier.trace
+    guards.require(f"{name(recording.get)}() is {recording.get()}")
+    guards.require(f"{name(observer.get)}() is None")
+    is_as_now = f"{name(errors.get)}() is {name(errors.get())}"
+    guards.require(f"{is_as_now} or not {name(raises_on_float_errors)}()")
+    passes: list[list[Node]] = []
+    try:
+        with (
+            setting(observer, lambda order, *_: passes.append(order)),
+            np.errstate(all="ignore"),
+            apart(copier.shadows.last_pass),
+        ):
+            copy = copier(f, Place(None, "function"))
+            guards.require("_settings" if settings else "not _settings")
+            named = settings and copier(settings, Place("_settings", "", True))
+            capture = _capture(copier, copy(*_arguments(copier, f, args), **named), passes)
+    except Untraceable:
+        pass
+    except Exception as error:
+        trace.refusal = trace.refusal or f"tracing it raised {error!r}"
+    return capture if trace.refusal is None else Refusal(guards, trace.refusal)
+
+
+def _arguments(copier: Copier, f: Function, args: Sequence[object]) -> list[object]:
+    copier.guards.require(f"len(_args) == {len(args)}")
+    code = getattr(inspect.unwrap(f), "__code__", None)
+    names = code.co_varnames[: code.co_argcount] if code else ()
+    labels = [*names, *(f"argument{k}" for k in range(len(names), len(args)))]
+    return [copier(x, Place(f"_args[{k}]", labels[k], True)) for k, x in enumerate(args)]
+
+
+def _capture(copier: Copier, result: object, passes: list[list[Node]]) -> Capture:
+    effects, generators = TensorEffects(copier.shadows, passes), copier.generators
+    # Tensors come first, since a result may be the array that `.grad` or `.data` then lends.
+    changes_tensors = effects.commit_shadows()
+    stores = [change for watcher in copier.watchers for change in watcher()]
+    effects.finish(stores, result)
+    aliases.guard_identities(copier, bool(stores))
+    effects.guard_memory(copier.arrays)
+    if aliases.any_overlap(effects.handed_out):
+        copier.trace.refuse("two of its results share memory, as y and y[0] do without .copy()")
+    program, changes = copier.trace.program, bool(changes_tensors or stores or generators)
+    return Capture(copier.guards, program, effects.lines, changes, effects.examples, generators)

@@ -1,0 +1,75 @@
+"""Copies of Python functions: the same code, with copies of its globals, closure and defaults."""
+
+from types import CellType, FunctionType
+
+from ...core import packages
+from . import bytecode
+from .guards import Place
+from .known import is_stable
+from .library import for_callable
+from .mirror import USES_IS, Mirror
+from .namespaces import copy_globals
+from .placeholders import Opaque, Redirect
+
+
+def copy_function(mirror: Mirror, f: FunctionType, name: str, place: Place) -> object:
+    guards, module = mirror.guards, f.__globals__.get("__name__") or ""
+    stable, package = is_stable(module), f.__globals__.get("__package__") or ""
+    is_engine = package in packages.ENGINE
+    if hasattr(f, "definition"):  # a user's primitive, which is defined again from copies
+        define, *parts = f.definition
+        parts = [mirror(part, Place(None, f"{place.path}.{k}")) for k, part in enumerate(parts)]
+        return Redirect(mirror.trace, f, define(*parts))
+    if is_engine and (hasattr(f, "operation") or not f.__closure__):
+        return f
+    if package.startswith(tuple(packages.READERS)) or module.partition(".")[0] == "numpy":
+        title = f.__code__.co_qualname.partition(".<locals>")[0]  # for a wrapper, what made it
+        return for_callable(mirror, f) or Opaque(mirror.trace, f, title)
+    if not stable:
+        guards.pin(f.__code__, place.attribute(name, "__code__"))
+    if not stable and module not in bytecode.UNDERSTOOD:
+        if (objection := bytecode.objection(f.__code__, guards)) is not None:
+            return Opaque(mirror.trace, f, f.__name__, objection)
+        if bytecode.uses_is(f.__code__):
+            mirror.expect_changes(USES_IS)
+    if place.fresh:
+        guards.pin(f.__globals__, place.attribute(name, "__globals__"))
+
+    cells, unfilled = [], []
+    for k, cell in enumerate(f.__closure__ or ()):
+        at = Place(f"{name}.__closure__[{k}]" if place.fresh else None, "")
+        if is_new := id(cell) not in mirror.copies:
+            code = guards.follow(cell, at)
+            path = f"{f.__qualname__}:{id(cell) * (not place.fresh)}:{f.__code__.co_freevars[k]}"
+            empty = mirror.remember(cell, code, CellType())
+            unfilled.append((cell, empty, Place(f"{code}.cell_contents", path, place.fresh)))
+        cells.append(mirror(cell, at.fixed_if(is_new)))
+    namespace = f.__globals__ if is_engine else copy_globals(mirror, f.__globals__)
+    copy = FunctionType(f.__code__, namespace, f.__name__, None, tuple(cells))
+    copy.__qualname__, copy.__module__, copy.__doc__ = f.__qualname__, f.__module__, f.__doc__
+    mirror.remember(f, name, copy)  # before its variables, which may lead back to it
+    for cell, empty, at in unfilled:
+        _fill(mirror, cell, empty, at, is_engine)
+    for attribute in ("__defaults__", "__kwdefaults__"):
+        if found := getattr(f, attribute):
+            at = place.attribute(name, attribute)
+            setattr(copy, attribute, mirror(found, at.fixed_if(stable)))
+    if not stable and set(vars(f)) - {"__wrapped__"}:
+        copy.__dict__ = mirror.attribute(f, name, place, "__dict__")
+    else:
+        mirror.forbid_changes(lambda: list(vars(copy)), f"an attribute of {f.__name__}")
+        if not stable:
+            guards.require(f"len({name}.__dict__) == {len(vars(f))}")
+    return copy
+
+
+def _fill(mirror: Mirror, cell: CellType, copy: CellType, place: Place, fixed: bool) -> None:
+    """Copy a closure's variable, and watch for a `nonlocal` assignment to it."""
+    try:
+        contents = cell.cell_contents
+    except ValueError:
+        mirror.trace.refuse("it refers to a variable that has no value yet")
+    copy.cell_contents = before = mirror(contents, place.fixed_if(fixed))
+    mirror.watchers.append(
+        lambda: [] if copy.cell_contents is before else [(str(place.code), copy.cell_contents)]
+    )
