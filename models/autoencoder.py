@@ -1,14 +1,15 @@
 """The autoencoder."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, cast
+from typing import ClassVar, cast
 
 import numpy as np
 
-from .. import nn
+from .. import Tensor, nn
+from ..data.aliases import Operand, Rng, Shape
 from ..training import Trainer
 from .base import NetworkTransformer, require_count
-from .ffnn import feed_forward
+from .ffnn import Activation, feed_forward
 
 
 class Autoencoder(NetworkTransformer):
@@ -22,29 +23,29 @@ class Autoencoder(NetworkTransformer):
 
     n_components: int = 2
     hidden: int | Sequence[int] = (64,)
-    activation: Any = "relu"
+    activation: Activation = "relu"
 
     default_rates: ClassVar[dict[str, float]] = {"adam": 0.015, "sgd": 0.2}
 
-    def build(self, shape: tuple[int, ...], n_outputs: int, rng: Any) -> nn.Module:
+    def build(self, shape: Shape, n_outputs: int, rng: Rng) -> nn.Module:
         require_count("n_components", self.n_components)
         encoder = feed_forward(shape[0], self.hidden, self.n_components, self.activation, rng)
         mirrored = np.atleast_1d(self.hidden).tolist()[::-1]
         decoder = feed_forward(self.n_components, mirrored, shape[0], self.activation, rng)
         return nn.Sequential(encoder, decoder)
 
-    def encode(self, x: Any) -> Any:
+    def encode(self, x: Operand) -> Tensor:
         return cast(nn.Sequential, self.network_)[0](x)
 
-    def decode(self, z: Any) -> Any:
+    def decode(self, z: Operand) -> Tensor:
         return cast(nn.Sequential, self.network_)[1](z)
 
-    def loss(self, prediction: Any, target: Any) -> Any:
+    def loss(self, prediction: Tensor, target: np.ndarray) -> Tensor:
         """The mean squared error of the reconstruction."""
         return nn.mse(prediction, target)
 
     def make_trainer(self) -> Trainer:
         return Trainer(self.network_, self.loss, self.optimizer_, self.penalty, self._loss_in_units)
 
-    def _loss_in_units(self, prediction: Any, target: Any) -> Any:
+    def _loss_in_units(self, prediction: Tensor, target: np.ndarray) -> Tensor:
         return self.loss(prediction.detach() * self.scaler_.scale, target * self.scaler_.scale)

@@ -1,11 +1,12 @@
 """A convolutional network for images."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from .. import nn
+from .. import Tensor, nn
+from ..data.aliases import Floats, Operand, Rng, Shape
 from .base import NetworkClassifier, Standardizer, require_count
 from .ffnn import feed_forward
 
@@ -18,7 +19,7 @@ class ConvolutionalNetwork(nn.Module):
     ) -> None:
         self.convolutions, self.dropout, self.head = tuple(convolutions), dropout, head
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Operand) -> Tensor:
         x = x.reshape(len(x), -1, *x.shape[-2:])  # grey images get their one channel
         for convolution in self.convolutions:
             window = (min(2, x.shape[2]), min(2, x.shape[3]))
@@ -50,7 +51,7 @@ class CNNClassifier(NetworkClassifier):
         # One scale for each channel, so that a pattern looks the same wherever it lies.
         return Standardizer(axes=(0, -2, -1))
 
-    def build(self, shape: tuple[int, ...], n_outputs: int, rng: Any) -> nn.Module:
+    def build(self, shape: Shape, n_outputs: int, rng: Rng) -> nn.Module:
         require_count("kernel_size", self.kernel_size)
         if not np.size(self.filters):
             raise ValueError("filters needs at least one layer, such as (16, 32).")
@@ -66,6 +67,6 @@ class CNNClassifier(NetworkClassifier):
         return ConvolutionalNetwork(layers, nn.Dropout(self.dropout, rng), head)
 
     @property
-    def filters_(self) -> Any:
+    def filters_(self) -> Floats:
         """The first layer's filters, as an array."""
         return self.weights_[0].data.copy()

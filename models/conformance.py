@@ -7,9 +7,11 @@ Each check is a function of a `Case`, listed in `CHECKS`. It passes by returning
 returns a reason if it does not apply.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
+from ..data.aliases import Table
+from .base import Estimator
 from .habits import CHECKS, Case
 
 __all__ = ["CHECKS", "Case", "ConformanceError", "Report", "check_model"]
@@ -38,7 +40,9 @@ class Report:
         return "\n".join([f"{self.model}: {count}", *lines])
 
 
-def check_model(model: Any, X: Any, y: Any = None, skip: Any = ()) -> Report:
+def check_model(
+    model: Estimator, X: Table, y: Table | None = None, skip: str | Iterable[str] = ()
+) -> Report:
     """Run every check on copies of `model`, and return a report, or raise `ConformanceError`.
 
     X and y are a small set that the model can fit; it is fitted about ten times, so give it few

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from .. import Tensor, nn, no_grad
+from ..data.aliases import Floats, Operand, Rng, Seed, Shape, Table
 from ..training import Trainer
 from .base import NetworkTransformer, require_count
 
 
-def flip_coins(probabilities: Any, rng: Any) -> Any:
+def flip_coins(probabilities: Tensor, rng: Rng) -> np.ndarray:
     """Ones with these probabilities and zeros otherwise, as a plain array."""
     return (rng.random(probabilities.shape) < probabilities).astype(probabilities.dtype)
 
@@ -19,24 +20,24 @@ def flip_coins(probabilities: Any, rng: Any) -> Any:
 class RBM(nn.Module):
     """A restricted Boltzmann machine. Calling it gives P(hidden = 1) for visible values."""
 
-    def __init__(self, n_visible: int, n_hidden: int, rng: Any) -> None:
+    def __init__(self, n_visible: int, n_hidden: int, rng: Rng) -> None:
         self.weight = Tensor(rng.normal(0, 0.1, (n_visible, n_hidden)), requires_grad=True)
         self.visible_bias = Tensor(np.zeros(n_visible), requires_grad=True)
         self.hidden_bias = Tensor(np.zeros(n_hidden), requires_grad=True)
 
-    def forward(self, v: Any) -> Any:
+    def forward(self, v: Operand) -> Tensor:
         return nn.sigmoid(v @ self.weight + self.hidden_bias)
 
-    def down(self, h: Any) -> Any:
+    def down(self, h: Operand) -> Tensor:
         """P(visible = 1) for hidden values."""
         return nn.sigmoid(h @ self.weight.T + self.visible_bias)
 
-    def free_energy(self, v: Any) -> Any:
+    def free_energy(self, v: Operand) -> Tensor:
         """F(v) for each row, where P(v) is proportional to exp(-F(v))."""
         softplus = np.logaddexp(0, v @ self.weight + self.hidden_bias)
         return -(v @ self.visible_bias) - softplus.sum(axis=1)
 
-    def gibbs(self, v: Any, steps: int, rng: Any) -> Any:
+    def gibbs(self, v: Any, steps: int, rng: Rng) -> Tensor:
         """P(visible = 1) after so many draws of the hidden units, up and down from `v`."""
         with no_grad():
             for _ in range(steps):
@@ -56,7 +57,7 @@ class DBN(NetworkTransformer):
     hidden: int | Sequence[int] = (64, 64)
     gibbs_steps: int = 5
 
-    def check_X(self, X: Any, learn: bool = False) -> Any:
+    def check_X(self, X: Table, learn: bool = False) -> np.ndarray:
         X = super().check_X(X, learn)
         if X.min() < -1e-6 or X.max() > 1 + 1e-6:  # rescaling may leave rounding errors
             raise ValueError(
@@ -68,16 +69,17 @@ class DBN(NetworkTransformer):
     def make_scaler(self) -> None:
         return None
 
-    def build(self, shape: tuple[int, ...], n_outputs: int, rng: Any) -> nn.Module:
+    def build(self, shape: Shape, n_outputs: int, rng: Rng) -> nn.Module:
         require_count("gibbs_steps", self.gibbs_steps)
         widths = np.atleast_1d(self.hidden).tolist()
         for width in widths or [self.hidden]:
             require_count("Each entry of hidden", width)
         return nn.Sequential(*(RBM(*pair, rng) for pair in pairwise([shape[0], *widths])))
 
-    def loss(self, prediction: Any, target: Any) -> Any:
+    def loss(self, prediction: Tensor, target: np.ndarray) -> Tensor:
         """F(data) - F(the chain's end) for each RBM. Its gradient is contrastive divergence."""
-        total, v = 0.0, target
+        total: Any = 0.0
+        v: Operand = target
         for rbm in self.rbms_:
             dreamed = rbm.gibbs(v, self.gibbs_steps, self.rng_)
             total += np.mean(rbm.free_energy(v) - rbm.free_energy(dreamed))
@@ -87,15 +89,15 @@ class DBN(NetworkTransformer):
     def make_trainer(self) -> Trainer:
         return Trainer(self.network_, self.loss, self.optimizer_, self.penalty, self._error)
 
-    def encode(self, x: Any) -> Any:
+    def encode(self, x: Operand) -> Tensor:
         return self.network_(x)
 
-    def decode(self, z: Any) -> Any:
+    def decode(self, z: Any) -> Tensor:
         for rbm in self.rbms_[::-1]:
             z = rbm.down(z)
         return z
 
-    def sample(self, n: int = 1, steps: int = 200, random_state: Any = None) -> Any:
+    def sample(self, n: int = 1, steps: int = 200, random_state: Seed = None) -> Floats:
         """`n` new examples, as probabilities: a chain of `steps` in the top RBM, passed down.
 
         `random_state` defaults to the model's own.
@@ -116,5 +118,5 @@ class DBN(NetworkTransformer):
         """The fitted RBMs, from the data up."""
         return [module for module in self.network_.modules() if isinstance(module, RBM)]
 
-    def _error(self, prediction: Any, target: Any) -> Any:
+    def _error(self, prediction: Tensor, target: np.ndarray) -> Tensor:
         return nn.mse(self.decode(prediction), target)

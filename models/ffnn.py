@@ -1,24 +1,31 @@
 """Feed-forward networks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from .. import nn
+from .. import Tensor, nn
+from ..data.aliases import Floats, Rng, Seed, Shape, Table
 from .base import NetworkClassifier, NetworkRegressor, choose, row_by_row
+
+Activation: TypeAlias = str | Callable[..., Any]  # a name, or a function such as np.tanh
 
 ACTIVATIONS = {"sigmoid": nn.sigmoid, "tanh": np.tanh, "relu": nn.relu}
 OUTPUTS = {"softmax": nn.softmax, "sigmoid": nn.sigmoid}
 
 
 def feed_forward(
-    n_in: int, hidden: int | Sequence[int], n_out: int, activation: Any = "sigmoid", rng: Any = None
+    n_in: int,
+    hidden: int | Sequence[int],
+    n_out: int,
+    activation: Activation = "sigmoid",
+    rng: Seed = None,
 ) -> nn.Sequential:
     """Linear layers with `activation` (a name or a function) between them, and none at the end."""
-    widths: Any = np.atleast_1d(np.asarray(hidden, object))
+    widths = np.atleast_1d(np.asarray(hidden, object))
     if not all(isinstance(width, Integral) and int(width) > 0 for width in widths):
         raise ValueError(f"hidden lists the units in each layer, such as (32, 16), not {hidden!r}.")
     g = activation if callable(activation) else choose("activation", activation, ACTIVATIONS)
@@ -39,21 +46,21 @@ class FFNNClassifier(NetworkClassifier):
     """
 
     hidden: int | Sequence[int] = (16,)
-    activation: Any = "sigmoid"
+    activation: Activation = "sigmoid"
     output: str = "softmax"
 
-    def build(self, shape: tuple[int, ...], n_outputs: int, rng: Any) -> nn.Module:
+    def build(self, shape: Shape, n_outputs: int, rng: Rng) -> nn.Module:
         choose("output", self.output, OUTPUTS)
         return feed_forward(math.prod(shape), self.hidden, n_outputs, self.activation, rng)
 
-    def loss(self, prediction: Any, target: Any) -> Any:
+    def loss(self, prediction: Tensor, target: np.ndarray) -> Tensor:
         if self.output == "softmax":
             return nn.cross_entropy(prediction, target)
         one_hot = target[:, None] == np.arange(prediction.shape[1])
         return nn.binary_cross_entropy(prediction, one_hot)
 
     @row_by_row
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Table) -> Floats:
         """The output layer's values: a row per example, a column per entry of `classes_`."""
         return OUTPUTS[self.output](self.outputs(X))
 
@@ -65,7 +72,7 @@ class FFNNRegressor(NetworkRegressor):
     """
 
     hidden: int | Sequence[int] = (16,)
-    activation: Any = "sigmoid"
+    activation: Activation = "sigmoid"
 
-    def build(self, shape: tuple[int, ...], n_outputs: int, rng: Any) -> nn.Module:
+    def build(self, shape: Shape, n_outputs: int, rng: Rng) -> nn.Module:
         return feed_forward(math.prod(shape), self.hidden, n_outputs, self.activation, rng)

@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from .. import load, save
-from ..datasets.labels import require_same_rows
+from ..data.aliases import Table
+from ..data.arrays import array_or_list, take
+from ..data.labels import require_same_rows
 from .base import NetworkModel
 
 METHODS = ("predict", "predict_proba", "decision_function", "transform")
@@ -21,7 +23,7 @@ METHODS = ("predict", "predict_proba", "decision_function", "transform")
 class Case:
     """A model with its data. Each check gets copies, so that none can disturb another."""
 
-    def __init__(self, model: Any, X: Any, y: Any = None) -> None:
+    def __init__(self, model: Any, X: Table, y: Table | None = None) -> None:
         require_same_rows(X=X, y=y)
         self.model, self._X, self._y = model, _plain(X), _plain(y)
         self.is_numeric = isinstance(self._X, np.ndarray) and self._X.dtype.kind in "fiub"
@@ -52,32 +54,34 @@ class Case:
         return model
 
     @cached_property
-    def expected(self) -> dict[str, Any]:
+    def expected(self) -> dict[str, np.ndarray]:
         """What `fitted` gives for X."""
         return self.results(self.fitted)
 
-    def results(self, model: Any, X: Any = None) -> dict[str, Any]:
+    def results(self, model: object, X: Table | None = None) -> dict[str, np.ndarray]:
         """What each of the model's methods gives for X."""
         X = self.X if X is None else X
         return {name: np.array(getattr(model, name)(X)) for name in self.methods}
 
-    def compare(self, model: Any, when: str, X: Any = None, expected: Any = None) -> None:
+    def compare(
+        self,
+        model: object,
+        when: str,
+        X: Table | None = None,
+        expected: dict[str, np.ndarray] | None = None,
+    ) -> None:
         """Fail unless `model` gives the `expected` results, or by default those of `fitted`."""
         for name, result in self.results(model, X).items():
             same = _agree(result, (expected or self.expected)[name])
             _require(same, f"{name} gives other results {when}.")
 
 
-def _plain(data: Any) -> Any:
+def _plain(data: object) -> Any:
     """A table as an array. Lists of sequences and of trees stay lists."""
     if isinstance(data, dict):
         return np.column_stack(list(data.values()))
     if isinstance(data, list | tuple):
-        try:
-            array = np.array(data)
-        except ValueError:
-            return list(data)
-        return array if array.dtype.kind in "fiub" else list(data)
+        return array_or_list(data)
     return None if data is None else np.array(data)
 
 
@@ -87,20 +91,14 @@ def _is_same(a: Any, b: Any) -> bool:
     return np.array_equal(a, b) if isinstance(b, np.ndarray) else a == b
 
 
-def _take(data: Any, rows: Any) -> Any:
-    if data is None:
-        return None
-    return [data[row] for row in rows] if isinstance(data, list) else data[rows]
-
-
-def _agree(a: Any, b: Any) -> bool:
+def _agree(a: np.ndarray, b: np.ndarray) -> bool:
     if a.shape != b.shape or a.dtype.kind != "f" or b.dtype.kind != "f":
         return np.array_equal(a, b)
     tolerance = max(np.finfo(x.dtype).eps for x in (a, b)) ** 0.5
     return np.allclose(a, b, rtol=0, atol=tolerance * np.abs(b).max())
 
 
-def _require(condition: Any, fault: str) -> None:
+def _require(condition: object, fault: str) -> None:
     if not condition:
         raise AssertionError(fault)
 
@@ -114,10 +112,11 @@ def _refusing(what: str) -> Iterator[None]:
     raise AssertionError(f"{what} must raise a ValueError, but was accepted.")
 
 
-CHECKS: dict[str, Callable[[Case], str | None]] = {}
+Check: TypeAlias = Callable[[Case], str | None]  # gives a reason if it does not apply
+CHECKS: dict[str, Check] = {}
 
 
-def _check(function: Callable[[Case], Any]) -> Callable[[Case], Any]:
+def _check(function: Check) -> Check:
     CHECKS[function.__name__] = function
     return function
 
@@ -159,7 +158,7 @@ def fit_changes_only_fitted_attributes(case: Case) -> None:
 def one_seed_gives_one_result(case: Case) -> None:
     """Fits repeat, and a second `fit` forgets the first."""
     rows = np.arange(len(case.X))[:0:-1]
-    model = case.new().fit(_take(case.X, rows), _take(case.y, rows))
+    model = case.new().fit(take(case.X, rows), None if case.y is None else take(case.y, rows))
     case.compare(model.fit(case.X, case.y), "after a second fit with the same random_state")
 
 
@@ -184,7 +183,7 @@ def rows_are_independent(case: Case) -> None:
     order = np.random.default_rng(0).permutation(len(case.X))
     for rows in (order, order[:5], order[:1]):
         expected = {name: result[rows] for name, result in case.expected.items()}
-        case.compare(case.fitted, "for a row among other rows", _take(case.X, rows), expected)
+        case.compare(case.fitted, "for a row among other rows", take(case.X, rows), expected)
 
 
 @_check

@@ -1,21 +1,17 @@
 """k-Means clustering."""
 
+import operator
 import warnings
 from dataclasses import KW_ONLY
 from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .base import (
-    Transformer,
-    choose,
-    require_count,
-    require_number,
-    row_blocks,
-    sklearn_class,
-)
-from .base.blocks import Blocks, checked_X, map_rows
+from ..data.aliases import Floats, Integers, Rng, Seed, Table
+from ..data.rows import Rows
+from .base import Transformer, choose, require_count, require_number, row_blocks, sklearn_class
 from .base.moments import merged_moments, moments_of
 from .solvers.lloyd import Asking, Run, answer, lloyd, plus_plus
 from .solvers.nearest import Points, first_best
@@ -47,24 +43,24 @@ class KMeans(Transformer):
     n_clusters: int = 8
     n_init: int | None = None
     _: KW_ONLY
-    init: Any = "k-means++"
+    init: ArrayLike = "k-means++"
     max_iter: int = 300
     tol: float | None = None
     algorithm: str = "hartigan"
-    random_state: Any = None
+    random_state: Seed = None
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Table, y: Table | None = None) -> Self:
         """Find the clusters. y is ignored."""
         with self.fitting():
-            X = checked_X(self, X, learn=True)
-            self._check_settings(len(X))
-            runs = self._run_starts(Blocks(X))
+            rows = self.check_rows(X, learn=True)
+            self._check_settings(len(rows))
+            runs = self._run_starts(rows)
             best = runs[first_best([run.inertia for run in runs])]
-            self._keep(X, best.steps, best.counts, best.inertia)
+            self._keep(rows, best.steps, best.counts, best.inertia)
             self._warn_of_shortfalls(best)
         return self
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: Table, y: Table | None = None) -> Self:
         """Fit the first batch. A later one moves each centre to the mean of all it was given.
 
         `labels_` and `inertia_` describe the last batch, and `steps_` its one step.
@@ -72,32 +68,30 @@ class KMeans(Transformer):
         if not self.is_fitted():
             return self.fit(X)
         with self.fitting(afresh=False):
-            X, before = checked_X(self, X), self.cluster_centers_
-            totals = Blocks(X).reduce(partial(_ask, "sums", before), np.add)
+            rows, before = self.check_rows(X), self.cluster_centers_
+            totals = rows.reduce(partial(_ask, "sums", before), operator.add)
             sums, added = totals[:, :-1], totals[:, -1:]
             counts = self.counts_[:, None] + added
             after = before + (sums - added * before) / np.maximum(counts, 1)
-            self._keep(X, np.array([before, after]), counts[:, 0], _inertia(after, X))
+            self._keep(rows, np.array([before, after]), counts[:, 0], _inertia(after, rows))
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> Integers:
         """The index of the nearest centre, for each row."""
-        X = checked_X(self, X)
-        return map_rows(partial(_ask, "labels", self.cluster_centers_), X)
+        return self.check_rows(X).map(partial(_ask, "labels", self.cluster_centers_))
 
-    def fit_predict(self, X: Any, y: Any = None) -> Any:
+    def fit_predict(self, X: Table, y: Table | None = None) -> Integers:
         """Fit to X, and return `labels_`."""
         return self.fit(X).labels_
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Table) -> Floats:
         """The distance from each row to each centre."""
-        X = checked_X(self, X)
-        return map_rows(partial(_distances, self.cluster_centers_), X)
+        return self.check_rows(X).map(partial(_distances, self.cluster_centers_))
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Table, y: Table | None = None) -> float:
         """Minus the inertia of X, so that higher is better."""
-        X = checked_X(self, X)
-        return -_inertia(self.cluster_centers_, X)
+        rows = self.check_rows(X)
+        return -_inertia(self.cluster_centers_, rows)
 
     def _check_settings(self, rows: int) -> None:
         require_count("n_clusters", self.n_clusters)
@@ -118,15 +112,15 @@ class KMeans(Transformer):
                 f"X has {rows} sample(s), too few for n_clusters={self.n_clusters}. Ask for fewer."
             )
 
-    def _run_starts(self, data: Blocks) -> list[Run]:
-        mean = data.reduce(_column_sums, np.add) / data.rows
+    def _run_starts(self, data: Rows) -> list[Run]:
+        mean = data.reduce(_column_sums, operator.add) / len(data)
         box = cache(lambda: data.reduce(moments_of, merged_moments))
-        tol = LARGE_DATA_TOL * (data.rows > EXACT_UP_TO_ROWS) if self.tol is None else self.tol
+        tol = LARGE_DATA_TOL * (len(data) > EXACT_UP_TO_ROWS) if self.tol is None else self.tol
         given = None if isinstance(self.init, str) else self.check_X(self.init)
         shape = self.n_clusters, self.n_features_in_
 
-        def start(rng: Any) -> Asking:
-            variance = sum((yield ("spread",))) / data.rows / shape[1]
+        def start(rng: Rng) -> Asking[Run]:
+            variance = sum((yield ("spread",))) / len(data) / shape[1]
             if variance < 1e-280 and np.any(box().high > box().low):
                 raise ValueError("X is so small that its squared distances underflow. Rescale it.")
             if given is not None:
@@ -139,16 +133,16 @@ class KMeans(Transformer):
             return (yield from lloyd(centres, self.max_iter, tol * variance, hartigan))
 
         rng = np.random.default_rng(self.random_state)
-        starts = self.n_init or (STARTS_FOR_FEW_ROWS if data.rows <= FEW_ROWS else STARTS)
+        starts = self.n_init or (STARTS_FOR_FEW_ROWS if len(data) <= FEW_ROWS else STARTS)
         seeds = rng.integers(2**63, size=starts if given is None else 1)
         return answer([start(np.random.default_rng(seed)) for seed in seeds], data, mean)
 
-    def _keep(self, X: Any, steps: Any, counts: Any, inertia: float) -> None:
+    def _keep(self, rows: Rows, steps: Floats, counts: np.ndarray, inertia: float) -> None:
         self.steps_, self.n_iter_ = steps, max(1, len(steps) - 1)
-        self.cluster_centers_: Any = steps[-1].copy()
-        self.counts_: Any = counts.astype(np.int64)
+        self.cluster_centers_: Floats = steps[-1].copy()
+        self.counts_: Integers = counts.astype(np.int64)
         self.inertia_ = inertia
-        self.labels_ = map_rows(partial(_ask, "labels", steps[-1]), X)
+        self.labels_: Integers = rows.map(partial(_ask, "labels", steps[-1]))
 
     def _warn_of_shortfalls(self, run: Run) -> None:
         if not run.converged:
@@ -163,17 +157,17 @@ class KMeans(Transformer):
         warnings.warn(message, sklearn_class("ConvergenceWarning", UserWarning), stacklevel=4)
 
 
-def _column_sums(X: Any) -> Any:
-    return sum(np.ones(len(block)) @ block for block in row_blocks(X))
+def _column_sums(X: Floats) -> Floats:
+    return np.asarray(sum(np.ones(len(block)) @ block for block in row_blocks(X)))
 
 
-def _ask(question: str, centres: Any, X: Any) -> Any:
+def _ask(question: str, centres: Floats, X: Floats) -> Any:
     return getattr(Points(X, centres.mean(axis=0)), question)(centres)
 
 
-def _distances(centres: Any, X: Any) -> Any:
+def _distances(centres: Floats, X: Floats) -> Floats:
     return np.sqrt(_ask("distances", centres, X)).T
 
 
-def _inertia(centres: Any, X: Any) -> float:
-    return float(Blocks(X).reduce(partial(_ask, "inertia", centres), np.add))
+def _inertia(centres: Floats, rows: Rows) -> float:
+    return float(rows.reduce(partial(_ask, "inertia", centres), operator.add))

@@ -3,13 +3,16 @@
 import warnings
 from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from .base import Regressor, choose, require_number, row_blocks
-from .base.blocks import Blocks, checked_X, checked_y, is_dask, map_rows
-from .solvers import Inference, LeastSquares, Summary, descend
+from ..data.aliases import Floats, Seed, Table
+from ..data.arrays import in_blocks
+from ..data.rows import Rows, rows_of
+from ..optim import Rate
+from .base import Regressor, choose, require_number
+from .solvers import Inference, LeastSquares, Solution, Summary, descend
 
 
 class LinearRegression(Regressor):
@@ -31,26 +34,27 @@ class LinearRegression(Regressor):
     l2: float = 0.0
     fit_intercept: bool = True
     _: KW_ONLY
-    learning_rate: Any = None
+    learning_rate: Rate | None = None
     batch_size: int | None = None
     epochs: int | None = None
     optimizer: str = "sgd"
-    random_state: Any = None
+    random_state: Seed = None
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Table, y: Table) -> Self:
         """Find the coefficients. y has one column or several."""
         with self.fitting():
             exact = choose("solver", self.solver, {"exact": True, "gd": False})
-            if not exact and self.batch_size is not None and is_dask(X):
+            if not exact and self.batch_size is not None and rows_of(X).is_remote:
                 raise ValueError("Descent on a Dask array is full-batch. Set batch_size=None.")
-            X, Y = self._take_in(X, y)
+            rows = self._take_in(X, y)
             if exact:
-                solution = self.problem_.solve(self.l2, Blocks(X, Y))
+                solution = self.problem_.solve(self.l2, rows)
             else:
                 settings = self.get_params(deep=False)
                 del settings["solver"], settings["fit_intercept"]
-                if is_dask(X):
-                    X, Y = self.problem_.stand_in_rows()
+                X, Y = (
+                    self.problem_.equivalent_rows() if rows.is_remote else (rows.data, *rows.beside)
+                )
                 solution, self.history_ = descend(self.problem_, X, Y, **settings)
             self._keep(solution)
             if self.problem_.is_wide and not self.l2:
@@ -61,17 +65,16 @@ class LinearRegression(Regressor):
                 )
         return self
 
-    def partial_fit(self, X: Any, y: Any) -> Self:
+    def partial_fit(self, X: Table, y: Table) -> Self:
         """Add rows, and solve exactly for all rows seen, whatever `solver` is. None are stored."""
         with self.fitting(afresh=False):
             self._take_in(X, y)
             self._keep(self.problem_.solve(self.l2))
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> Floats:
         """`X @ coef_ + intercept_`."""
-        X = checked_X(self, X)
-        return map_rows(partial(_predict, self.coef_, self.intercept_), X)
+        return self.check_rows(X).map(partial(_predict, self.coef_, self.intercept_))
 
     def summary(self, output: int | None = None, level: float = 0.95) -> Summary:
         """The statistics of R's `summary(lm(...))`, which print as a table.
@@ -83,35 +86,35 @@ class LinearRegression(Regressor):
         names = list(map(str, getattr(self, "feature_names_in_", numbered)))
         return Summary(self.inference_, names, output, level)
 
-    def conf_int(self, level: float = 0.95, output: int | None = None) -> Any:
+    def conf_int(self, level: float = 0.95, output: int | None = None) -> Floats:
         """A row of (low, high) for each coefficient, the intercept first: R's `confint`."""
         summary = self.summary(output, level)
         self.inference_.require_valid()
         return summary.conf_int
 
-    def predict_interval(self, X: Any, kind: str = "confidence", level: float = 0.95) -> Any:
+    def predict_interval(self, X: Table, kind: str = "confidence", level: float = 0.95) -> Floats:
         """A row of (low, high) for each row of X: R's `predict(..., interval=kind)`.
 
         "confidence" bounds the mean of y there, and "prediction" one new value. Several outputs
         give (rows, outputs, 2). A row that breaks a collinearity of the fitted data gets NaN.
         """
         new_value = choose("kind", kind, {"confidence": False, "prediction": True})
-        X = checked_X(self, X)
+        rows = self.check_rows(X)
         self.inference_.require_valid()
         width = self.inference_.quantile(level)
-        return map_rows(partial(self.inference_.intervals, width=width, new_value=new_value), X)
+        return rows.map(partial(self.inference_.intervals, width=width, new_value=new_value))
 
-    def _take_in(self, X: Any, y: Any) -> tuple[Any, Any]:
+    def _take_in(self, X: Table, y: Table) -> Rows:
         require_number("l2", self.l2)
         first = not self.is_fitted()
-        X = checked_X(self, X, learn=first)
-        Y = checked_y(self, y, X, learn=first)
+        rows = self.check_rows(X, learn=first)
+        rows = rows.paired_with(self.check_y_beside(rows, y, learn=first))
         earlier: LeastSquares = LeastSquares(self.fit_intercept) if first else self.problem_
-        added = Blocks(X, Y).reduce(LeastSquares(earlier.intercept).with_rows, LeastSquares.merge)
+        added = rows.reduce(LeastSquares(earlier.intercept).with_rows, LeastSquares.merge)
         self.problem_: LeastSquares = earlier.merge(added)
-        return X, Y
+        return rows
 
-    def _keep(self, solution: Any) -> None:
+    def _keep(self, solution: Solution) -> None:
         self.coef_ = solution.coef.T.reshape(*self.target_shape_, -1).copy()
         self.intercept_ = solution.intercept.reshape(self.target_shape_)[()]
         self.kept_, self.rank_ = solution.kept, solution.rank
@@ -126,5 +129,5 @@ class LinearRegression(Regressor):
             )
 
 
-def _predict(coef: Any, intercept: Any, X: Any) -> Any:
-    return np.concatenate([block @ coef.T + intercept for block in row_blocks(X)])
+def _predict(coef: Floats, intercept: Floats, X: Floats) -> Floats:
+    return in_blocks(lambda block: block @ coef.T + intercept, X)

@@ -3,13 +3,15 @@
 from collections.abc import Hashable
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from ..datasets.labels import column_names, is_reordered
-from .base import Transformer, as_numbers, row_blocks
-from .base.blocks import Blocks, checked_X, is_dask, lazy_numbers, map_rows
+from ..data.aliases import Floats, Table
+from ..data.arrays import in_blocks
+from ..data.labels import column_names, is_reordered
+from ..data.rows import rows_of
+from .base import Transformer
 from .solvers.least_squares import column_lengths
 from .solvers.scatter import Scatter
 
@@ -31,35 +33,36 @@ class PCA(Transformer):
     n_components: int | float | None = None
     scale: bool = False
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Table, y: Table | None = None) -> Self:
         """Find the components. y is ignored."""
         with self.fitting():
-            X = checked_X(self, X, learn=True)
-            self._require_enough(*X.shape)
-            if is_dask(X) or not self._fit_by_products(X):
-                self._decompose(Blocks(X).reduce(Scatter.by_qr, Scatter.merge))
+            rows = self.check_rows(X, learn=True)
+            self._require_enough(len(rows))
+            if rows.is_remote or not self._fit_by_products(rows.data):
+                self._decompose(rows.reduce(Scatter.by_qr, Scatter.merge))
         return self
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: Table, y: Table | None = None) -> Self:
         """Add rows, and find the exact components of all rows seen. None are stored."""
         with self.fitting(afresh=False):
             first = not self.is_fitted()
-            X = checked_X(self, X, learn=first)
-            self._require_enough(len(X) + (0 if first else self.scatter_.rows), X.shape[1])
-            added = Blocks(X).reduce(Scatter.by_qr, Scatter.merge)
+            rows = self.check_rows(X, learn=first)
+            self._require_enough(len(rows) + (0 if first else self.scatter_.rows))
+            added = rows.reduce(Scatter.by_qr, Scatter.merge)
             self._decompose(added if first else self.scatter_.merge(added))
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Table) -> Floats:
         """The coordinates of each row along the components: z = (x − mean) U."""
-        X = checked_X(self, X)
-        return map_rows(partial(_project, self.mean_, (self.components_ / self.scale_).T), X)
+        rows = self.check_rows(X)
+        return rows.map(partial(_project, self.mean_, (self.components_ / self.scale_).T))
 
-    def inverse_transform(self, Z: Any) -> Any:
+    def inverse_transform(self, Z: Table) -> Floats:
         """The rows, in the units of X, that have these coordinates: x̂ = z Uᵀ + mean."""
         self.require_fitted()
         given, names = column_names(Z) or [], self.get_feature_names_out().tolist()
-        Z = lazy_numbers(Z, "Z") if is_dask(Z) else as_numbers(Z, "Z")
+        rows = rows_of(Z)
+        Z = rows.as_numbers(rows.data, "Z")
         if Z.shape[1:] != (self.n_components_,):
             raise ValueError(
                 f"Z has shape {Z.shape}, but needs (rows, {self.n_components_}), a column for "
@@ -70,15 +73,15 @@ class PCA(Transformer):
         for labels in (names, numbers):
             if is_reordered(given, labels):
                 components = components[[labels.index(label) for label in given]]
-        return map_rows(partial(_reconstruct, self.mean_, components), Z)
+        return rows_of(Z).map(partial(_reconstruct, self.mean_, components))
 
-    def get_feature_names_out(self, input_features: Any = None) -> Any:
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         """The names of `transform`'s columns: PC1, PC2 and so on."""
         self.require_fitted()
         return np.array([f"PC{at + 1}" for at in range(self.n_components_)], object)
 
-    def _require_enough(self, rows: int, columns: int) -> None:
-        wanted: Any = self.n_components
+    def _require_enough(self, rows: int) -> None:
+        wanted, columns = self.n_components, self.n_features_in_
         if rows < 2:
             raise ValueError("X has 1 sample, and a variance needs two rows or more.")
         if isinstance(wanted, Integral):
@@ -92,7 +95,7 @@ class PCA(Transformer):
                 f"not {wanted!r}."
             )
 
-    def _fit_by_products(self, X: Any) -> bool:
+    def _fit_by_products(self, X: Floats) -> bool:
         """Try the fast way for a tall X, and say whether the kept variances came out accurate."""
         if len(X) < max(PRODUCTS_FROM_ROWS, 10 * X.shape[1]):
             return False
@@ -117,23 +120,23 @@ class PCA(Transformer):
         self.explained_variance_ = lengths[:count] ** 2 / (scatter.rows - 1)
         self.explained_variance_ratio_ = shares[:count]
 
-    def _count(self, shares: Any) -> int:
+    def _count(self, shares: Floats) -> int:
         if self.n_components is None or isinstance(self.n_components, Integral):
             return int(self.n_components or len(shares))
         reached = np.cumsum(shares) >= self.n_components * shares.sum() - 1e-14
         return int(reached.argmax()) + 1
 
 
-def _with_fixed_signs(directions: Any) -> Any:
+def _with_fixed_signs(directions: Floats) -> Floats:
     """The first of the largest entries is positive: entries that tie differ only by rounding."""
     sizes = np.abs(directions)
     largest = np.argmax(sizes >= sizes.max(axis=1, keepdims=True) - 1e-9, axis=1)
     return directions * np.sign(np.take_along_axis(directions, largest[:, None], axis=1))
 
 
-def _project(mean: Any, U: Any, X: Any) -> Any:
-    return np.concatenate([(block - mean) @ U for block in row_blocks(X)])
+def _project(mean: Floats, U: Floats, X: Floats) -> Floats:
+    return in_blocks(lambda block: (block - mean) @ U, X)
 
 
-def _reconstruct(mean: Any, components: Any, Z: Any) -> Any:
+def _reconstruct(mean: Floats, components: Floats, Z: Floats) -> Floats:
     return Z @ components + mean

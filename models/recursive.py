@@ -1,29 +1,33 @@
 """A recursive network for trees."""
 
 import warnings
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
-from .. import nn
+from .. import Tensor, nn
+from ..data.aliases import Integers, Rng, Shape, Table
 from .base import NetworkClassifier, PaddedRows, as_examples, require_count
 
 UNSEEN, EMPTY, FIRST_LEAF = 0, 1, 2  # rows of the embedding
 
+Tree: TypeAlias = str | tuple["Tree", ...]
 
-def as_levels(tree: Any, rows: dict[str, int]) -> Any:
+
+def as_levels(tree: Tree, rows: dict[str, int]) -> Integers:
     """A tree as (levels, merges, 2): the two operands of each merge, from the root down.
 
     A tuple is its last child merged into the tuple of those before. An operand is a row of the
     embedding, or ~k for the result of merge k on the level below.
     """
-    levels, merges = [], [((tree,), 1)]  # a tuple, and how many of its children count
+    levels = []
+    merges: list[tuple[Tree, int]] = [((tree,), 1)]  # a tuple, and how many of its children count
     while merges:
         operands = []
-        below: list[tuple[Any, int]] = []
-        for node, count in merges:
-            last = node[count - 1]
-            for part, size in ((node, count - 1), (last, len(last))):
+        below: list[tuple[Tree, int]] = []
+        for parent, count in merges:
+            last = parent[count - 1]
+            for part, size in ((parent, count - 1), (last, len(last))):
                 if isinstance(part, str) or not size:
                     operands.append(rows.get(part, UNSEEN) if isinstance(part, str) else EMPTY)
                 else:
@@ -36,20 +40,20 @@ def as_levels(tree: Any, rows: dict[str, int]) -> Any:
     return np.array(padded).reshape(len(levels), -1, 2)
 
 
-def leaves_of(trees: list[Any]) -> set[str]:
+def leaves_of(trees: list[Tree]) -> set[str]:
     """The distinct leaves. Raises if anything is neither a string nor a tuple."""
     found = set()
     for at, tree in enumerate(trees):
         stack = [tree]
         while stack:
-            node = stack.pop()
-            if isinstance(node, str):
-                found.add(str(node))
-            elif isinstance(node, tuple):
-                stack += node
+            part = stack.pop()
+            if isinstance(part, str):
+                found.add(str(part))
+            elif isinstance(part, tuple):
+                stack += part
             else:
                 raise TypeError(
-                    f"X[{at}] holds a {type(node).__name__}, but a tree is a string or a tuple of "
+                    f"X[{at}] holds a {type(part).__name__}, but a tree is a string or a tuple of "
                     'trees, such as ("not", ("or", "p", "q")).\nConvert it with str or tuple.'
                 )
     return found
@@ -58,20 +62,23 @@ def leaves_of(trees: list[Any]) -> set[str]:
 class RecursiveNetwork(nn.Module):
     """One gated cell makes every merge, a level of all the batch's trees at a time."""
 
-    def __init__(self, n_leaves: int, hidden: int, n_outputs: int, rng: Any) -> None:
+    def __init__(self, n_leaves: int, hidden: int, n_outputs: int, rng: Rng) -> None:
         self.embedding = nn.Embedding(FIRST_LEAF + n_leaves, hidden, UNSEEN, rng=rng)
         self.embedding.weight.data = np.tanh(self.embedding.weight.data)  # the range of a merge
         self.cell = nn.Linear(2 * hidden, 3 * hidden, rng)
         self.head = nn.Linear(hidden, n_outputs, rng)
 
-    def merge(self, left: Any, right: Any) -> Any:
-        """A blend of both operands and a new vector. As either can pass through unchanged, a
-        vector comes to mean the same at every depth."""
+    def merge(self, left: Tensor, right: Tensor) -> Tensor:
+        """A blend of both operands and a new vector.
+
+        The gates can let either operand through unchanged. So a leaf and a subtree of the same
+        meaning learn the same vector, and trees deeper than those in training still work.
+        """
         z, n = self.cell(np.concatenate([left, right], axis=1)), left.shape[1]
         renew, lean = nn.sigmoid(z[:, :n]), nn.sigmoid(z[:, n : 2 * n])
         return renew * np.tanh(z[:, 2 * n :]) + (1 - renew) * (lean * left + (1 - lean) * right)
 
-    def forward(self, levels: Any) -> Any:
+    def forward(self, levels: Integers) -> Tensor:
         trees, depth, width, _ = levels.shape
         levels = levels.transpose(1, 3, 0, 2).reshape(depth, 2, trees * width)
         leaves = self.embedding(np.maximum(levels, 0))
@@ -98,7 +105,7 @@ class RecursiveClassifier(NetworkClassifier):
 
     input_axes = ()
 
-    def check_X(self, X: Any, learn: bool = False) -> Any:
+    def check_X(self, X: Table, learn: bool = False) -> list[Tree]:
         """X as a list of trees."""
         if not learn:
             self.require_fitted()
@@ -111,7 +118,7 @@ class RecursiveClassifier(NetworkClassifier):
     def make_scaler(self) -> None:
         return None
 
-    def prepare(self, X: Any, update: bool) -> Any:
+    def prepare(self, X: list[Tree], update: bool) -> PaddedRows:
         rows = {leaf: row for row, leaf in enumerate(self.leaves_, FIRST_LEAF)}
         if update and (new := sorted(leaves_of(X).difference(rows))):
             warnings.warn(
@@ -121,6 +128,6 @@ class RecursiveClassifier(NetworkClassifier):
             )
         return PaddedRows([as_levels(tree, rows) for tree in X])
 
-    def build(self, shape: tuple[int, ...], n_outputs: int, rng: Any) -> nn.Module:
+    def build(self, shape: Shape, n_outputs: int, rng: Rng) -> nn.Module:
         require_count("hidden", self.hidden)
         return RecursiveNetwork(len(self.leaves_), self.hidden, n_outputs, rng)

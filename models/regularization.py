@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from .. import Tensor
+from ..data.aliases import Operand
 
 
-def l2_penalty(weights: Iterable[Any], l2: float) -> Any:
+def l2_penalty(weights: Iterable[Operand] | Tensor, l2: float) -> Any:
     """The term that equation (6) adds to the loss: (λ/2) Σ W², over every entry of `weights`."""
     if not 0 <= l2 < math.inf:
         raise ValueError(f"l2 must be finite and not negative, such as 0.001, not {l2!r}.")

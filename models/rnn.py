@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import nn
-from ..datasets.labels import require_quantities
+from .. import Tensor, nn
+from ..data.aliases import Floats, Operand, Rng, Shape
+from ..data.labels import require_quantities
 from .base import NetworkClassifier, PaddedRows, as_examples, as_numbers, choose, require_count
 
 CELLS = {"lstm": nn.LSTM, "rnn": nn.RNN}
@@ -20,7 +21,7 @@ class RecurrentNetwork(nn.Module):
     def __init__(self, recurrent: nn.Module, head: nn.Module) -> None:
         self.recurrent, self.head = recurrent, head
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Operand) -> Tensor:
         states, _ = self.recurrent(x[..., :-1])
         return self.head((states * x[..., -1:]).sum(axis=1))
 
@@ -40,7 +41,7 @@ class RNNClassifier(NetworkClassifier):
 
     input_axes = (2, 3)
 
-    def check_X(self, X: Any, learn: bool = False) -> Any:
+    def check_X(self, X: Any, learn: bool = False) -> Floats | list[Floats]:
         """X as a list of arrays. Each sequence is checked as a table with a row for each step."""
         if not learn:
             self.require_fitted()
@@ -66,7 +67,7 @@ class RNNClassifier(NetworkClassifier):
                 raise ValueError(f"In the sequence X[{at}]: {error}") from None
         return np.stack(sequences) if len({len(s) for s in sequences}) == 1 else sequences
 
-    def prepare(self, X: Any, update: bool) -> Any:
+    def prepare(self, X: list[Floats], update: bool) -> PaddedRows:
         steps, ends = np.concatenate(X), np.cumsum([len(sequence) for sequence in X])
         if update:
             self.scaler_ = self.scaler_.with_rows(steps)
@@ -74,7 +75,7 @@ class RNNClassifier(NetworkClassifier):
         marked[ends - 1, -1] = 1
         return PaddedRows(np.split(marked, ends[:-1]))
 
-    def build(self, shape: tuple[int, ...], n_outputs: int, rng: Any) -> nn.Module:
+    def build(self, shape: Shape, n_outputs: int, rng: Rng) -> nn.Module:
         require_count("hidden", self.hidden)
         require_count("layers", self.layers)
         recurrent = choose("cell", self.cell, CELLS)(shape[0], self.hidden, self.layers, rng=rng)

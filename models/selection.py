@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.labels import require_same_rows
+from ..data.aliases import Floats, Pair, Table
+from ..data.labels import require_same_rows
 from .base import Regressor, as_numbers, choose, require_number
 
 L2_VALUES = (0.0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0, 100.0)
@@ -21,9 +22,9 @@ GAP_THAT_MATTERS, HIGH = 0.1, 0.5  # shares of the baseline
 class L2Choice:
     """The `train` and `validation` error for each of `values`; the best `l2`, and its `model`."""
 
-    values: Any
-    train: Any
-    validation: Any
+    values: Floats
+    train: Floats
+    validation: Floats
     l2: float
     model: Any
     measure: str
@@ -67,8 +68,8 @@ class Verdict:
 
 def choose_l2(
     model: Any,
-    training: tuple[Any, Any],
-    validation: tuple[Any, Any],
+    training: Pair,
+    validation: Pair,
     values: Iterable[float] = L2_VALUES,
     error: str | None = None,
 ) -> L2Choice:
@@ -103,8 +104,8 @@ def choose_l2(
 
 def judge(
     model: Any,
-    training: tuple[Any, Any],
-    test: tuple[Any, Any],
+    training: Pair,
+    test: Pair,
     error: str | None = None,
     acceptable: float | None = None,
 ) -> Verdict:
@@ -138,7 +139,7 @@ def judge(
     return Verdict(label, seen, unseen, baseline, MEASURES[error])
 
 
-def _require_pairs(**pairs: Any) -> None:
+def _require_pairs(**pairs: object) -> None:
     for name, pair in pairs.items():
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise ValueError(f"{name} must be a pair (X, y), as ag.datasets.split(X, y) returns.")
@@ -159,15 +160,15 @@ def _measure(model: Any, error: str | None) -> str:
     return error or suitable[0]
 
 
-def _error(model: Any, pair: tuple[Any, Any], error: str) -> float:
+def _error(model: Any, pair: Pair, error: str) -> float:
     return float(np.mean(_row_errors(model, pair, error)))
 
 
-def _row_errors(model: Any, pair: tuple[Any, Any], error: str) -> Any:
+def _row_errors(model: Any, pair: Pair, error: str) -> Floats:
     X, y = pair
     predicted = np.asarray(model.predict_proba(X) if error == "cross_entropy" else model.predict(X))
     last = model.steps[-1][1] if hasattr(model, "named_steps") else model  # of a pipeline
-    order = last._target_order(y, learn=False) if isinstance(last, Regressor) else None
+    order = last.target_order(y, learn=False) if isinstance(last, Regressor) else None
     y = as_numbers(y, "y") if error == "mse" else np.asarray(y)
     y = y if order is None else y[:, order]
     wanted = (len(predicted), predicted[0].size if error == "mse" else 1)
@@ -185,9 +186,10 @@ def _row_errors(model: Any, pair: tuple[Any, Any], error: str) -> Any:
     return -np.log(np.maximum(chances, np.finfo(predicted.dtype).tiny))
 
 
-def _baseline(y: Any, error: str) -> float:
+def _baseline(y: Table, error: str) -> float:
     if error == "mse":
         y = as_numbers(y, "y").astype(np.float64)
         return float(np.var(y - y[0], axis=0).mean())
-    shares = np.unique(np.asarray(y), return_counts=True)[1] / len(y)
+    y = np.asarray(y)
+    shares = np.unique(y, return_counts=True)[1] / len(y)
     return float(1 - shares.max() if error == "rate" else -shares @ np.log(shares))

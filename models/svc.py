@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .. import nn
+from .. import Tensor, nn
+from ..data.aliases import Floats, Indexable, Rng, Shape, Table
 from .base import NetworkClassifier, row_by_row
 
 
@@ -24,13 +25,13 @@ class LinearSVC(NetworkClassifier):
 
     default_rates: ClassVar[dict[str, float]] = {"adam": 0.03, "sgd": 0.2}
 
-    def count_outputs(self, targets: Any) -> int:
+    def count_outputs(self, targets: Indexable) -> int:
         return 1 if len(self.classes_) == 2 else len(self.classes_)
 
-    def build(self, shape: tuple[int, ...], n_outputs: int, rng: Any) -> nn.Module:
+    def build(self, shape: Shape, n_outputs: int, rng: Rng) -> nn.Module:
         return nn.Linear(shape[0], n_outputs, rng)
 
-    def loss(self, prediction: Any, target: Any) -> Any:
+    def loss(self, prediction: Tensor, target: np.ndarray) -> Tensor:
         """The mean of max(0, 1 - margin), where the margin is the true class's lead."""
         if prediction.shape[1] == 1:
             return nn.relu(1 - np.where(target[:, None] == 1, prediction, -prediction)).mean()
@@ -38,7 +39,7 @@ class LinearSVC(NetworkClassifier):
         return np.mean((prediction + ~own).max(axis=1) - (prediction * own).sum(axis=1))
 
     @row_by_row
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: Table) -> Floats:
         """A score for each row and class. With two classes just one: above 0 for the second."""
         self.require_fitted()
         linear = self
@@ -49,7 +50,7 @@ class LinearSVC(NetworkClassifier):
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @row_by_row
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> np.ndarray:
         """The label with the highest score, for each row."""
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
@@ -60,12 +61,12 @@ class LinearSVC(NetworkClassifier):
         raise AttributeError("LinearSVC gives margins, not probabilities. Use decision_function.")
 
     @property
-    def coef_(self) -> Any:
+    def coef_(self) -> Floats:
         """The weights: `decision_function(X)` is `X @ coef_.T + intercept_`."""
         scale, weight = self.scaler_.scale, self.network_.named_tensors()["weight"]
         return weight.data.T / np.where(scale > 0, scale, np.inf)
 
     @property
-    def intercept_(self) -> Any:
+    def intercept_(self) -> Floats:
         """Each score at X = 0."""
         return self.network_.named_tensors()["bias"].data - self.coef_ @ self.scaler_.centre

@@ -1,11 +1,17 @@
 """The network of equations (3) to (5): two inputs, four sigmoid units, three classes."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import Tensor, nn
+from ..data.aliases import Seed, Shape
+from ..wording import number
 from .regularization import l2_penalty
+
+_number = partial(number, digits=4)
 
 
 class ToyTensors(NamedTuple):
@@ -33,16 +39,16 @@ class ToyNetwork(nn.Module):
 
     def __init__(
         self,
-        x: Any = (0.5, -1.2),
-        t: Any = (1, 0, 0),
-        W1: Any = None,
-        W2: Any = None,
+        x: ArrayLike = (0.5, -1.2),
+        t: ArrayLike = (1, 0, 0),
+        W1: ArrayLike | None = None,
+        W2: ArrayLike | None = None,
         l2: float = 0.0,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         rng = np.random.default_rng(random_state)
         drawn = rng.normal(size=(3, 4)), rng.normal(size=(4, 3))
-        self.x = _tensor("x", [1, *x] if np.shape(x) == (2,) else x, (3,))
+        self.x = _tensor("x", [1, *np.ravel(x)] if np.shape(x) == (2,) else x, (3,))
         self.t = _tensor("t", t, (3,))
         if self.t.data.min() < 0 or abs(self.t.data.sum() - 1) > 1e-9:
             raise ValueError(f"t must be one-hot, such as (1, 0, 0), not {t!r}.")
@@ -71,7 +77,9 @@ class ToyNetwork(nn.Module):
         self.z2, self.a2, self.z3, self.y, self.C, self.C_reg = self.tensors()
         self.zero_grad()
         self.C_reg.backward(keep_graph=True)
-        _ = self.W1.grad, self.W2.grad  # once read, they are spent by a change of the weights
+        # If a weight changes after its gradient was read, the next backward() starts afresh and
+        # does not add to that gradient. Read these now, so that this holds for the user's changes.
+        _ = self.W1.grad, self.W2.grad
         return self.C
 
     def equations(self) -> str:
@@ -99,20 +107,16 @@ class ToyNetwork(nn.Module):
             for left, symbols, numbers, value in derivations
         )
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         # Copied one by one, the computed tensors would come back as parameters.
         return type(self), (self.x.data, self.t.data, self.W1.data, self.W2.data, self.l2)
 
 
-def _tensor(name: str, values: Any, shape: tuple[int, ...], requires_grad: bool = False) -> Tensor:
+def _tensor(name: str, values: ArrayLike, shape: Shape, requires_grad: bool = False) -> Tensor:
     values = np.array(values.data if isinstance(values, Tensor) else values, np.float64)
     if values.shape != shape:
         raise ValueError(f"The toy network's {name} has shape {shape}, but got {values.shape}.")
     return Tensor(values, requires_grad, name)
-
-
-def _number(value: float) -> str:
-    return f"{value:.4g}".replace("-", "−")
 
 
 def _factor(value: float) -> str:

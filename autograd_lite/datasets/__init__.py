@@ -3,9 +3,9 @@
 CREDITS.md, in this folder, says who made each set.
 """
 
+from ..data.splitting import split
 from .bundled import IRIS_COLUMNS, IRIS_SPECIES, digits, iris, mtcars
 from .fashion import FASHION_CLASSES, fashion_mnist
-from .splitting import split
 
 __all__ = [
     "FASHION_CLASSES",

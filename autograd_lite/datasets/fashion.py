@@ -5,9 +5,10 @@ import math
 import os
 import zlib
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+
+from ..data.aliases import Floats, Integers
 
 FASHION_CLASSES = (
     "T-shirt/top", "Trouser", "Pullover", "Dress", "Coat",
@@ -22,7 +23,7 @@ _WHERE_TO_GET = (
 
 def fashion_mnist(
     folder: str | os.PathLike[str] = "/usr/share/datasets/fashion-mnist",
-) -> tuple[Any, Any, Any, Any]:
+) -> tuple[Floats, Integers, Floats, Integers]:
     """`X, y, X_test, y_test` from the four IDX files in `folder`, gzipped or not.
 
     A row of X is a 28 x 28 image as 784 float32 values from 0 to 1; y indexes `FASHION_CLASSES`.
@@ -32,7 +33,7 @@ def fashion_mnist(
     return *_read_part(home, "train"), *_read_part(home, "t10k")
 
 
-def _read_part(folder: Path, part: str) -> tuple[Any, Any]:
+def _read_part(folder: Path, part: str) -> tuple[Floats, Integers]:
     images = _read_idx(folder / f"{part}-images-idx3-ubyte", axes=3)
     labels = _read_idx(folder / f"{part}-labels-idx1-ubyte", axes=1)
     if len(images) != len(labels):
@@ -44,7 +45,7 @@ def _read_part(folder: Path, part: str) -> tuple[Any, Any]:
     return np.divide(pixels, 255, dtype=np.float32), labels.astype(np.int64)
 
 
-def _read_idx(path: Path, axes: int) -> Any:
+def _read_idx(path: Path, axes: int) -> Integers:
     """An IDX file of bytes: 0, 0, 8, the number of axes, each length, and then the values."""
     if not path.exists():
         path = path.with_suffix(".gz")

@@ -2,50 +2,49 @@
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from numbers import Integral
-from typing import Any, Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ..core.arrays import all_finite
 from ..core.graph import Function
 from ..core.mutation.ledger import forget
-from ..core.tensor import values_of
-from ..datasets.labels import Labels
+from ..data.aliases import Pair, Seed, Table
+from ..data.examples import Examples
+from ..data.labels import Labels
+from ..data.rows import DaskRows, rows_of
+from ..data.stream import Stream
 from ..nn import Module
-from ..nn.state import modules_used_by
 from ..optim import Adam, Optimizer
-from .dask_rows import is_dask
 from .divergence import GROWTH, diagnose, has_exploded
-from .examples import Examples
 from .history import History
 from .progress import Progress
-from .remote import RemoteExamples
+from .remote import RemoteSource
 from .snapshot import RunSnapshot
-from .steps import Steps
-from .stream import Stream
+from .sources import LocalSource, Source, StreamSource
+from .steps import Losses, Steps
 
 EPOCHS, BATCH_SIZE = 100, 32
 
-Source = Examples | RemoteExamples | Stream
+Batches: TypeAlias = Iterable[Pair] | Callable[[], Iterable[Pair]]  # a stream
 
 
 def train(
     module: Function,
     loss: Function,
-    X: Any,
-    y: Any = None,
+    X: Table | Batches,
+    y: Table | None = None,
     *,
     optimizer: Optimizer | None = None,
     epochs: int | None = None,
     batch_size: int | Literal["auto"] | None = "auto",
     penalty: Function | None = None,
-    validation: Any = None,
+    validation: Pair | Batches | None = None,
     patience: int | None = None,
     shuffle: bool = True,
-    random_state: Any = None,
+    random_state: Seed = None,
     progress: bool | None = None,
 ) -> History:
     """Fit `module` by descending `loss(module(X), y) + penalty()`, and return the `History`.
@@ -94,25 +93,28 @@ class Trainer(Steps):
 
     def run(
         self,
-        X: Any,
-        y: Any = None,
+        X: Table | Batches,
+        y: Table | None = None,
         *,
         epochs: int = 1,
         batch_size: int | Literal["auto"] | None = "auto",
-        validation: Any = None,
+        validation: Pair | Batches | None = None,
         patience: int | None = None,
         shuffle: bool = True,
-        random_state: Any = None,
+        random_state: Seed = None,
         progress: bool | None = None,
     ) -> History:
         """Train on from the present parameters. The arguments are those of `train`."""
-        size: Any = (None if y is None else BATCH_SIZE) if batch_size == "auto" else batch_size
+        size = (None if y is None else BATCH_SIZE) if batch_size == "auto" else batch_size
         _require_counts(epochs=epochs, batch_size=size, patience=patience)
         self._labels.check(X if y is not None else None, y, "the training data")
-        source = Stream(X, epochs, self._labels) if y is None else _examples(X, y, "X and y")
-        held_out = _held_out(validation, patience, epochs, self._labels)
+        if y is None:
+            source: Source = StreamSource(self, size, Stream(X, epochs, self._labels))
+        else:
+            source = self._source(X, y, size, "X and y")
+        held_out = self._held_out(validation, patience, epochs, size)
         rng = np.random.default_rng(random_state)
-        history, start, best = History(), self._snapshot(), None
+        history, start, best = History(), self.snapshot(), None
         for parameter in self.optimizer.params:
             forget(parameter)  # what an earlier backward() left would be added to
         self.first_loss = None
@@ -120,22 +122,21 @@ class Trainer(Steps):
         # Overflow is reported once, as divergence, in place of NumPy's warnings.
         with self.mode(training=True), np.errstate(over="ignore", invalid="ignore"):
             try:
-                with closing(Progress(epochs, getattr(source, "rows", None), progress)) as bar:
+                with closing(Progress(epochs, source.rows, progress)) as bar:
                     for epoch in range(epochs):
-                        losses = self._epoch(source, size, rng, shuffle, epochs)
+                        losses = source.descend(rng, shuffle, epochs)
                         history.train.append(_followed(losses, bar, epoch))
-                        fallback = getattr(source, "fallback", self.fallback)
-                        history.fallback = history.fallback or fallback
+                        history.fallback = history.fallback or source.fallback or self.fallback
                         if not math.isfinite(history.train[-1]):
                             best = None
                             break
                         if held_out is None:
                             continue
-                        history.validation.append(self._mean(held_out, size, validating=True))
+                        history.validation.append(held_out.measure(validating=True).mean)
                         record = history.best_epoch
                         if record is None or history.validation[-1] < history.validation[record]:
                             history.best_epoch = epoch
-                            best = self._snapshot() if patience else None
+                            best = self.snapshot() if patience else None
                         elif patience and epoch - record >= patience:
                             history.stopped = "early"
                             break
@@ -143,9 +144,8 @@ class Trainer(Steps):
                 history.stopped = "interrupted"
             if best is not None:
                 best.restore()
-            evidence = source.latest if isinstance(source, Stream) else source
-            if evidence is not None:
-                self._require_no_divergence(evidence, size, history, start)
+            if evidence := source.repeatable():
+                self._require_no_divergence(evidence, history, start)
         if history.stopped == "interrupted":
             warnings.warn(
                 f"Training was interrupted after {len(history.train)} of {epochs} epochs. "
@@ -154,71 +154,46 @@ class Trainer(Steps):
             )
         return history
 
-    def _epoch(
-        self, source: Source, size: int | None, rng: Any, shuffle: bool, epochs: int
-    ) -> Iterator[tuple[int, float]]:
-        if isinstance(source, RemoteExamples):
-            return source.descend(self, size, rng, shuffle, epochs)
-        descend = self._descend_stream if isinstance(source, Stream) else self.descend
-        return descend(source, size, rng if shuffle else None)  # type: ignore[arg-type]
+    def _source(self, X: object, y: object, size: int | None, names: str) -> Source:
+        if isinstance(rows := rows_of(X), DaskRows):
+            return RemoteSource(self, size, rows.paired_with(y), names)
+        return LocalSource(self, size, Examples(X, y, names))
 
-    def _descend_stream(
-        self, stream: Stream, size: int | None, rng: Any
-    ) -> Iterator[tuple[int, float]]:
-        for batch in stream:
-            entry = batch.bad_entry()
-            if entry is None:
-                yield from self.descend(batch, size, rng)
-                continue
-            # The loss may mask it. If not, the run is not undone: a stream cannot be had again.
-            before, losses = self._snapshot(), list(self.descend(batch, size, rng))
-            if not self._is_finite(sum(loss for _, loss in losses)):
-                before.restore()
-                raise ValueError(
-                    f"In batch {stream.position} of the stream, {entry} is NaN or infinite: drop "
-                    "that row, or fill it in.\nThe module keeps what the earlier batches taught it."
-                )
-            yield from losses
-
-    def _mean(self, source: Source, size: int | None, validating: bool = False) -> float:
-        if isinstance(source, RemoteExamples):
-            total = source.measure(self, validating)
-        else:
-            total = self.measure(
-                source if isinstance(source, Stream) else [source], size, validating
+    def _held_out(
+        self, validation: object, patience: int | None, epochs: int, size: int | None
+    ) -> Source | None:
+        if validation is None and patience is None:
+            return None
+        if callable(validation) or isinstance(validation, Iterator):
+            stream = Stream(validation, epochs, self._labels, "the validation stream")
+            return StreamSource(self, size, stream)
+        if not isinstance(validation, tuple | list) or len(validation) != 2:
+            raise ValueError(
+                "validation must be a pair (X, y) of examples kept out of training"
+                + (", which patience needs" if patience else "")
+                + ". Make one with:\n    (X, y), validation = ag.datasets.split(X, y, 0.1)"
             )
-        return total.loss / total.rows
+        X, y = validation
+        self._labels.check(X, y, "the validation set")
+        return self._source(X, y, size, "The validation set's X and y")
 
-    def _is_finite(self, loss: float) -> bool:
-        return math.isfinite(loss) and all(all_finite(values_of(p)) for p in self.optimizer.params)
-
-    def _require_no_divergence(
-        self,
-        source: Examples | RemoteExamples,
-        size: int | None,
-        history: History,
-        start: RunSnapshot,
-    ) -> None:
+    def _require_no_divergence(self, source: Source, history: History, start: RunSnapshot) -> None:
         last = history.train[-1] if history.train else 0.0
-        finite = self._is_finite(last)
+        finite = self.is_finite(last)
         if finite and not last > GROWTH * abs(self.first_loss or 0):
             return
         # The first batch may just have been an easy one, so judge by all the rows.
-        end, after = self._snapshot(), self._mean(source, size)
+        end, after = self.snapshot(), source.measure().mean
         start.restore()
-        before = self._mean(source, size)
+        before = source.measure().mean
         if not finite or has_exploded(before, after):
             start.restore()  # measuring has moved any running statistics
             after, epoch = after if math.isfinite(last) else last, len(history.train)
             raise diagnose(source.bad_entry(), before, after, epoch, self.optimizer.rate())
         end.restore()
 
-    def _snapshot(self) -> RunSnapshot:
-        modules = modules_used_by(self.module, self.loss, self.penalty, self.report)
-        return RunSnapshot(self.optimizer, *modules)
 
-
-def _followed(losses: Iterator[tuple[int, float]], bar: Progress, epoch: int) -> float:
+def _followed(losses: Losses, bar: Progress, epoch: int) -> float:
     """Run an epoch, and return its mean loss: at once, if that is not finite."""
     done, total = 0, 0.0
     for rows, loss in losses:
@@ -229,11 +204,7 @@ def _followed(losses: Iterator[tuple[int, float]], bar: Progress, epoch: int) ->
     return total / done
 
 
-def _examples(X: Any, y: Any, names: str) -> Examples | RemoteExamples:
-    return RemoteExamples(X, y, names) if is_dask(X) else Examples(X, y, names)
-
-
-def _optimizer_for(module: Any, optimizer: Any) -> Optimizer:
+def _optimizer_for(module: object, optimizer: object) -> Optimizer:
     if optimizer is None and isinstance(module, Module):
         return Adam(module.parameters())
     if not isinstance(optimizer, Optimizer):
@@ -250,22 +221,7 @@ def _optimizer_for(module: Any, optimizer: Any) -> Optimizer:
     return optimizer
 
 
-def _held_out(validation: Any, patience: int | None, epochs: int, labels: Labels) -> Source | None:
-    if validation is None and patience is None:
-        return None
-    if callable(validation) or isinstance(validation, Iterator):
-        return Stream(validation, epochs, labels, "the validation stream")
-    if not isinstance(validation, tuple | list) or len(validation) != 2:
-        raise ValueError(
-            "validation must be a pair (X, y) of examples kept out of training"
-            + (", which patience needs" if patience else "")
-            + ". Make one with:\n    (X, y), validation = ag.datasets.split(X, y, 0.1)"
-        )
-    labels.check(validation[0], validation[1], "the validation set")
-    return _examples(validation[0], validation[1], "The validation set's X and y")
-
-
-def _require_functions(**functions: Any) -> None:
+def _require_functions(**functions: object) -> None:
     for name, function in functions.items():
         if not callable(function) and (name != "penalty" or function is not None):
             raise TypeError(
@@ -274,7 +230,7 @@ def _require_functions(**functions: Any) -> None:
             )
 
 
-def _require_counts(**counts: Any) -> None:
+def _require_counts(**counts: object) -> None:
     for name, count in counts.items():
         optional = count is None and name != "epochs"
         if not optional and (not isinstance(count, Integral) or int(count) < 1):

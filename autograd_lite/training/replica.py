@@ -9,32 +9,34 @@ import io
 import pickle
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
 from ..core.arrays import NUMBERS
 from ..core.graph import history
 from ..core.tensor import Tensor, node_of, values_of
+from ..data.examples import Examples
 from ..nn import Module
 from ..nn.module import is_own_tensor, members
 from ..nn.state import is_weight
 from ..optim import Optimizer
-from .examples import Examples
 from .snapshot import RunSnapshot
 from .steps import Share, Steps
 
 PIECE_BLOCKS = 4  # a Dask block's gradient is summed in pieces that stay in cache
 _thread = threading.local()
 State = bytes  # a pickled snapshot
+Gradients = tuple[Share, str | None]  # and why the step ran eagerly, if it did
+Job = Callable[["Replica", Examples], object]
 
 
 class Holdings:
-    """The objects that `steps` can reach, in the same order in each copy of it.
+    """The tensors, modules and other objects that `steps` can reach, listed in `shared`.
 
-    A snapshot travels with numbers in place of those objects, so it fits any copy.
+    Each copy of `steps` lists its own in the same order. A pickled snapshot names each object by
+    its position in that list, so one that was taken on a worker can be restored on any other.
     `unsent` lists the attributes that a module's `__getstate__` leaves out, such as a lock.
     """
 
@@ -95,14 +97,14 @@ class Holdings:
 
 
 class Parcel:
-    """`steps`, pickled once for a whole run."""
+    """`steps`, pickled once for a whole run. `token` tells a worker whether it has a copy yet."""
 
     def __init__(self, data: bytes, native: bool) -> None:
         self.data, self.native, self.token = data, native, uuid.uuid4().hex
 
     @classmethod
     def of(cls, steps: Steps, native: bool) -> tuple["Parcel", Holdings]:
-        reached: dict[int, Any] = {}
+        reached: dict[int, object] = {}
 
         class Pickler(importlib.import_module("cloudpickle").Pickler):  # type: ignore[misc]
             def persistent_id(self, thing: object) -> None:
@@ -121,7 +123,8 @@ class Parcel:
             elif isinstance(holder, Module) and not isinstance(x, (*NUMBERS, str, np.ndarray)):
                 unsent.append((holder, key))
         held: tuple[list[object], list[tuple[Module, str]]] = list(shared.values()), unsent
-        pickler.dump(held)  # the same objects again, by the pickler's memo
+        # The pickler has seen these objects, so it writes references to them and not new copies.
+        pickler.dump(held)
         return cls(file.getvalue(), native), Holdings(steps, *held)
 
 
@@ -131,25 +134,46 @@ class Replica:
     def __init__(self, parcel: Parcel) -> None:
         unpickler = pickle.Unpickler(io.BytesIO(parcel.data))
         module, loss, optimizer, penalty, report = unpickler.load()
-        # Left to choose, a step would go native after a count that differs between workers.
+        # By default a step turns to native code after some calls. Each worker would then switch
+        # at another moment, and the rounding would depend on which of them ran a block.
         self.steps = Steps(module, loss, optimizer, penalty, report, parcel.native)
         self.holdings, self.token = Holdings(self.steps, *unpickler.load()), parcel.token
         self.is_checked = False
 
-    @classmethod
-    def at(cls, parcel: Parcel, state: State, seed: Any, examples: Examples) -> "Replica":
-        """This thread's copy, set to `state`."""
-        self = getattr(_thread, "replica", None)
-        if self is None or self.token != parcel.token:
-            self = _thread.replica = cls(parcel)
+    def reset(self, state: State, seed: tuple[int, int], examples: Examples) -> None:
+        """Take on the values and the seed of a task."""
         if not self.is_checked:
             self._require_own_parameters(*examples.take(range(2)))
         self.holdings.restore(state)
+        self.seed = seed
         for number, generator in enumerate(self.holdings.generators):
             generator.state = type(generator)([*seed, number]).state
-        return self
 
-    def _require_own_parameters(self, X: Any, y: Any) -> None:
+    def share(self, examples: Examples) -> Gradients:
+        """A block's part of the gradient."""
+        before = self.holdings.fingerprint()
+        found = self.steps.share(examples, range(examples.rows), PIECE_BLOCKS * examples.block_rows)
+        if self.holdings.fingerprint() != before:
+            raise ValueError(
+                "The module changes its own attributes as it runs, as running statistics do, and "
+                "blocks that run side by side would lose those changes.\n"
+                "Set a batch_size: the blocks then take turns."
+            )
+        return found, self.steps.fallback
+
+    def descend(
+        self, examples: Examples, size: int, shuffle: bool
+    ) -> tuple[State, float, float | None, str | None]:
+        """Train on a block. Gives the new state, the summed and first loss, and any fallback."""
+        self.steps.first_loss, rng = None, np.random.default_rng(self.seed) if shuffle else None
+        total = sum(loss for _, loss in self.steps.descend(examples, size, rng))
+        return self.holdings.state(), total, self.steps.first_loss, self.steps.fallback
+
+    def measure(self, examples: Examples, validating: bool) -> Share:
+        """A block's summed loss."""
+        return self.steps.measure([examples], examples.block_rows, validating)
+
+    def _require_own_parameters(self, X: np.ndarray, y: np.ndarray) -> None:
         steps, own = self.steps, set(self.holdings.tensors)
         C = steps.loss(steps.module(X), y) + (steps.penalty() if steps.penalty else 0)
         for node in history(root) if (root := node_of(C)) else ():
@@ -161,37 +185,13 @@ class Replica:
         self.is_checked = True
 
 
-def share(X: Any, y: Any, parcel: Parcel, state: State, seed: Any) -> tuple[Share, str | None]:
-    """A block's part of the gradient, and why it ran eagerly if it did."""
-    examples = Examples(X, y)
+def run_on_block(
+    X: np.ndarray, y: np.ndarray, block: int, job: Job, parcel: Parcel, state: State, seed: int
+) -> object:
+    """One task: `job`, a method of `Replica`, on this thread's copy."""
+    replica, examples = getattr(_thread, "replica", None), Examples(X, y)
+    if replica is None or replica.token != parcel.token:
+        replica = _thread.replica = Replica(parcel)
     with np.errstate(over="ignore", invalid="ignore"):
-        replica = Replica.at(parcel, state, seed, examples)
-        before = replica.holdings.fingerprint()
-        found = replica.steps.share(examples, range(len(X)), PIECE_BLOCKS * examples.block_rows)
-    if replica.holdings.fingerprint() != before:
-        raise ValueError(
-            "The module changes its own attributes as it runs, as running statistics do, and "
-            "blocks that run side by side would lose those changes.\n"
-            "Set a batch_size: the blocks then take turns."
-        )
-    return found, replica.steps.fallback
-
-
-def descend(
-    X: Any, y: Any, parcel: Parcel, state: State, seed: Any, size: int, shuffle: bool
-) -> tuple[State, float, float | None, str | None]:
-    """Train on a block. Returns the new state, the summed and the first loss, and any fallback."""
-    examples, rng = Examples(X, y), np.random.default_rng(seed) if shuffle else None
-    with np.errstate(over="ignore", invalid="ignore"):
-        replica = Replica.at(parcel, state, seed, examples)
-        replica.steps.first_loss = None
-        total = sum(loss for _, loss in replica.steps.descend(examples, size, rng))
-    return replica.holdings.state(), total, replica.steps.first_loss, replica.steps.fallback
-
-
-def measure(X: Any, y: Any, parcel: Parcel, state: State, seed: Any, validating: bool) -> Share:
-    """A block's summed loss."""
-    examples = Examples(X, y)
-    with np.errstate(over="ignore", invalid="ignore"):
-        steps = Replica.at(parcel, state, seed, examples).steps
-        return steps.measure([examples], examples.block_rows, validating)
+        replica.reset(state, (seed, block), examples)
+        return job(replica, examples)

@@ -1,18 +1,28 @@
 """The compiled steps, and passes with them over examples in this process."""
 
 import functools
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
 
 from ..compiler import compile
-from ..core.graph import Array, Function
+from ..core.arrays import all_finite
+from ..core.graph import Function
+from ..core.tensor import Tensor, values_of
+from ..data.aliases import Floats, Integers, Rng
+from ..data.examples import Examples
 from ..nn import Module
+from ..nn.state import modules_used_by
 from ..optim import Optimizer
 from ..transforms.no_grad import no_grad
-from .examples import Examples
+from .snapshot import RunSnapshot
 
 BLOCKS_AT_ONCE = 2  # a larger batch of a memory-mapped X is read in pieces
+
+Losses: TypeAlias = Iterator[tuple[int, float]]  # every so often: rows done since, and their loss
 
 
 class Share(NamedTuple):
@@ -20,7 +30,11 @@ class Share(NamedTuple):
 
     rows: int
     loss: float
-    gradients: list[Array]
+    gradients: list[Floats | None]
+
+    @property
+    def mean(self) -> float:
+        return self.loss / self.rows
 
     def plus(self, other: "Share") -> "Share":
         pairs = zip(self.gradients, other.gradients, strict=True)
@@ -42,19 +56,31 @@ class Steps:
     ) -> None:
         self.module, self.loss, self.optimizer = module, loss, optimizer
         self.penalty, self.report = penalty, report
-        self.step = compile(_make_step(module, loss, optimizer, penalty, report), native=native)
-        self._backward = compile(_make_step(module, loss, None, None, report), native=native)
+        self.step = compile(self._make_step(optimizer, penalty), native=native)
+        self._backward = compile(self._make_step(None, None), native=native)
         self.first_loss: float | None = None  # of the first batch since this was last cleared
+
+    def _make_step(self, optimizer: Optimizer | None, penalty: Function | None) -> Function:
+        module, loss, report = self.module, self.loss, self.report
+
+        def step(x: np.ndarray, target: np.ndarray) -> Tensor:
+            prediction = module(x)
+            C = loss(prediction, target)
+            plain = C if report is None else report(prediction, target)
+            (C if penalty is None else C + penalty()).backward()
+            if optimizer is not None:
+                optimizer.step()
+            return plain.detach()
+
+        return step
 
     @property
     def fallback(self) -> str | None:
         """Why the latest step ran eagerly."""
         return self.step.fallback or self._backward.fallback
 
-    def descend(
-        self, examples: Examples, size: int | None, rng: Any
-    ) -> Iterator[tuple[int, float]]:
-        """One step per batch. Every so often, yields the rows done since and their summed loss."""
+    def descend(self, examples: Examples, size: int | None, rng: Rng | None) -> Losses:
+        """One step per batch, shuffled if there is an `rng`. The losses are sums over rows."""
         step, size = self.step, min(size or examples.rows, examples.rows)
         rng = rng if size < examples.rows else None
         if examples.is_mapped and size > BLOCKS_AT_ONCE * examples.block_rows:
@@ -68,12 +94,12 @@ class Steps:
                 self.first_loss = losses[0]
             yield rows, size * sum(losses[:-1]) + losses[-1] * (rows - size * (len(losses) - 1))
 
-    def share(self, examples: Examples, rows: Any, piece: int) -> Share:
+    def share(self, examples: Examples, rows: range | Integers, piece: int) -> Share:
         """What these rows add to the gradient, worked out `piece` rows at a time."""
         pieces = (examples.take(rows[at : at + piece]) for at in range(0, len(rows), piece))
         return functools.reduce(Share.plus, (self._share(X, y) for X, y in pieces))
 
-    def _share(self, X: Any, y: Any) -> Share:
+    def _share(self, X: np.ndarray, y: np.ndarray) -> Share:
         self.optimizer.zero_grad()
         loss, rows = self._backward(X, y).item(), len(X)
         gradients = [None if p.grad is None else p.grad * rows for p in self.optimizer.params]
@@ -84,11 +110,11 @@ class Steps:
         for p, g in zip(self.optimizer.params, share.gradients, strict=True):
             p.grad = None if g is None else g / share.rows
         term = self.penalty and self.penalty()
-        if getattr(term, "requires_grad", False):
-            term.backward()  # type: ignore[union-attr]
+        if isinstance(term, Tensor) and term.requires_grad:
+            term.backward()
         self.optimizer.step()
         if self.first_loss is None:
-            self.first_loss = share.loss / share.rows
+            self.first_loss = share.mean
         return share.rows, share.loss
 
     def measure(self, parts: Iterable[Examples], size: int | None, validating: bool) -> Share:
@@ -101,8 +127,18 @@ class Steps:
                     rows, total = rows + len(X), total + loss(self.module(X), y).item() * len(X)
         return Share(rows, total, [])
 
+    def is_finite(self, loss: float) -> bool:
+        """Whether this loss and all the parameters are."""
+        return math.isfinite(loss) and all(all_finite(values_of(p)) for p in self.optimizer.params)
+
+    def snapshot(self) -> RunSnapshot:
+        """Everything that a step may change, as it is now."""
+        modules = modules_used_by(self.module, self.loss, self.penalty, self.report)
+        return RunSnapshot(self.optimizer, *modules)
+
     @contextmanager
     def mode(self, training: bool) -> Iterator[None]:
+        """Put the module in `train()` or `eval()` mode for a while."""
         modules = self.module.modules() if isinstance(self.module, Module) else []
         modes = [module.training for module in modules]
         try:
@@ -112,22 +148,3 @@ class Steps:
         finally:
             for module, mode in zip(modules, modes, strict=True):
                 module.training = mode
-
-
-def _make_step(
-    module: Function,
-    loss: Function,
-    optimizer: Optimizer | None,
-    penalty: Function | None,
-    report: Function | None,
-) -> Function:
-    def step(x: Any, target: Any) -> Any:
-        prediction = module(x)
-        C = loss(prediction, target)
-        plain = C if report is None else report(prediction, target)
-        (C if penalty is None else C + penalty()).backward()
-        if optimizer is not None:
-            optimizer.step()
-        return plain.detach()
-
-    return step

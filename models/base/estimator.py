@@ -3,22 +3,28 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 
-from ...datasets.labels import (
+from ...data.aliases import Table
+from ...data.labels import (
     column_names,
+    column_order,
     is_reordered,
     is_series,
     require_quantities,
     require_same_rows,
 )
+from ...data.numbers import as_numbers, column_name
+from ...data.rows import Rows, rows_of
 from ...saving import Savable
 from . import sklearn_adapter
-from .inputs import as_numbers, column_name, column_order
+
+Method = TypeVar("Method", bound=Callable[..., object])
 
 
 @dataclass_transform(eq_default=False)
@@ -33,7 +39,7 @@ class Estimator(Savable):
     kind: ClassVar[str | None] = None  # "classifier", "regressor" or "clusterer"
     input_axes: ClassVar[tuple[int, ...]] = (2,)  # how many axes X may have
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
         for name in ("fit", "partial_fit", "score"):
             if inspect.isfunction(method := vars(cls).get(name)):
@@ -51,9 +57,9 @@ class Estimator(Savable):
             dataclasses.dataclass(cls, eq=False, repr=False)
 
     @classmethod
-    def defaults(cls) -> dict[str, Any]:
+    def defaults(cls) -> dict[str, object]:
         """Each setting with its default, from `__init__` and any that it passes `**settings` to."""
-        found: dict[str, Any] = {}
+        found: dict[str, object] = {}
         for base in cls.__mro__[:-1]:
             if "__init__" in vars(base):
                 _, *parameters = inspect.signature(vars(base)["__init__"]).parameters.values()
@@ -71,7 +77,7 @@ class Estimator(Savable):
                 settings |= {f"{name}__{key}": x for key, x in value.get_params().items()}
         return settings
 
-    def set_params(self, **settings: Any) -> Self:
+    def set_params(self, **settings: object) -> Self:
         """Change settings, which the next fit will use, and return the model."""
         known = self.defaults()
         for key in settings:
@@ -114,16 +120,13 @@ class Estimator(Savable):
             vars(self).update(before)
             raise
 
-    def check_X(self, X: Any, learn: bool = False) -> Any:
+    def check_X(self, X: Table, learn: bool = False) -> Any:
         """X as an array of finite numbers, with named columns put in the fitted order.
 
         `fit` passes `learn=True`, which records `input_shape_`, `n_features_in_` and, for a
         DataFrame, `feature_names_in_`. Other calls need a fitted model and X to match.
         """
-        if learn:
-            require_quantities(X)
-        else:
-            self.require_fitted()
+        self._require_ready(X, learn)
         if is_series(X) and 1 not in self.input_axes:
             raise ValueError(
                 "X is a Series, which could be a row or a column. Reshape your data: "
@@ -131,7 +134,8 @@ class Estimator(Savable):
             )
         names, fitted = column_names(X), getattr(self, "feature_names_in_", None)
         if names is not None and fitted is None and set(names) == set(range(len(names))):
-            fitted = None if learn else np.arange(len(names))  # pandas' labels for an array
+            # DataFrame(array) labels its columns 0, 1, 2, ..., so these are the array's positions.
+            fitted = None if learn else np.arange(len(names))
         order = None if names is None or fitted is None else column_order(names, fitted.tolist())
         X = as_numbers(X)
         self._require_examples(X)
@@ -148,16 +152,32 @@ class Estimator(Savable):
             )
         return X if order is None else X[:, order]
 
+    def check_rows(self, X: Table, learn: bool = False) -> Rows:
+        """`check_X` for an X that may be on Dask. Its values are then checked as they are read."""
+        rows = rows_of(X)
+        if not rows.is_remote:
+            return rows_of(self.check_X(X, learn))
+        self._require_ready(X, learn)
+        names, numbers = column_names(X), rows.as_numbers(rows.data, "X")
+        self._require_examples(numbers)
+        # `check_X` would fetch all the rows, so it gets one made-up row with the same columns.
+        if names is None:
+            self.check_X(np.zeros((1, *numbers.shape[1:]), numbers.dtype), learn)
+            return rows_of(numbers)
+        # If that row is 0, 1, 2, ..., it comes back as the positions of the fitted columns.
+        positions = sys.modules["pandas"].DataFrame([range(len(names))], columns=names)
+        return rows_of(numbers[:, self.check_X(positions, learn)[0].astype(int)])
+
     def column_name(self, position: int) -> str:
         """How a message refers to a column of X: "column 'hp'", or "column 3"."""
         return column_name(getattr(self, "feature_names_in_", None), position)
 
-    def _target_order(self, y: object, learn: bool) -> list[int] | None:
+    def target_order(self, y: object, learn: bool) -> list[int] | None:
         """Where each fitted column of y is in this y. None if they go by position.
 
         `learn` records `target_names_`, if y has several columns with names.
         """
-        names = [  # a file can hold no label such as a Timestamp
+        names: list[Hashable] = [  # a label such as a Timestamp could not be saved
             name if isinstance(name, str | int | float | tuple) else str(name)
             for name in column_names(y) or []
         ]
@@ -171,7 +191,13 @@ class Estimator(Savable):
             return column_order(names, fitted, "y")
         return None
 
-    def _require_examples(self, X: Any) -> None:
+    def _require_ready(self, X: Table, learn: bool) -> None:
+        if learn:
+            require_quantities(X)
+        else:
+            self.require_fitted()
+
+    def _require_examples(self, X: np.ndarray) -> None:
         if X.ndim and not len(X):
             raise ValueError(f"X has no rows (shape={X.shape}). It needs one row per example.")
         if X.ndim not in self.input_axes:
@@ -198,8 +224,29 @@ class Estimator(Savable):
         )
         return f"{type(self).__name__}({', '.join(changed)})"
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> object:
         return sklearn_adapter.tags(self)
+
+
+def row_by_row(method: Method) -> Method:
+    """Mark a model's `method(X)` as giving a row for each row of X, whatever the others are.
+
+    For a Dask X the result is then lazy, and a memory-mapped X is read a block at a time.
+    """
+
+    @functools.wraps(method)
+    def in_blocks(model: Estimator, X: Table, *args: object, **settings: object) -> object:
+        def of_block(block: Table) -> Any:
+            return method(model, block, *args, **settings)
+
+        given = rows_of(X)
+        if not given.is_large:
+            return of_block(X)
+        checked = model.check_rows(X)  # all of it first, so that an error counts rows from the top
+        rows = checked if given.is_remote else given
+        return rows.map(rows.for_blocks(of_block))
+
+    return in_blocks  # type: ignore[return-value]
 
 
 def _with_same_rows(method: Callable[..., object]) -> Callable[..., object]:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from ... import Tensor
-from .blocks import checked_y, in_row_blocks, is_dask
+from ...data.aliases import Floats, Integers, Table
+from ...data.arrays import require_rows
+from ...data.numbers import as_numbers, is_missing
+from ...data.rows import Rows, rows_of
 from .estimator import Estimator
-from .inputs import as_numbers, is_missing
-from .large import over_blocks
 from .moments import Moments, merged_moments, moments_of
 from .sklearn_adapter import sklearn_class
 
@@ -20,11 +21,11 @@ class Classifier(Estimator):
 
     kind = "classifier"
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> np.ndarray:
         """The label of each row."""
         raise NotImplementedError
 
-    def learn_classes(self, labels: Any) -> None:
+    def learn_classes(self, labels: Table) -> None:
         """Set `classes_` to the distinct `labels`, sorted."""
         self.classes_ = distinct_labels(labels)
         if len(self.classes_) < 2:
@@ -33,7 +34,7 @@ class Classifier(Estimator):
                 "needs two or more.\nOn a first batch, name them: partial_fit(X, y, classes=[...])"
             )
 
-    def check_y(self, y: Any, rows: int, learn: bool = False) -> Any:
+    def check_y(self, y: Table | None, rows: int, learn: bool = False) -> Integers:
         """y as indices into `classes_`, which `learn=True` sets first."""
         labels = _as_labels(y)
         require_rows(labels, rows)
@@ -41,13 +42,14 @@ class Classifier(Estimator):
             self.learn_classes(labels)
         return class_indices(self.classes_, labels)
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Table, y: Table) -> float:
         """The accuracy: the share of rows whose label is predicted."""
-        predicted = self.predict(X)
-        predicted = predicted if is_dask(predicted) else np.asarray(predicted)
-        labels = in_row_blocks(y, like=predicted) if is_dask(predicted) else _as_labels(y)
-        require_rows(labels, len(predicted))
-        return over_blocks(_count_right, operator.add, predicted, labels) / len(predicted)
+        predicted = rows_of(self.predict(X))
+        if not predicted.is_remote:  # Dask's labels are checked a block at a time
+            predicted, y = rows_of(np.asarray(predicted.data)), _as_labels(y)
+            require_rows(y, len(predicted))
+        right: int = predicted.paired_with(y).reduce_in_pieces(_count_right, operator.add)
+        return right / len(predicted)
 
 
 class Regressor(Estimator):
@@ -58,13 +60,13 @@ class Regressor(Estimator):
 
     kind = "regressor"
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> Floats:
         """The prediction for each row, shaped as y was."""
         raise NotImplementedError
 
-    def check_y(self, y: Any, rows: int, learn: bool = False) -> Any:
+    def check_y(self, y: Table | None, rows: int, learn: bool = False) -> Floats:
         """y as finite numbers, always of (rows, outputs). `learn=True` sets `target_shape_`."""
-        order, y = self._target_order(y, learn), as_numbers(y, "y")
+        order, y = self.target_order(y, learn), as_numbers(y, "y")
         if y.ndim not in (1, 2) or 0 in y.shape[1:]:
             raise ValueError(f"y must have shape (rows,) or (rows, outputs), not {y.shape}.")
         require_rows(y, rows)
@@ -76,12 +78,22 @@ class Regressor(Estimator):
             )
         return y.reshape(rows, -1) if order is None else y[:, order]
 
-    def score(self, X: Any, y: Any) -> float:
+    def check_y_beside(self, X: Rows, y: Table | None, learn: bool = False) -> Floats:
+        """`check_y` for an X that may be on Dask. y is then lazy, and in the blocks of X."""
+        if not X.is_remote:
+            return self.check_y(y, len(X), learn)
+        order, y = self.target_order(y, learn), X.as_numbers(y, "y")
+        y = y if order is None else X.aligned(y[:, order])
+        self.check_y(np.zeros((1, *y.shape[1:])), 1, learn)  # a made-up row, to check the shape
+        return y[:, None] if y.ndim == 1 else y
+
+    def score(self, X: Table, y: Table) -> float:
         """R², averaged over the outputs: 1 is a perfect fit, and 0 is as good as y's mean."""
-        predicted = self.predict(X)
-        y = checked_y(self, y, predicted)
-        unexplained, spread = over_blocks(_squared_errors, _add_errors, predicted, y)
-        total, constant = spread.squares, spread.high == spread.low  # R² is then 1 if y is met
+        predicted = rows_of(self.predict(X))
+        pairs = predicted.paired_with(self.check_y_beside(predicted, y))
+        unexplained, spread = pairs.reduce_in_pieces(_squared_errors, _add_errors)
+        # A constant y has no spread to divide by. Its R² is 1 if it is met exactly, and else 0.
+        total, constant = spread.squares, spread.high == spread.low
         r2 = np.where(constant, unexplained == 0, 1 - unexplained / np.where(constant, 1, total))
         return float(r2.mean())
 
@@ -89,12 +101,12 @@ class Regressor(Estimator):
 class Transformer(Estimator):
     """A model with `fit` and `transform`, to which this adds `fit_transform`."""
 
-    def fit_transform(self: Any, X: Any, y: Any = None) -> Any:
+    def fit_transform(self: Any, X: Table, y: Table | None = None) -> Floats:
         """Fit to X, and return X transformed."""
         return self.fit(X, y).transform(X)
 
 
-def distinct_labels(y: Any) -> Any:
+def distinct_labels(y: Table) -> np.ndarray:
     """The labels in y, once each and sorted."""
     try:
         return np.unique(_as_labels(y))
@@ -102,7 +114,7 @@ def distinct_labels(y: Any) -> Any:
         raise ValueError("y mixes strings and numbers. Pass y.astype(str).") from None
 
 
-def class_indices(classes: Any, labels: Any) -> Any:
+def class_indices(classes: np.ndarray, labels: np.ndarray) -> Integers:
     """The position of each label among `classes`."""
     index = {label: at for at, label in enumerate(classes.tolist())}
     try:
@@ -114,7 +126,7 @@ def class_indices(classes: Any, labels: Any) -> Any:
         ) from None
 
 
-def _count_right(predicted: Any, y: Any) -> int:
+def _count_right(predicted: np.ndarray, y: Table) -> int:
     labels = _as_labels(y)
     if isinstance(labels[0], str) != isinstance(predicted[0], str):
         raise ValueError(
@@ -124,21 +136,18 @@ def _count_right(predicted: Any, y: Any) -> int:
     return int(np.sum(predicted == labels))
 
 
-def _squared_errors(predicted: Any, y: Any) -> tuple[Any, Moments]:
+def _squared_errors(predicted: np.ndarray, y: Floats) -> tuple[Floats, Moments]:
     errors = y.astype(np.float64) - predicted.reshape(y.shape)
     return np.sum(errors**2, axis=0), moments_of(y)
 
 
-def _add_errors(earlier: Any, later: Any) -> tuple[Any, Moments]:
+def _add_errors(
+    earlier: tuple[Floats, Moments], later: tuple[Floats, Moments]
+) -> tuple[Floats, Moments]:
     return earlier[0] + later[0], merged_moments(earlier[1], later[1])
 
 
-def require_rows(y: Any, rows: int) -> None:
-    if len(y) != rows:
-        raise ValueError(f"X and y need one row per example, but X has {rows} and y has {len(y)}.")
-
-
-def _as_labels(y: Any) -> Any:
+def _as_labels(y: Table | None) -> np.ndarray:
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None.")
     labels = np.asarray(y.data if isinstance(y, Tensor) else y)

@@ -2,14 +2,11 @@
 
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .inputs import BLOCK_VALUES, row_blocks
-
-Values: TypeAlias = NDArray[np.float64]
+from ...data.aliases import Floats
+from ...data.arrays import BLOCK_VALUES, row_blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,13 +15,13 @@ class Moments:
 
     axes: tuple[int, ...] = (0,)
     count: int = 0
-    mean: Values = field(default_factory=partial(np.array, 0.0))
-    squares: Values = field(default_factory=partial(np.array, 0.0))  # of distances from the mean
-    low: Values = field(default_factory=partial(np.array, np.inf))
-    high: Values = field(default_factory=partial(np.array, -np.inf))
+    mean: Floats = field(default_factory=partial(np.array, 0.0))
+    squares: Floats = field(default_factory=partial(np.array, 0.0))  # of distances from the mean
+    low: Floats = field(default_factory=partial(np.array, np.inf))
+    high: Floats = field(default_factory=partial(np.array, -np.inf))
 
 
-def moments_of(X: Values, axes: tuple[int, ...] = (0,)) -> Moments:
+def moments_of(X: Floats, axes: tuple[int, ...] = (0,)) -> Moments:
     """The moments of X, with no temporary as large as it."""
     if X.size <= BLOCK_VALUES:
         return _of_block(X, axes)
@@ -42,7 +39,7 @@ def merged_moments(one: Moments, other: Moments) -> Moments:
     return Moments(one.axes, count, mean, squares, low, high)
 
 
-def _of_block(block: Values, axes: tuple[int, ...]) -> Moments:
+def _of_block(block: Floats, axes: tuple[int, ...]) -> Moments:
     low, high = block.min(axes, keepdims=True)[0], block.max(axes, keepdims=True)[0]
     block = block.astype(np.float64)
     mean = block.mean(axes, keepdims=True)[0]

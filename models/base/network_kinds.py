@@ -2,15 +2,18 @@
 
 import functools
 import math
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ... import nn
+from ... import Tensor, nn
+from ...data.aliases import Floats, Indexable, Table
+from ...data.arrays import require_rows
+from ...data.rows import rows_of
 from ...training import Trainer
-from .blocks import checked_X, checked_y, in_row_blocks, is_dask
-from .kinds import Classifier, Regressor, class_indices, distinct_labels, require_rows
-from .large import is_large, lazily, over_blocks, row_by_row
+from .estimator import row_by_row
+from .kinds import Classifier, Regressor, class_indices, distinct_labels
 from .network_model import NetworkModel
 from .shifted_loss import depends_on_origin
 from .standardizer import Standardizer
@@ -19,27 +22,26 @@ from .standardizer import Standardizer
 class NetworkClassifier(NetworkModel, Classifier):
     """The network gives a logit per class, and `loss` gets class indices as its target."""
 
-    def loss(self, prediction: Any, target: Any) -> Any:
+    def loss(self, prediction: Tensor, target: np.ndarray) -> Tensor:
         """The cross-entropy, equation (2)."""
         return nn.cross_entropy(prediction, target)
 
-    def targets(self, X: Any, y: Any, learn: bool, update: bool) -> Any:
+    def targets(self, X: Indexable, y: Table | None, learn: bool, update: bool) -> Indexable:
         learn = learn and not hasattr(self, "classes_")
-        y = in_row_blocks(y, like=X) if is_dask(X) else y
-        if not is_large(y):
-            return self.check_y(y, len(X), learn)
-        require_rows(y, len(X))
-        labels = over_blocks(distinct_labels, _all_labels, y)
+        rows = rows_of(rows_of(X).aligned(y))
+        if not rows.is_large:
+            return self.check_y(rows.data, len(X), learn)
+        require_rows(rows, len(X))
+        labels = rows.reduce_in_pieces(distinct_labels, _all_labels)
         self.check_y(labels, len(labels), learn)
-        indices = functools.partial(class_indices, self.classes_)
-        if is_dask(y):
-            return y.map_blocks(indices, drop_axis=range(1, y.ndim), meta=np.zeros(0, np.intp))
-        return lazily(indices, y)
+        return rows.lazily(functools.partial(class_indices, self.classes_), sample=labels[:1])
 
-    def count_outputs(self, targets: Any) -> int:
+    def count_outputs(self, targets: Indexable) -> int:
         return len(self.classes_)
 
-    def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
+    def partial_fit(
+        self, X: Table, y: Table | None = None, classes: ArrayLike | None = None
+    ) -> Self:
         """Train on for one pass. `classes` names all labels, if the first batch may lack some."""
         with self.fitting(afresh=False):
             if classes is not None and not self.is_fitted():
@@ -51,12 +53,12 @@ class NetworkClassifier(NetworkModel, Classifier):
             return super().partial_fit(X, y)
 
     @row_by_row
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Table) -> Floats:
         """The probability of each entry of `classes_`, a row per example."""
         return nn.softmax(self.outputs(X))
 
     @row_by_row
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> np.ndarray:
         """The label with the largest output, for each row."""
         largest = self.outputs(X).argmax(axis=1)
         return self.classes_[largest]
@@ -75,31 +77,30 @@ class NetworkRegressor(NetworkModel, Regressor):
 
     standardize_y: ClassVar[bool] = True
 
-    def loss(self, prediction: Any, target: Any) -> Any:
+    def loss(self, prediction: Tensor, target: np.ndarray) -> Tensor:
         """The mean squared error, equation (1)."""
         return nn.mse(prediction, target)
 
-    def targets(self, X: Any, y: Any, learn: bool, update: bool) -> Any:
-        y = checked_y(self, y, X, learn)
+    def targets(self, X: Indexable, y: Table | None, learn: bool, update: bool) -> Indexable:
+        rows = rows_of(self.check_y_beside(rows_of(X), y, learn))
         if not self.standardize_y:
-            return lazily(functools.partial(np.asarray, dtype=self.dtype_), y)
+            return rows.lazily(functools.partial(np.asarray, dtype=self.dtype_))
         if update:
-            scaler = Standardizer() if learn else self.target_scaler_.within(self._reach(len(y)))
-            if is_large(y):
-                scaler = scaler.merge(
-                    over_blocks(Standardizer().within(0).with_rows, Standardizer.merge, y)
-                )
+            scaler = Standardizer() if learn else self.target_scaler_.within(self._reach(len(rows)))
+            if rows.is_large:
+                gather = Standardizer().within(0).with_rows
+                scaler = scaler.merge(rows.reduce_in_pieces(gather, Standardizer.merge))
             else:
-                scaler = scaler.with_rows(y)
+                scaler = scaler.with_rows(rows.data)
             self.target_scaler_: Standardizer = scaler.straight() if scaler.bends else scaler
-        return lazily(functools.partial(self.target_scaler_.transform, dtype=self.dtype_), y)
+        return rows.lazily(functools.partial(self.target_scaler_.transform, dtype=self.dtype_))
 
     def make_trainer(self) -> Trainer:
         report = self._loss_in_units if self.standardize_y else None
         return Trainer(self.network_, self.loss, self.optimizer_, self.penalty, report)
 
     @row_by_row
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> Floats:
         """The prediction for each row, shaped as y was."""
         outputs = self.outputs(X)
         given, needed = math.prod(outputs.shape[1:]), math.prod(self.target_shape_)
@@ -113,12 +114,12 @@ class NetworkRegressor(NetworkModel, Regressor):
             outputs = self.target_scaler_.inverse_transform(outputs)
         return outputs.reshape(len(outputs), *self.target_shape_)
 
-    def _take_in(self, X: Any, y: Any, first: bool) -> tuple[Any, Any]:
+    def _take_in(self, X: Table, y: Table | None, first: bool) -> tuple[Indexable, Indexable]:
         inputs, targets = super()._take_in(X, y, first)
         if first and self.scaler_ is not None and self._needs_straight_inputs():
             was_bent, self.scaler_ = self.scaler_.bent is not None, self.scaler_.straight()
             if was_bent:
-                inputs = self._fed(X, checked_X(self, X), update=False)
+                inputs = self._fed(X, self.check_rows(X), update=False)
         if first and self._is_standardized_unasked() and depends_on_origin(self, inputs):
             raise ValueError(
                 f"{type(self).__name__}.loss changes when prediction and target shift together, "
@@ -147,12 +148,12 @@ class NetworkRegressor(NetworkModel, Regressor):
             and not any("standardize_y" in vars(owner) for owner in owners)
         )
 
-    def _loss_in_units(self, prediction: Any, target: Any) -> Any:
+    def _loss_in_units(self, prediction: Tensor, target: np.ndarray) -> Tensor:
         if prediction.size != target.size:  # not estimates of y, so y's scale does not apply
             return self.loss(prediction.detach(), target)
         in_units = self.target_scaler_.inverse_transform
         return self.loss(in_units(prediction.detach()), in_units(target))
 
 
-def _all_labels(earlier: Any, later: Any) -> Any:
+def _all_labels(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
     return distinct_labels(np.concatenate([earlier, later]))

@@ -3,19 +3,21 @@
 import copy
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ... import Tensor, nn, no_grad, optim
-from ...datasets.labels import column_names, require_same_rows
-from ...training import History, Trainer, is_mapped
+from ...data.aliases import Floats, Indexable, Pair, Rng, Seed, Shape, Table
+from ...data.arrays import is_mapped, row_blocks
+from ...data.labels import column_names, require_same_rows
+from ...data.rows import Rows, rows_of
+from ...data.splitting import set_aside
+from ...training import History, Trainer
 from ..regularization import l2_penalty
-from .blocks import checked_X, in_row_blocks, is_dask, lazy_numbers
-from .estimator import Estimator
-from .inputs import LazyRows, as_numbers, row_blocks
-from .large import frozen, is_large, lazily, over_blocks, row_by_row, set_aside
+from .estimator import Estimator, row_by_row
 from .settings import OPTIMIZERS, choose, require_count, require_number
 from .standardizer import Standardizer
 
@@ -45,7 +47,7 @@ class NetworkModel(Estimator):
 
     _: KW_ONLY
     l2: float = 0.0
-    learning_rate: Any = None
+    learning_rate: optim.Rate | None = None
     decay: bool = True
     batch_size: int | None = 32
     epochs: int | None = None
@@ -53,27 +55,27 @@ class NetworkModel(Estimator):
     early_stopping: bool = False
     validation_fraction: float = 0.1
     patience: int = 10
-    random_state: Any = None
+    random_state: Seed = None
 
     # What a subclass writes, or may change.
 
     default_rates: ClassVar[dict[str, float]] = {"adam": 0.01, "sgd": 0.2}
     least_steps: ClassVar[int] = 2000  # when `epochs` is None
 
-    def build(self, shape: tuple[int, ...], n_outputs: int, rng: Any) -> nn.Module:
+    def build(self, shape: Shape, n_outputs: int, rng: Rng) -> nn.Module:
         """A new network for examples of `shape`, with its first weights drawn from `rng`."""
         raise NotImplementedError(
             f"Give {type(self).__name__} a method build(self, shape, n_outputs, rng) that returns "
             "its network, such as ag.nn.Linear(shape[0], n_outputs, rng)."
         )
 
-    def loss(self, prediction: Any, target: Any) -> Any:
+    def loss(self, prediction: Tensor, target: np.ndarray) -> Tensor:
         """The mean loss of a batch, from the network's output."""
         raise NotImplementedError(
             f"Give {type(self).__name__} a method loss(self, prediction, target)."
         )
 
-    def penalty(self) -> Any:
+    def penalty(self) -> Tensor | float:
         """What training adds to the loss: equation (6)'s term."""
         return l2_penalty(self.weights_, self.l2) if self.l2 else 0.0
 
@@ -81,7 +83,7 @@ class NetworkModel(Estimator):
         """How X is standardised: column by column. Return None to leave it as it is."""
         return Standardizer()
 
-    def prepare(self, X: Any, update: bool) -> Any:
+    def prepare(self, X: Any, update: bool) -> Indexable:
         """The rows that the network is fed, from what `check_X` returned.
 
         They are an array, or have a `shape` and give an array for a slice or an array of rows.
@@ -96,19 +98,18 @@ class NetworkModel(Estimator):
         )
         return standardize(X, self.dtype_)
 
-    def targets(self, X: Any, y: Any, learn: bool, update: bool) -> Any:
+    def targets(self, X: Indexable, y: Table | None, learn: bool, update: bool) -> Indexable:
         """What `loss` gets as its target: y as numbers or, with no y, the network's inputs X.
 
         `learn` is set on the first data, and `update` on any that is trained on.
         """
         if y is None:
             return X
-        order = self._target_order(y, learn)
-        y = lazy_numbers(y, "y", like=X) if is_dask(X) else as_numbers(y, "y")
-        y = y if order is None else y[:, order]
-        return lazily(functools.partial(np.asarray, dtype=self.dtype_), y)
+        order, y = self.target_order(y, learn), rows_of(X).as_numbers(y, "y")
+        rows = rows_of(y if order is None else y[:, order])
+        return rows.lazily(functools.partial(np.asarray, dtype=self.dtype_))
 
-    def count_outputs(self, targets: Any) -> int:
+    def count_outputs(self, targets: Indexable) -> int:
         """The `n_outputs` that `build` gets."""
         return math.prod(targets.shape[1:])
 
@@ -118,7 +119,7 @@ class NetworkModel(Estimator):
 
     # What it gets.
 
-    def fit(self, X: Any, y: Any = None, validation: tuple[Any, Any] | None = None) -> Self:
+    def fit(self, X: Table, y: Table | None = None, validation: Pair | None = None) -> Self:
         """Train a new network. `validation` is a pair `(X, y)` whose loss the history follows."""
         with self.fitting():
             inputs, targets = self._take_in(X, y, first=True)
@@ -127,7 +128,7 @@ class NetworkModel(Estimator):
                 (inputs, targets), held_out = set_aside(
                     inputs, targets, self.validation_fraction, self.rng_
                 )
-            batches = _count_batches(inputs, self.batch_size or len(inputs))
+            batches = _count_batches(rows_of(inputs), self.batch_size or len(inputs))
             epochs = self.epochs or max(LEAST_EPOCHS, math.ceil(self.least_steps / batches))
             rate = self._rate()
             if self.decay and not callable(rate):
@@ -138,7 +139,7 @@ class NetworkModel(Estimator):
             )
         return self
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: Table, y: Table | None = None) -> Self:
         """Train on for one pass over these rows, which also update the standardisation."""
         with self.fitting(afresh=False):
             inputs, targets = self._take_in(X, y, first=not hasattr(self, "network_"))
@@ -146,23 +147,23 @@ class NetworkModel(Estimator):
         return self
 
     @row_by_row
-    def inputs(self, X: Any) -> Any:
+    def inputs(self, X: Table) -> np.ndarray:
         """X as `network_` takes it: checked, and standardised."""
         return self.prepare(self.check_X(X), update=False)[:]
 
     @row_by_row
-    def outputs(self, X: Any, through: Any = None) -> Any:
+    def outputs(self, X: Table, through: Callable[[np.ndarray], Tensor] | None = None) -> Floats:
         """The network's output for X, as an array; or that of a part of it, `through`."""
         blocks = row_blocks(self.prepare(self.check_X(X), update=False))
         with no_grad():
             parts = list(map(self.network_ if through is None else through, blocks))
         return np.concatenate([part.data if isinstance(part, Tensor) else part for part in parts])
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> np.ndarray:
         """The prediction for each row."""
         return self.outputs(X)
 
-    def as_precision(self, values: Any) -> Any:
+    def as_precision(self, values: np.ndarray) -> Floats:
         """An array in the network's precision: float32 if the first X was, else float64."""
         return values.astype(self.dtype_, copy=False)
 
@@ -184,18 +185,20 @@ class NetworkModel(Estimator):
             raise TypeError(f"build must return an ag.nn.Module, but returned {network!r}.")
         return network.astype(self.dtype_).eval()
 
-    def _take_in(self, X: Any, y: Any, first: bool) -> tuple[Any, Any]:
+    def _take_in(self, X: Table, y: Table | None, first: bool) -> tuple[Indexable, Indexable]:
         """Check the settings and the data, and on the `first` data make the network."""
         self._check_settings()
-        checked = checked_X(self, X, learn=first)
+        checked = self.check_rows(X, learn=first)
         if first:
             self.rng_ = np.random.default_rng(self.random_state)
-            self.dtype_ = np.result_type(getattr(checked, "dtype", np.float64), np.float32).name
+            self.dtype_ = np.result_type(
+                getattr(checked.data, "dtype", np.float64), np.float32
+            ).name
             self.scaler_ = self.make_scaler()
         elif self.scaler_ is not None:
             self.scaler_ = self.scaler_.within(self._reach(len(checked)))
         inputs = self._fed(X, checked, update=True)
-        targets = self.targets(inputs, _beside(inputs, y), learn=first, update=True)
+        targets = self.targets(inputs, _beside(checked, y), learn=first, update=True)
         if first:
             settings = self.get_params(deep=False)
             settings.pop("learning_rate", None)  # may be a function, which no file can hold
@@ -226,32 +229,33 @@ class NetworkModel(Estimator):
         drift = min(pace, 1) * max(DRIFT, 2 / age)  # a young network adapts faster
         return drift * math.ceil(rows / (self.batch_size or rows))
 
-    def _held_out(self, validation: Any) -> tuple[Any, Any]:
+    def _held_out(self, validation: Pair) -> tuple[Indexable, Indexable]:
         if not isinstance(validation, tuple | list) or len(validation) != 2:
             raise ValueError(
                 "validation must be a pair (X, y). To hold rows out, set early_stopping=True."
             )
         X, y = validation
         require_same_rows(X=X, y=y)
-        inputs = self._fed(X, checked_X(self, X), update=False)
-        return inputs, self.targets(inputs, _beside(inputs, y), learn=False, update=False)
+        checked = self.check_rows(X)
+        inputs = self._fed(X, checked, update=False)
+        return inputs, self.targets(inputs, _beside(checked, y), learn=False, update=False)
 
-    def _fed(self, X: Any, checked: Any, update: bool) -> Any:
+    def _fed(self, X: Table, checked: Rows, update: bool) -> Indexable:
         """`prepare`, which for large data runs on each block as it is read."""
-        if not is_large(checked):
-            return self.prepare(checked, update)
-        X = checked if is_dask(checked) or not is_mapped(X) else X
+        if not checked.is_large:
+            return self.prepare(checked.data, update)
+        # Each block goes through `check_X` again, so it is cut from the X that was given if it can.
+        rows = rows_of(X) if is_mapped(X) else checked
         if update and self.scaler_ is not None:
-            scan = frozen(self._scaler_of) if is_dask(X) else self._scaler_of
-            self.scaler_ = self.scaler_.merge(over_blocks(scan, Standardizer.merge, X))
-        if is_dask(X):
-            return lazily(frozen(self.inputs), X)
-        return LazyRows(lambda rows: self.inputs(np.array(rows)), X)
+            found = rows.reduce_in_pieces(rows.for_blocks(self._scaler_of), Standardizer.merge)
+            self.scaler_ = self.scaler_.merge(found)
+        return rows.lazily(rows.for_blocks(self.inputs))
 
-    def _scaler_of(self, block: Any) -> Standardizer:
+    def _scaler_of(self, block: np.ndarray) -> Standardizer:
+        """What `prepare` learns from one block. It runs on a copy, so the model is unchanged."""
         twin = copy.copy(self)
         twin.scaler_ = (twin.make_scaler() or Standardizer()).within(0)
-        twin.prepare(twin.check_X(np.array(block)), update=True)
+        twin.prepare(twin.check_X(block), update=True)
         return twin.scaler_
 
     def _check_settings(self) -> None:
@@ -267,12 +271,14 @@ class NetworkModel(Estimator):
                 f"validation_fraction must be between 0 and 1, not {self.validation_fraction!r}."
             )
 
-    def _rate(self) -> Any:
+    def _rate(self) -> optim.Rate:
         return (
             self.default_rates[self.optimizer] if self.learning_rate is None else self.learning_rate
         )
 
-    def _train(self, inputs: Any, targets: Any, rate: Any, **options: Any) -> None:
+    def _train(
+        self, inputs: Indexable, targets: Indexable, rate: optim.Rate, **options: Any
+    ) -> None:
         self.optimizer_.lr = rate
         trainer = self._trainer = getattr(self, "_trainer", None) or self.make_trainer()
         self.history_.extend(
@@ -281,20 +287,20 @@ class NetworkModel(Estimator):
             )
         )
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         # The trainer's step is tied to this very model, so a copy makes its own.
         return {name: value for name, value in vars(self).items() if name != "_trainer"}
 
 
-def _count_batches(X: Any, size: int) -> int:
+def _count_batches(X: Rows, size: int) -> int:
     """The steps in an epoch. A mini-batch never spans two blocks of a Dask array."""
-    parts = X.chunks[0] if is_dask(X) and size < len(X) else [len(X)]
-    return sum(math.ceil(rows / size) for rows in parts)
+    return sum(math.ceil(rows / size) for rows in X.sizes) if size < len(X) else 1
 
 
-def _beside(X: Any, y: Any) -> Any:
-    """y in the blocks of a Dask X, and in memory beside any other. A table keeps its labels."""
-    if y is not None and is_dask(X):
-        is_labelled = column_names(y) is not None or hasattr(getattr(y, "dtype", 0), "categories")
-        return y if is_labelled else in_row_blocks(y, like=X)
-    return y.compute() if is_dask(y) else y
+def _beside(X: Rows, y: Table | None) -> Table | None:
+    """y where X is. A table is not made a Dask array yet, since `targets` has to see its labels."""
+    if X.is_remote and (
+        column_names(y) is not None or hasattr(getattr(y, "dtype", 0), "categories")
+    ):
+        return y
+    return None if y is None else X.aligned(y)

@@ -1,36 +1,35 @@
 """Gradient-trained models that need no y: they encode X, and decode it again."""
 
-from typing import Any
-
 import numpy as np
 
-from ... import no_grad
-from ...datasets.labels import column_names, is_reordered
-from .inputs import as_numbers
+from ... import Tensor, no_grad
+from ...data.aliases import Floats, Indexable, Operand, Table
+from ...data.labels import column_names, is_reordered
+from ...data.numbers import as_numbers
+from .estimator import row_by_row
 from .kinds import Transformer
-from .large import row_by_row
 from .network_model import NetworkModel
 
 
 class NetworkTransformer(NetworkModel, Transformer):
     """`loss` gets the network's inputs as its target. Write `build`, `loss`, `encode`, `decode`."""
 
-    def encode(self, x: Any) -> Any:
+    def encode(self, x: Operand) -> Tensor:
         """The codes of a batch of the network's inputs, as a tensor."""
         raise NotImplementedError(f"Give {type(self).__name__} a method encode(self, x).")
 
-    def decode(self, z: Any) -> Any:
+    def decode(self, z: Operand) -> Tensor:
         """The network's inputs that a batch of codes stands for, as a tensor."""
         raise NotImplementedError(f"Give {type(self).__name__} a method decode(self, z).")
 
-    def targets(self, X: Any, y: Any, learn: bool, update: bool) -> Any:
+    def targets(self, X: Indexable, y: Table | None, learn: bool, update: bool) -> Indexable:
         return X  # whatever y is, since a Pipeline passes its y to every step
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Table) -> Floats:
         """The code of each row."""
         return self.outputs(X, through=self.encode)
 
-    def inverse_transform(self, Z: Any) -> Any:
+    def inverse_transform(self, Z: Table) -> Floats:
         """The rows that the codes Z stand for, in the units of X."""
         self.require_fitted()
         given = column_names(Z) or []
@@ -49,16 +48,16 @@ class NetworkTransformer(NetworkModel, Transformer):
         return np.array(rows, self.dtype_)
 
     @row_by_row
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> Floats:
         """X reconstructed: `inverse_transform(transform(X))`."""
         return self.inverse_transform(self.transform(X))
 
     @row_by_row
-    def reconstruction_error(self, X: Any) -> Any:
+    def reconstruction_error(self, X: Table) -> Floats:
         """The mean squared error of each row's reconstruction. It is high for unusual rows."""
         errors = self.predict(X) - self.check_X(X)
         return np.square(errors, dtype=np.float64).reshape(len(errors), -1).mean(axis=1)
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Table, y: Table | None = None) -> float:
         """Minus the mean squared error of the reconstruction, so that higher is better."""
         return -float(self.reconstruction_error(X).mean())

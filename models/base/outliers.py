@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .moments import Moments, Values
+from ...data.aliases import Floats, Integers
+from .moments import Moments
 
 SAMPLE_SIZE = 256
 LEAST_VALUES = 8  # fewer say too little about what is usual
@@ -22,10 +22,10 @@ class ColumnSample:
     """
 
     count: int
-    values: Values
+    values: Floats
 
 
-def sample_of(X: Values, axes: tuple[int, ...]) -> ColumnSample:
+def sample_of(X: Floats, axes: tuple[int, ...]) -> ColumnSample:
     """A sample of each column of X, where the values along `axes` belong to one column."""
     pooled = np.moveaxis(X, axes, range(len(axes))) if axes != (0,) else X
     shape = pooled.shape[: len(axes)]
@@ -44,7 +44,8 @@ def merged_samples(one: ColumnSample | None, other: ColumnSample | None) -> Colu
     count = one.count + other.count
     if count <= SAMPLE_SIZE:
         return _sorted(count, np.concatenate([one.values, other.values]))
-    # A hash stands for chance, since making a generator for each batch of a stream is slow.
+    # The choice should look random, but to make a generator for each batch of a stream is slow.
+    # A scrambled count serves as the random number, from 0 to 65536.
     luck = pow(count, 5, 65537)
     added = int(SAMPLE_SIZE * other.count / count + luck / 65537)
     if not added:
@@ -58,23 +59,23 @@ def merged_samples(one: ColumnSample | None, other: ColumnSample | None) -> Colu
     return _sorted(count, values)
 
 
-def _sorted(count: int, values: Values) -> ColumnSample:
+def _sorted(count: int, values: Floats) -> ColumnSample:
     columns = np.array(values.T, order="C")
     columns.sort()
     return ColumnSample(count, columns.T)
 
 
-def _some_of(places: int, wanted: int, luck: int) -> NDArray[np.int64]:
+def _some_of(places: int, wanted: int, luck: int) -> Integers:
     start = luck % places
     return _shuffled_twice_over(places)[start : start + wanted]
 
 
 @cache
-def _shuffled_twice_over(places: int) -> NDArray[np.int64]:
+def _shuffled_twice_over(places: int) -> Integers:
     return np.tile(np.random.default_rng(0).permutation(places), 2)
 
 
-def fences(values: Values) -> tuple[Values, Values]:
+def fences(values: Floats) -> tuple[Floats, Floats]:
     """For each sorted row, the limits beyond which a value is an outlier.
 
     The usual values are all but the lowest and highest tenth. Repeats of the median are not
@@ -91,7 +92,7 @@ def fences(values: Values) -> tuple[Values, Values]:
 
 
 @np.errstate(over="ignore")
-def moments_within(values: Values, low: Values, high: Values) -> Moments:
+def moments_within(values: Floats, low: Floats, high: Floats) -> Moments:
     """The moments of each row's values between its limits, as if the row held no others."""
     values = values.astype(np.float64)
     inside = (low[:, None] <= values) & (values <= high[:, None])

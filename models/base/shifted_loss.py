@@ -7,25 +7,26 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from ... import Tensor, no_grad
-from .moments import Values
+from ...data.aliases import Floats, Indexable
 
 if TYPE_CHECKING:
     from .network_kinds import NetworkRegressor
 
-Loss: TypeAlias = Callable[[Values, Values], float]
+Loss: TypeAlias = Callable[[Floats, Floats], float]
 
 MOST_OUTPUTS = 64  # trying outputs that are not y takes calls in proportion to their number
 
 
-def depends_on_origin(model: "NetworkRegressor", inputs: Values) -> bool:
+def depends_on_origin(model: "NetworkRegressor", inputs: Indexable) -> bool:
     """Whether the model's loss changes when prediction and target shift together."""
-    # A loss that uses `target_scaler_` knows what it gets. On this twin, it raises.
+    # A loss that uses `target_scaler_` was written for a standardised y, and needs no warning.
+    # The copy lacks that attribute, so such a loss raises, and the answer below is False.
     twin, seen = copy.copy(model), model.target_scaler_
     del twin.target_scaler_
     bits = model.rng_.bit_generator
     state = bits.state
 
-    def loss(prediction: Values, target: Values) -> float:
+    def loss(prediction: Floats, target: Floats) -> float:
         bits.state = state  # a loss that draws random numbers gets the same ones each time
         return float(twin.loss(Tensor(prediction), target))
 
@@ -42,7 +43,7 @@ def depends_on_origin(model: "NetworkRegressor", inputs: Values) -> bool:
         bits.state = state
 
 
-def _changes(loss: Loss, shape: tuple[int, ...], low: Values, high: Values) -> bool:
+def _changes(loss: Loss, shape: tuple[int, ...], low: Floats, high: Floats) -> bool:
     """Try values spread as the standardised y is and as y itself is, at several origins."""
     rng = np.random.default_rng(0)
     prediction = rng.integers(1, 64, shape)

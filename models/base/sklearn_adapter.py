@@ -1,10 +1,12 @@
 """All that the models know of scikit-learn. Nothing here loads it unless the caller has."""
 
 import sys
-from typing import Any
+from typing import Any, TypeVar
+
+E = TypeVar("E", bound=Exception)
 
 
-def sklearn_class(name: str, otherwise: type[Any]) -> Any:
+def sklearn_class(name: str, otherwise: type[E]) -> type[E]:
     """The error or warning `name` of `sklearn.exceptions`, or its base class `otherwise`.
 
     Code that catches scikit-learn's class has imported it, so there is no need to do so here.
@@ -12,7 +14,7 @@ def sklearn_class(name: str, otherwise: type[Any]) -> Any:
     return getattr(sys.modules.get("sklearn.exceptions"), name, otherwise)
 
 
-def tags(model: Any) -> Any:
+def tags(model: Any) -> object:
     """The description of a model that scikit-learn asks for."""
     from sklearn import utils
 

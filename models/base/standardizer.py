@@ -3,13 +3,15 @@
 import math
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike
 
-from .inputs import LazyRows
-from .moments import Moments, Values, merged_moments, moments_of
+from ... import Tensor
+from ...data.aliases import Floats, Integers, Mask
+from ...data.arrays import LazyRows, is_mapped
+from .moments import Moments, merged_moments, moments_of
 from .outliers import ColumnSample, fences, merged_samples, moments_within, sample_of
 
 STRAIGHT_UP_TO = 4.0  # in a column with outliers, standardised values beyond this are drawn in
@@ -19,6 +21,8 @@ DEPARTURE = 1.25  # what the rare values of a nearly constant column become, onc
 
 # The relative error that some steps of arithmetic leave, in each precision.
 ROUNDING_64, ROUNDING_32 = 1e-13, 1e-6
+
+Values = TypeVar("Values", np.ndarray, Tensor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +48,10 @@ class Standardizer(Moments):
     reach: float = math.inf  # see `within`
     rounding: float = ROUNDING_64
     sample: ColumnSample | None = None
-    centre: Values = field(default_factory=partial(np.zeros, 0))
-    scale: Values = field(default_factory=partial(np.zeros, 0))
-    bent: NDArray[np.bool_] | None = None  # None if no column is
-    goal: tuple[Values, Values] | None = None  # the centre and scale, while they are out of reach
+    centre: Floats = field(default_factory=partial(np.zeros, 0))
+    scale: Floats = field(default_factory=partial(np.zeros, 0))
+    bent: Mask | None = None  # None if no column is
+    goal: tuple[Floats, Floats] | None = None  # the centre and scale, while they are out of reach
 
     def __post_init__(self) -> None:
         # The first release saved only the moments, and its networks were trained on this scale.
@@ -56,9 +60,10 @@ class Standardizer(Moments):
             vars(self).update(centre=self.mean, scale=scale)
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update({"centre": state["mean"]} | state)  # its pickles have no centre either
+        # A pickle from the first release has no `centre`: it centred on the mean.
+        vars(self).update({"centre": state["mean"]} | state)
 
-    def with_rows(self, X: Any) -> "Standardizer":
+    def with_rows(self, X: np.ndarray) -> "Standardizer":
         """A new standardizer that has also seen the rows of X."""
         is_single = np.result_type(X.dtype, np.float32) == np.float32
         return self._fitted(
@@ -86,10 +91,10 @@ class Standardizer(Moments):
         """
         if self.bent is None or self.reach < math.inf:
             return self._with(bends=False, bent=None)
-        unbent = self._with(bends=False, robust=False)
+        unbent: Standardizer = self._with(bends=False, robust=False)
         return unbent._fitted(unbent, self.sample, self.rounding)
 
-    def transform(self, X: Any, dtype: Any = None) -> Any:
+    def transform(self, X: np.ndarray, dtype: DTypeLike | None = None) -> Floats:
         """X standardised, as a new array of `dtype`, or of X's own precision."""
         exact = np.result_type(X.dtype, dtype or np.float32)  # centre first, and round after
         divisor = np.where(self.scale > 0, self.scale, np.inf).astype(exact)
@@ -105,7 +110,7 @@ class Standardizer(Moments):
                 result[far] = edge + BEND * np.arcsinh(np.nan_to_num((values - edge) / BEND))
         return result.astype(dtype or exact, copy=False)
 
-    def inverse_transform(self, Z: Any) -> Any:
+    def inverse_transform(self, Z: Values) -> Values:
         """Standardised values, in an array or a tensor, back in the units of X."""
         if self.bent is None:
             return Z * self.scale + self.centre
@@ -117,9 +122,9 @@ class Standardizer(Moments):
             unbent = straight + BEND * np.sinh((Z - near) / BEND) * self.scale
         return np.clip(unbent, np.minimum(self.low, straight), np.maximum(self.high, straight))
 
-    def lazily(self, X: Any, dtype: Any = None) -> LazyRows:
+    def lazily(self, X: np.ndarray, dtype: DTypeLike | None = None) -> LazyRows:
         """X for `train`, which will standardise a block at a time and never hold it all."""
-        return LazyRows(partial(self.transform, dtype=dtype), X)
+        return LazyRows(lambda rows: self.transform(X[rows], dtype), len(X), is_mapped(X))
 
     def _with(self, **changes: object) -> "Standardizer":
         """As `dataclasses.replace`, which is slow enough to show in `partial_fit`."""
@@ -130,7 +135,7 @@ class Standardizer(Moments):
     def _fitted(
         self, seen: Moments, sample: ColumnSample | None, rounding: float
     ) -> "Standardizer":
-        new = self._with(sample=sample, rounding=max(rounding, self.rounding))
+        new: Standardizer = self._with(sample=sample, rounding=max(rounding, self.rounding))
         fields = vars(new)
         fields.update(vars(seen))
         if self.reach == math.inf or (self.reach and self._is_outdated_by(seen)):
@@ -159,11 +164,12 @@ class Standardizer(Moments):
                 scale.flat[at] = _deviation(self).flat[at]
         if self.reach < math.inf:
             scale = np.where(scale > 0, scale, self.scale)  # never shrink towards rounding noise
-            bent |= (self.scale > 0) & (scale > SQUEEZE * self.scale)  # far out, until it arrives
+            # While a scale is still growing towards its goal, new rows would come out huge.
+            bent |= (self.scale > 0) & (scale > SQUEEZE * self.scale)
         is_bent = self.bends and bent.any()
         return {"goal": (centre, scale), "bent": bent if is_bent else None}
 
-    def _nearer_to(self, centre: Values, scale: Values) -> dict[str, object]:
+    def _nearer_to(self, centre: Floats, scale: Floats) -> dict[str, object]:
         """The fields `centre`, `scale` and `goal` after as long a move as `reach` allows."""
         if self.reach == math.inf:
             return {"centre": centre, "scale": scale, "goal": None}
@@ -176,12 +182,13 @@ class Standardizer(Moments):
         return {"centre": moved, "scale": held, "goal": None if has_arrived else self.goal}
 
 
-def _deviation(seen: Moments) -> Values:
+def _deviation(seen: Moments) -> Floats:
     deviation = np.sqrt(seen.squares / max(seen.count, 1))
-    return np.asarray(np.minimum(deviation, (seen.high - seen.low) / 2))  # bounds overflow
+    # No deviation exceeds half the range, which is still finite if the squares have overflowed.
+    return np.asarray(np.minimum(deviation, (seen.high - seen.low) / 2))
 
 
-def _scale(seen: Moments, rounding: float) -> Values:
+def _scale(seen: Moments, rounding: float) -> Floats:
     """Each column's scale, if it has no outliers."""
     deviation, spread = _deviation(seen), seen.high - seen.low
     varies = _varies(seen, rounding)
@@ -193,7 +200,7 @@ def _scale(seen: Moments, rounding: float) -> Values:
     return np.where(varies, np.maximum(deviation, departure / DEPARTURE), 0.0)
 
 
-def _varies(seen: Moments, rounding: float) -> NDArray[np.bool_]:
+def _varies(seen: Moments, rounding: float) -> Mask:
     """Whether each column's values differ by more than rounding."""
     spread, size = seen.high - seen.low, np.maximum(-seen.low, seen.high)
     varies = spread > rounding * size
@@ -207,8 +214,8 @@ def _varies(seen: Moments, rounding: float) -> NDArray[np.bool_]:
 
 
 def _squeezed(
-    seen: Moments, scale: Values, values: Values, rounding: float
-) -> tuple[NDArray[np.intp], Values, Values]:
+    seen: Moments, scale: Floats, values: Floats, rounding: float
+) -> tuple[Integers, Floats, Floats]:
     """The columns whose `scale` is set by outliers, and the centre and scale of the rest."""
     low, high = fences(values)
     at = np.flatnonzero((seen.low.ravel() < low) | (seen.high.ravel() > high))

@@ -1,21 +1,29 @@
 """What the plots share: axes to draw on, colours, and labels that stay plain text."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from ...data.aliases import Floats
 from ...extras import require
+from ..base import Estimator
+
+if TYPE_CHECKING:
+    import matplotlib.axes
+
+Axes: TypeAlias = "matplotlib.axes.Axes"
+MaybeAxes: TypeAlias = "Axes | None"
 
 
-def axes_or_new(ax: Any = None) -> Any:
+def axes_or_new(ax: MaybeAxes = None) -> Axes:
     """`ax`, or the axes of a new pyplot figure."""
     return (
         require("matplotlib.pyplot", "viz").subplots(layout="constrained")[1] if ax is None else ax
     )
 
 
-def panels(count: int, axes: Any = None, columns: int = 3, inches: float = 3.2) -> Any:
+def panels(count: int, axes: Any = None, columns: int = 3, inches: float = 3.2) -> np.ndarray:
     """A flat array of `count` axes: the first of `axes`, or those of a new pyplot figure."""
     if axes is not None:
         if np.size(axes) < count:
@@ -29,18 +37,18 @@ def panels(count: int, axes: Any = None, columns: int = 3, inches: float = 3.2) 
     return np.array([figure.add_subplot(rows, columns, at + 1) for at in range(count)])
 
 
-def colours(count: int) -> Any:
+def colours(count: int) -> Floats:
     """So many distinct colours, as rows of red, green, blue and alpha."""
     maps = require("matplotlib", "viz").colormaps
     return maps["tab10"](range(count)) if count <= 10 else maps["turbo"](np.linspace(0, 1, count))
 
 
-def plain(text: Any) -> str:
+def plain(text: object) -> str:
     """A name from the user's data, which matplotlib will not read as mathematics."""
     return str(text).replace("$", r"\$")
 
 
-def column_labels(model: Any) -> list[str]:
+def column_labels(model: Estimator) -> list[str]:
     """The names of a fitted model's columns, or x1, x2 and so on."""
     numbered = [f"x{at + 1}" for at in range(model.n_features_in_)]
     return [plain(name) for name in getattr(model, "feature_names_in_", numbered)]

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from ...data.aliases import Floats
 from ..selection import L2Choice
-from .canvas import axes_or_new, plain
+from .canvas import Axes, MaybeAxes, axes_or_new, plain
 
 
-def learning_curves(history: Any, ax: Any = None, label: str | None = None) -> Any:
+def learning_curves(history: Any, ax: MaybeAxes = None, label: str | None = None) -> Axes:
     """The loss by epoch, from a `History` or a model with `history_`. Validation is dashed.
 
     To compare runs, draw each on the same `ax` with its own `label`.
@@ -33,7 +34,7 @@ def learning_curves(history: Any, ax: Any = None, label: str | None = None) -> A
     return ax
 
 
-def error_against_l2(choice: L2Choice, ax: Any = None) -> Any:
+def error_against_l2(choice: L2Choice, ax: MaybeAxes = None) -> Axes:
     """The training and validation errors that `choose_l2` found, with the best λ marked."""
     ax, positive = axes_or_new(ax), choice.values[choice.values > 0]
     if len(positive) == len(choice.values):
@@ -49,6 +50,6 @@ def error_against_l2(choice: L2Choice, ax: Any = None) -> Any:
     return ax
 
 
-def _scale_for(errors: Any) -> str:
+def _scale_for(errors: Floats) -> str:
     errors = errors[np.isfinite(errors)]
     return "log" if len(errors) and 0 < 20 * errors.min() < errors.max() else "linear"

@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 
 from ... import Tensor
+from ...data.aliases import Floats, Shape, Table
 from ..base import as_numbers, require_count
-from .canvas import axes_or_new
+from .canvas import Axes, MaybeAxes, axes_or_new
 
 GAP_COLOUR = "0.75"
 
 
-def filters(model: Any, shape: Any = None, columns: int | None = None, ax: Any = None) -> Any:
+def filters(
+    model: Any, shape: Shape | None = None, columns: int | None = None, ax: MaybeAxes = None
+) -> Axes:
     """The first layer's weights, a tile for each unit: red is positive and blue negative.
 
     `model` is a fitted network, a module, or an array of (filters, channels, height, width).
@@ -32,7 +35,9 @@ def filters(model: Any, shape: Any = None, columns: int | None = None, ax: Any =
     return ax
 
 
-def reconstructions(model: Any, X: Any, shape: Any = None, n: int = 10, ax: Any = None) -> Any:
+def reconstructions(
+    model: Any, X: Table, shape: Shape | None = None, n: int = 10, ax: MaybeAxes = None
+) -> Axes:
     """The first `n` rows of X as images, each above `inverse_transform(transform(row))`.
 
     It suits an autoencoder, PCA or a DBN. `shape` is (height, width) or (channels, height,
@@ -49,8 +54,12 @@ def reconstructions(model: Any, X: Any, shape: Any = None, n: int = 10, ax: Any 
 
 
 def samples(
-    model: Any, n: int = 40, shape: Any = None, columns: int | None = None, ax: Any = None
-) -> Any:
+    model: Any,
+    n: int = 40,
+    shape: Shape | None = None,
+    columns: int | None = None,
+    ax: MaybeAxes = None,
+) -> Axes:
     """`n` images from `model.sample(n)`. An array of images or rows may stand for the model."""
     require_count("n", n)
     is_model = hasattr(model, "fit")
@@ -62,7 +71,7 @@ def samples(
     return _show(tiles, columns, ax, "Generated samples", "gray_r", limits)
 
 
-def _first_weights(model: Any) -> Any:
+def _first_weights(model: Any) -> Floats:
     """An array whose first axis runs over the units."""
     if hasattr(model, "require_fitted"):
         model.require_fitted()
@@ -74,7 +83,7 @@ def _first_weights(model: Any) -> Any:
     return weights.T if isinstance(source, Tensor) and weights.ndim == 2 else weights
 
 
-def _as_images(rows: Any, shape: Any) -> Any:
+def _as_images(rows: Floats, shape: Shape | None) -> Floats:
     """(images, height, width), or (images, height, width, 3) for colour."""
     size = math.prod(rows.shape[1:])
     if shape is None:
@@ -88,7 +97,14 @@ def _as_images(rows: Any, shape: Any) -> Any:
     return images[..., 0] if images.shape[-1] == 1 else images
 
 
-def _show(tiles: Any, columns: int | None, ax: Any, title: str, colours: str, limits: Any) -> Any:
+def _show(
+    tiles: Floats,
+    columns: int | None,
+    ax: MaybeAxes,
+    title: str,
+    colours: str,
+    limits: tuple[float, float],
+) -> Axes:
     """The tiles as one image, a pixel apart."""
     require_count("columns", columns, optional=True)
     columns = min(len(tiles), columns or math.ceil(math.sqrt(2.5 * len(tiles))))
@@ -103,7 +119,7 @@ def _show(tiles: Any, columns: int | None, ax: Any, title: str, colours: str, li
         sheet = np.clip((sheet - low) / ((high - low) or 1), 0, 1)
     if ax is None:
         ax = axes_or_new()
-        ax.figure.set_size_inches(7, min(9, 0.6 + 6 * size[0] / size[1]))
+        ax.figure.set(size_inches=(7, min(9, 0.6 + 6 * size[0] / size[1])))
     ax.imshow(sheet, cmap=colours, vmin=low, vmax=high, interpolation="nearest")
     ax.set(title=title, xticks=[], yticks=[], facecolor=GAP_COLOUR)
     ax.tick_params(length=0)

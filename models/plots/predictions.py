@@ -4,14 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from ...datasets.labels import column_names, require_same_rows
+from ...data.aliases import Floats, Table
+from ...data.labels import column_names, require_same_rows
 from ..base import as_numbers
-from .canvas import axes_or_new, colours, column_labels, plain
+from .canvas import Axes, MaybeAxes, axes_or_new, colours, column_labels, plain
 
 
 def fitted_line(
-    model: Any, X: Any, y: Any, band: str | None = "confidence", level: float = 0.95, ax: Any = None
-) -> Any:
+    model: Any,
+    X: Table,
+    y: Table,
+    band: str | None = "confidence",
+    level: float = 0.95,
+    ax: MaybeAxes = None,
+) -> Axes:
     """The points and a regressor's curve, for an X of one column.
 
     `band` is "confidence", "prediction" or None. It is drawn if the model has intervals that hold.
@@ -39,7 +45,9 @@ def fitted_line(
     return ax
 
 
-def decision_regions(model: Any, X: Any, y: Any = None, ax: Any = None, points: int = 300) -> Any:
+def decision_regions(
+    model: Any, X: Table, y: Table | None = None, ax: MaybeAxes = None, points: int = 300
+) -> Axes:
     """The plane coloured by the label that `model` predicts, under the rows of X.
 
     X has two columns. Its rows take the colour of y, or of their prediction. `model` is a
@@ -47,7 +55,7 @@ def decision_regions(model: Any, X: Any, y: Any = None, ax: Any = None, points: 
     """
     require_same_rows(X=X, y=y)
     data = _columns(model, X, 2, "decision_regions")
-    labels = np.ravel(model.predict(X) if y is None else y)
+    labels = np.asarray(model.predict(X) if y is None else y).ravel()
     if len(labels) != len(data):
         raise ValueError(f"y needs one label for each of {len(data)} rows, but has {len(labels)}.")
     margin = 0.08 * np.where(np.ptp(data, axis=0) > 0, np.ptp(data, axis=0), 1)
@@ -61,8 +69,9 @@ def decision_regions(model: Any, X: Any, y: Any = None, ax: Any = None, points: 
     regions = palette[index[: len(grid)].reshape(points, points)]
     extent = (*across[[0, -1]], *up[[0, -1]])
     ax.imshow(regions, extent=extent, origin="lower", aspect="auto", alpha=0.25)
+    (x, height), own = data.T, index[len(grid) :]
     dots = [
-        ax.scatter(*data[index[len(grid) :] == at].T, s=22, color=colour, ec="white", lw=0.5)
+        ax.scatter(x[own == at], height[own == at], s=22, color=colour, ec="white", lw=0.5)
         for at, colour in enumerate(palette)
     ]
     ax.legend(dots, list(map(plain, classes)))
@@ -70,7 +79,7 @@ def decision_regions(model: Any, X: Any, y: Any = None, ax: Any = None, points: 
     return ax
 
 
-def _columns(model: Any, X: Any, count: int, plot: str) -> Any:
+def _columns(model: object, X: Table, count: int, plot: str) -> Floats:
     """X as numbers in the fitted order. The model may be a scikit-learn pipeline."""
     data = model.check_X(X) if hasattr(model, "check_X") else as_numbers(X)
     if data.shape[1:] != (count,):
@@ -81,7 +90,7 @@ def _columns(model: Any, X: Any, count: int, plot: str) -> Any:
     return np.asarray(data)
 
 
-def _like_fitted(model: Any, X: Any, rows: Any) -> Any:
+def _like_fitted(model: object, X: Any, rows: Floats) -> Table:
     """New rows as the model takes them: a pipeline wants the names that X has."""
     if hasattr(model, "check_X") or not hasattr(X, "iloc"):
         return rows

@@ -1,24 +1,28 @@
 """What k-Means and PCA find."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from ...data.aliases import Table
+from ..base import Estimator
+from ..kmeans import KMeans
+from ..pca import PCA
 from ..solvers.nearest import Points
-from .canvas import axes_or_new, colours, column_labels, panels
+from .canvas import Axes, MaybeAxes, axes_or_new, colours, column_labels, panels
 
 MOST_PANELS = 6
 
 
 def kmeans_steps(
-    model: Any,
-    X: Any,
+    model: KMeans,
+    X: Table,
     steps: Sequence[int] | None = None,
-    columns: tuple[Any, Any] = (0, 1),
+    columns: tuple[Hashable, Hashable] = (0, 1),
     axes: Any = None,
-) -> Any:
+) -> np.ndarray:
     """A panel per step: the centres, the way they came, and each row in its centre's colour.
 
     `steps` index `model.steps_`; the default is the first five and the last. `columns` are the
@@ -45,30 +49,32 @@ def kmeans_steps(
     return axes
 
 
-def pca_axes(model: Any, X: Any, columns: tuple[Any, Any] = (0, 1), ax: Any = None) -> Any:
+def pca_axes(
+    model: PCA, X: Table, columns: tuple[Hashable, Hashable] = (0, 1), ax: MaybeAxes = None
+) -> Axes:
     """The rows, with u₁ and u₂ as arrows from their mean, two standard deviations long.
 
     `columns` are the two to show, by name or position.
     """
     X, shown = np.asarray(model.check_X(X)), _positions(model, columns)
     ax, mean = axes_or_new(ax), model.mean_[shown]
-    ax.scatter(*X[:, shown].T, s=12, color="0.6", lw=0)
+    ax.scatter(X[:, shown[0]], X[:, shown[1]], s=12, color="0.6", lw=0)
     reaches = 2 * np.sqrt(model.explained_variance_)[:, None] * model.components_ * model.scale_
     for at, reach in enumerate(reaches[:2, shown]):
         colour, share = colours(2)[at], model.explained_variance_ratio_[at]
         label = f"u{'₁₂'[at]}: {share:.1%} of the variance"
         ax.plot(*np.transpose([mean, mean + reach]), color=colour, lw=0.5, label=label)
         arrow = {"arrowstyle": "-|>", "color": colour, "lw": 2, "shrinkA": 0, "shrinkB": 0}
-        ax.annotate("", mean + reach, mean, arrowprops=arrow)
+        ax.annotate("", tuple(mean + reach), tuple(mean), arrowprops=arrow)
     # Right angles look right when a unit of each scaled column is equally long.
     ax.set_aspect(model.scale_[shown[0]] / model.scale_[shown[1]], adjustable="datalim")
     _label(ax, model, shown)
-    for handle in ax.legend().legend_handles:
+    for handle in ax.legend().get_lines():
         handle.set_linewidth(2)
     return ax
 
 
-def explained_variance(model: Any, ax: Any = None) -> Any:
+def explained_variance(model: PCA, ax: MaybeAxes = None) -> Axes:
     """Each component's share of the variance as a bar, and their running total as a line."""
     model.require_fitted()
     ax, shares = axes_or_new(ax), model.explained_variance_ratio_
@@ -81,7 +87,7 @@ def explained_variance(model: Any, ax: Any = None) -> Any:
     return ax
 
 
-def _positions(model: Any, columns: Sequence[Any]) -> list[int]:
+def _positions(model: Estimator, columns: Sequence[Any]) -> list[int]:
     count, names = model.n_features_in_, list(getattr(model, "feature_names_in_", []))
     found = [names.index(column) if column in names else column for column in columns]
     if len(found) != 2 or not all(
@@ -94,6 +100,6 @@ def _positions(model: Any, columns: Sequence[Any]) -> list[int]:
     return found
 
 
-def _label(ax: Any, model: Any, shown: list[int]) -> None:
+def _label(ax: Axes, model: Estimator, shown: list[int]) -> None:
     labels = column_labels(model)
     ax.set(xlabel=labels[shown[0]], ylabel=labels[shown[1]])

@@ -1,21 +1,21 @@
 """A regression problem in the coordinates where gradient descent is fastest."""
 
-from typing import Any
-
 import numpy as np
 
-from ..base.inputs import row_blocks
-from ..base.large import lazily
+from ...data.aliases import Floats
+from ...data.arrays import row_blocks
+from ...data.rows import rows_of
 from .least_squares import RANK_TOLERANCE, LeastSquares, column_lengths
 
 
 class Bowl:
     """X and Y as `Z` and `T`: centred, and scaled so that every column curves the cost alike.
 
-    The cost's shape sets a safe step and measures the way left, but never moves a coefficient.
+    It also factorises the cost, but only to pick a safe learning rate and to measure how far the
+    optimum still is. The coefficients themselves come from descent alone.
     """
 
-    def __init__(self, problem: LeastSquares, X: Any, Y: Any, l2: float) -> None:
+    def __init__(self, problem: LeastSquares, X: Floats, Y: Floats, l2: float) -> None:
         (x_mean, y_mean), root_rows, ridge = problem.means(), problem.rows**0.5, (l2 / 2) ** 0.5
         spread = column_lengths(problem.centred()[0]) / root_rows
         if problem.is_wide:
@@ -27,7 +27,9 @@ class Bowl:
         if problem.is_wide and not l2:  # with one scale, descent ends at the smallest solution
             self.x_scale[:] = self.x_scale.max(initial=0)
         self.y_scale = float(np.abs(Y - y_mean).max()) or 1.0
-        self.Z = lazily(lambda rows: (rows[:, self.used] - x_mean[self.used]) / self.x_scale, X)
+        self.Z = rows_of(X).lazily(
+            lambda rows: (rows[:, self.used] - x_mean[self.used]) / self.x_scale
+        )
         self.T = (Y - y_mean) / self.y_scale
         scaled, self.longest_row = LeastSquares(intercept=False), 0.0
         for Z in row_blocks(self.Z):
@@ -45,7 +47,7 @@ class Bowl:
         real = s > (RANK_TOLERANCE * s.max(initial=0) if problem.is_wide else 0)
         self.axes, self.lengths = U[:, real], s[real, None]
 
-    def distance(self, w: Any) -> float:
+    def distance(self, w: Floats) -> float:
         """From `w` to the optimum, for the output that is worst off, relative to its size."""
         left = np.linalg.norm(self.axes.T @ (self.A @ w - self.B) / self.lengths, axis=0)
         size = np.maximum(np.linalg.norm(w, axis=0), np.linalg.norm(self.B, axis=0))

@@ -2,11 +2,12 @@
 
 import math
 import warnings
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from ... import Tensor, nn, optim
+from ...data.aliases import Floats, Seed
 from ...training import History, Trainer
 from ..base import OPTIMIZERS, choose, require_count, require_number, sklearn_class
 from ..regularization import l2_penalty
@@ -25,15 +26,15 @@ class ConvergenceError(ValueError):
 
 def descend(
     problem: LeastSquares,
-    X: Any,
-    Y: Any,
+    X: Floats,
+    Y: Floats,
     *,
     l2: float,
-    learning_rate: Any,
+    learning_rate: optim.Rate | None,
     batch_size: int | None,
     epochs: int | None,
     optimizer: str,
-    random_state: Any,
+    random_state: Seed,
 ) -> tuple[Solution, History]:
     """Descend equation (1), with (6), on the rows of `problem`. The history is in Y's units."""
     make_optimizer = choose("optimizer", optimizer, OPTIMIZERS)
@@ -77,7 +78,9 @@ def descend(
     return problem.solution(coef, bowl.kept, rank), history
 
 
-def _until_converged(run: Any, history: History, batches: int, noisy: bool) -> float:
+def _until_converged(
+    run: Callable[[int], float], history: History, batches: int, noisy: bool
+) -> float:
     """Run rounds of doubling length until one converges, or it is clear that none will."""
     goal = CONVERGED_WITH_NOISE if noisy else CONVERGED
     epochs, previous = math.ceil(FIRST_ROUND_STEPS / batches), math.inf

@@ -6,9 +6,11 @@ results are added with their rounding errors kept. Unlike longdouble, this is th
 """
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+
+from ...data.aliases import Floats
 
 BITS = 21
 MAX_TERMS = 2 ** (53 - 2 * BITS)  # the longest sum of such products that is exact
@@ -17,40 +19,39 @@ MAX_TERMS = 2 ** (53 - 2 * BITS)  # the longest sum of such products that is exa
 class Residual(NamedTuple):
     """Aᵀ(Y − AW) as `total + error`, and the `length` of each column of Y − AW."""
 
-    total: Any
-    error: Any
-    length: Any
+    total: Floats
+    error: Floats
+    length: Floats
 
     def merge(self, other: "Residual") -> "Residual":
         """The residual of both one's rows and the other's."""
         total, error = _accumulate(self.total, self.error + other.error, [other.total])
         return Residual(total, error, np.hypot(self.length, other.length))
 
-    def rounded(self) -> Any:
+    def rounded(self) -> Floats:
         """Aᵀ(Y − AW), rounded once."""
         return self.total + self.error
 
 
-def normal_residual(blocks: Iterable[tuple[Any, Any]], W: Any) -> Residual:
+def normal_residual(blocks: Iterable[tuple[Floats, Floats]], W: Floats) -> Residual:
     """The residual over blocks `(A, Y)` of up to `MAX_TERMS` rows."""
     total, error, length = np.zeros_like(W), np.zeros_like(W), np.zeros(W.shape[1])
     for A, Y in blocks:
         scale = _power_of_two_above(A)
         pieces = _cut(A / scale)
-        r, r_error = _accumulate(Y, 0.0, _products(pieces, W * -scale[:, None]))
-        terms = _products([piece.T for piece in pieces], r)
-        terms = [term * scale[:, None] for term in terms] + [A.T @ r_error]
-        total, error = _accumulate(total, error, terms)
+        r, r_error = _accumulate(Y, np.zeros(()), _products(pieces, W * -scale[:, None]))
+        terms = [term * scale[:, None] for term in _products([piece.T for piece in pieces], r)]
+        total, error = _accumulate(total, error, [*terms, A.T @ r_error])
         length = np.hypot(length, np.hypot.reduce(r + r_error, axis=0, initial=0.0))
     return Residual(total, error, length)
 
 
-def _power_of_two_above(A: Any) -> Any:
+def _power_of_two_above(A: Floats) -> Floats:
     """For each column, so that dividing by it is exact and leaves entries of at most 1."""
     return np.ldexp(1.0, np.frexp(np.maximum(A.max(axis=0), -A.min(axis=0)))[1])
 
 
-def _cut(A: Any) -> list[Any]:
+def _cut(A: Floats) -> list[Floats]:
     """Entries of at most 1 as two pieces of `BITS` bits and a remainder. `A` is overwritten."""
     pieces = []
     for bits in (BITS, 2 * BITS):
@@ -62,7 +63,7 @@ def _cut(A: Any) -> list[Any]:
     return [*pieces, A]
 
 
-def _products(pieces: list[Any], B: Any) -> list[Any]:
+def _products(pieces: list[Floats], B: Floats) -> list[Floats]:
     """Terms that add up to `sum(pieces) @ B`. All but the last, which is tiny, are exact."""
     scale, k = _power_of_two_above(B), B.shape[1]
     B = B / scale
@@ -73,7 +74,7 @@ def _products(pieces: list[Any], B: Any) -> list[Any]:
     return [term * scale for term in (first[:, :k], first[:, k : 2 * k], second[:, :k], rest)]
 
 
-def _accumulate(total: Any, error: Any, terms: list[Any]) -> tuple[Any, Any]:
+def _accumulate(total: Floats, error: Floats, terms: list[Floats]) -> tuple[Floats, Floats]:
     """Add `terms` to `total`, and what each addition rounds off to `error` (Knuth's two-sum)."""
     for term in terms:
         new = total + term

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ...data.aliases import Floats, Mask
+from ...data.arrays import in_blocks
 from ...extras import require
-from ..base import row_blocks
-from .least_squares import EPSILON, LeastSquares, Solution, column_lengths
+from .least_squares import EPSILON, LeastSquares, Solution, column_lengths, triangle_of
 
 NEAR_OPTIMUM = 0.03  # in standard errors
 STILL_COLLINEAR = 1e-6  # relative to the terms of the relation
@@ -21,12 +22,12 @@ class Inference:
     intercept: bool
     rows: int
     rank: int
-    W: Any  # (unknowns, outputs), the intercept first
-    kept: Any  # for each unknown
-    residual_length: Any
-    explained_length: Any
-    total_length: Any  # of y, less its mean if there is an intercept
-    rounding_length: Any  # the residual that rounding alone could leave
+    W: Floats  # (unknowns, outputs), the intercept first
+    kept: Mask  # for each unknown
+    residual_length: Floats
+    explained_length: Floats
+    total_length: Floats  # of y, less its mean if there is an intercept
+    rounding_length: Floats  # the residual that rounding alone could leave
     obstacle: str | None  # why standard errors do not hold
     inverse: Any = None  # R⁻¹ of the kept columns, so that (AᵀA)⁻¹ = inverse @ inverse.T
     relations: Any = None  # each dropped column as a combination of the kept ones
@@ -49,7 +50,7 @@ class Inference:
             return cls(*known, "l2 > 0 biases the coefficients. Fit with l2=0 to get them")
         if problem.is_wide or not df:
             return cls(*known, "they need more rows than coefficients")
-        R: Any = np.linalg.qr(np.hstack([A[:, kept], A[:, ~kept], Y]), mode="r")[:rank]
+        R = triangle_of(np.hstack([A[:, kept], A[:, ~kept], Y]))[:rank]
         triangle, dropped, target = np.hsplit(R, [rank, problem.unknowns])
         off = column_lengths(triangle @ W[kept] - target)
         if (off > NEAR_OPTIMUM * residual / df**0.5 + rounding * problem.rows**0.5).any():
@@ -63,7 +64,7 @@ class Inference:
         return self.rows - self.rank
 
     @property
-    def sigma(self) -> Any:
+    def sigma(self) -> Floats:
         """The estimated standard deviation of the errors, for each output."""
         return self.residual_length / self.df_resid**0.5
 
@@ -77,11 +78,11 @@ class Inference:
         require_level(level)
         return -float(require("scipy.special", "stats").stdtrit(self.df_resid, (1 - level) / 2))
 
-    def intervals(self, X: Any, width: float, new_value: bool) -> Any:
+    def intervals(self, X: Floats, width: float, new_value: bool) -> Floats:
         """The prediction for each row, ± `width` standard errors of the mean or of a new value."""
-        return np.concatenate([self._intervals(rows, width, new_value) for rows in row_blocks(X)])
+        return in_blocks(lambda rows: self._intervals(rows, width, new_value), X)
 
-    def _intervals(self, X: Any, width: float, new_value: bool) -> Any:
+    def _intervals(self, X: Floats, width: float, new_value: bool) -> Floats:
         A = np.hstack([np.ones((len(X), int(self.intercept))), X])
         used = A[:, self.kept]
         spread = np.hypot(column_lengths(self.inverse.T @ used.T), float(new_value))
@@ -94,7 +95,7 @@ class Inference:
         return bounds[:, 0] if bounds.shape[1] == 1 else bounds
 
 
-def require_level(level: Any) -> None:
+def require_level(level: object) -> None:
     """Raise unless `level` can be the level of an interval."""
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")

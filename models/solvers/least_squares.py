@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..base.blocks import Blocks
+from ...data.aliases import Floats, Mask
+from ...data.arrays import slices
+from ...data.rows import Rows
 from .extended_precision import MAX_TERMS, Residual, normal_residual
 
 EPSILON = np.finfo(np.float64).eps
@@ -17,11 +19,11 @@ MAX_REFINEMENTS = 8
 class Solution(NamedTuple):
     """`coef` of (columns, outputs), `intercept` of (outputs,), and the columns that were used."""
 
-    coef: Any
-    intercept: Any
-    kept: Any
+    coef: Floats
+    intercept: Floats
+    kept: Mask
     rank: int  # counts the intercept
-    residual_length: Any = None  # for each output, where refinement has measured it
+    residual_length: Floats | None = None  # for each output, where refinement has measured it
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +55,11 @@ class LeastSquares:
         """Whether there are more coefficients than rows."""
         return self.unknowns > self.rows
 
-    def with_rows(self, X: Any, Y: Any) -> "LeastSquares":
+    def with_rows(self, X: Floats, Y: Floats) -> "LeastSquares":
         """The problem with these rows added. Y is of (rows, outputs)."""
         R = self.R
         for block in _blocks(X, Y, self.first, max(MAX_TERMS // 2, 4 * X.shape[1])):
-            R = np.linalg.qr(block if R is None else np.vstack([R, block]), mode="r")
+            R = triangle_of(block if R is None else np.vstack([R, block]))
         rounding = float(np.finfo(X.dtype).eps) if X.dtype == np.float32 else 0.0
         tolerance = max(self.tolerance, rounding)
         return LeastSquares(self.intercept, R, self.rows + len(X), X.shape[1], tolerance)
@@ -66,51 +68,53 @@ class LeastSquares:
         """The problem of both one's rows and the other's."""
         if self.R is None:
             return other
-        R = np.linalg.qr(np.vstack([self.R, other.R]), mode="r")
+        R = triangle_of(np.vstack([self.R, other.R]))
         tolerance = max(self.tolerance, other.tolerance)
         return replace(self, R=R, rows=self.rows + other.rows, tolerance=tolerance)
 
-    def stand_in_rows(self) -> tuple[Any, Any]:
+    def equivalent_rows(self) -> tuple[Floats, Floats]:
         """A few rows of X and Y on which every W has the same MSE as on the real ones."""
         spread = self.R[self.first :] if self.rows > self.first else np.zeros_like(self.R)
         spread = spread[:, self.first :] * np.sqrt(len(spread) / self.rows)
         rows = np.concatenate(self.means()) + np.vstack([spread, -spread])
         return rows[:, : self.columns], rows[:, self.columns :]
 
-    def centred(self) -> tuple[Any, Any]:
+    def centred(self) -> tuple[Floats, Floats]:
         """The parts of R that stand for X and Y, less their means if there is an intercept."""
         below = self.R[self.first :]
         return below[:, self.first : self.unknowns], below[:, self.unknowns :]
 
-    def means(self) -> tuple[Any, Any]:
+    def means(self) -> tuple[Floats, Floats]:
         """What `centred` takes from each column of X and of Y."""
         means = self.R[0] / self.R[0, 0] if self.intercept else np.zeros(self.R.shape[1])
         return means[self.first : self.unknowns], means[self.unknowns :]
 
-    def solution(self, coef: Any, kept: Any, rank: int) -> Solution:
+    def solution(self, coef: Floats, kept: Mask, rank: int) -> Solution:
         """`coef` with the intercept that is best for it."""
         x_mean, y_mean = self.means()
         return Solution(coef, y_mean - x_mean @ coef, kept, rank)
 
-    def independent(self, l2: float = 0.0) -> Any:
+    def independent(self, l2: float = 0.0) -> Mask:
         """For each unknown, whether its column adds something to those before it."""
         tolerance = RANK_TOLERANCE if l2 else self.tolerance
         return _independent_columns(self._with_ridge(l2)[:, : self.unknowns], tolerance)
 
-    def solve(self, l2: float = 0.0, data: Blocks | None = None) -> Solution:
+    def solve(self, l2: float = 0.0, data: Rows | None = None) -> Solution:
         """The minimum of MSE + (l2/2) ‖coef‖². Given all of X and Y again, it is refined."""
         if self.is_wide:
             return self._smallest_solution(l2)
         kept, outputs = self.independent(l2), self.R.shape[1] - self.unknowns
         rank = int(kept.sum())
-        R: Any = np.linalg.qr(self._with_ridge(l2)[:, np.r_[kept, [True] * outputs]], mode="r")
+        R = triangle_of(self._with_ridge(l2)[:, np.r_[kept, [True] * outputs]])
         triangle, W = R[:rank, :rank], np.zeros((self.unknowns, outputs))
         W[kept] = np.linalg.solve(triangle, R[:rank, rank:])
-        length = self._refine(W, kept, triangle, l2, data) if data and rank else None
+        length = self._refine(W, kept, triangle, l2, data) if data is not None and rank else None
         intercept = W[0] if self.intercept else np.zeros(outputs)
         return Solution(W[self.first :], intercept, kept[self.first :], rank, length)
 
-    def _refine(self, W: Any, kept: Any, triangle: Any, l2: float, data: Blocks) -> Any:
+    def _refine(
+        self, W: Floats, kept: Mask, triangle: Floats, l2: float, data: Rows
+    ) -> Floats | None:
         """Correct W in place by solving RᵀR ΔW = Aᵀ(Y − AW), whose right side is nearly exact.
 
         Each pass leaves about (condition number x EPSILON) of the error, however poor the fit.
@@ -124,8 +128,8 @@ class LeastSquares:
                 found = data.reduce(_residual, Residual.merge, W=W.copy(), first=self.first)
                 length = found.length
                 if l2:
-                    ridge: Any = np.hsplit(self._ridge_rows(l2), [self.unknowns])
-                    found = found.merge(normal_residual([ridge], W))
+                    A, Y = np.hsplit(self._ridge_rows(l2), [self.unknowns])
+                    found = found.merge(normal_residual([(A, Y)], W))
                 reachable = np.linalg.solve(unit.T, found.rounded()[kept] / lengths)
                 change = np.linalg.solve(unit, reachable)
             size = np.abs(change).max()
@@ -150,33 +154,38 @@ class LeastSquares:
         coef = Vt.T @ (U.T @ Y / (s + self.rows * l2 / 2 / s))
         return self.solution(coef, np.ones(self.columns, bool), self.first + len(s))
 
-    def _ridge_rows(self, l2: float) -> Any:
+    def _ridge_rows(self, l2: float) -> Floats:
         """Rows whose squared residuals add up to the penalty, times the number of rows."""
         return np.sqrt(self.rows * l2 / 2) * np.eye(self.columns, self.R.shape[1], self.first)
 
-    def _with_ridge(self, l2: float) -> Any:
+    def _with_ridge(self, l2: float) -> Floats:
         return np.vstack([self.R, self._ridge_rows(l2)]) if l2 else self.R
 
 
-def _blocks(X: Any, Y: Any, first: int, rows: int) -> Iterator[Any]:
+def _blocks(X: Floats, Y: Floats, first: int, rows: int) -> Iterator[Floats]:
     """[1 X Y] in float64, so many rows at a time. `first` counts the columns of ones."""
-    for start in range(0, len(X), rows):
-        x, y = X[start : start + rows], Y[start : start + rows]
+    for block in slices(len(X), rows):
+        x, y = X[block], Y[block]
         yield np.hstack([np.ones((len(x), first)), x, y], dtype=np.float64)
 
 
-def _residual(X: Any, Y: Any, W: Any, first: int) -> Residual:
+def _residual(X: Floats, Y: Floats, W: Floats, first: int) -> Residual:
     blocks = _blocks(X, Y, first, MAX_TERMS // 2)
     with np.errstate(over="ignore", invalid="ignore"):
         return normal_residual(((rows[:, : len(W)], rows[:, len(W) :]) for rows in blocks), W)
 
 
-def column_lengths(A: Any) -> Any:
+def triangle_of(A: Floats) -> Floats:
+    """The R of A = QR."""
+    return np.asarray(np.linalg.qr(A, mode="r"))
+
+
+def column_lengths(A: Floats) -> Floats:
     """Of the columns, with no overflow or underflow in their squares."""
     return np.hypot.reduce(A, axis=0, initial=0.0)
 
 
-def _independent_columns(A: Any, tolerance: float) -> Any:
+def _independent_columns(A: Floats, tolerance: float) -> Mask:
     """Go through the columns in order, as R's `lm` does, and mark those that add a direction.
 
     What is left of a column is compared with the terms that cancelled to leave it, so the

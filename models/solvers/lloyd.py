@@ -4,37 +4,40 @@ A start is a generator. It yields a question, the name of a method of `Points` w
 arguments, and is sent each block's answer. So one pass over a cluster can serve every start.
 """
 
-from collections.abc import Generator
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Generator, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from ..base.blocks import Blocks
+from ...data.aliases import Floats, Rng
+from ...data.rows import Rows
 from .least_squares import EPSILON
-from .nearest import TIE, Points, best_moves, first_best, move_gains
+from .nearest import TIE, Move, Points, best_moves, first_best, move_gains
 
-Asking: TypeAlias = Generator[tuple[Any, ...], list[Any], Any]
+T = TypeVar("T")
+Question: TypeAlias = tuple[Any, ...]  # such as ("sums", centres)
+Asking: TypeAlias = Generator[Question, Any, T]  # asks questions, and in the end returns a T
 
 
 class Run(NamedTuple):
     """The centres at the start and after each iteration, and how the last ones do."""
 
-    steps: Any
-    counts: Any
+    steps: Floats
+    counts: Floats
     inertia: float
     converged: bool
 
 
-class PerBlock(tuple[Any, ...]):
+class PerBlock(tuple[Floats, ...]):
     """An argument that differs from block to block."""
 
 
-def answer(starts: list[Asking], data: Blocks, origin: Any) -> list[Any]:
+def answer(starts: list[Asking[Run]], data: Rows, origin: Floats) -> list[Run]:
     """Run the starts to their results: in turn in memory, and side by side on a cluster."""
-    points = None if data.lazy else Points(data.parts[0][0], origin)
-    results: dict[int, Any] = {}
-    for group in [range(len(starts))] if data.lazy else [[at] for at in range(len(starts))]:
-        replies: dict[int, Any] = dict.fromkeys(group)
+    points = None if data.is_remote else Points(data.data, origin)
+    results: dict[int, Run] = {}
+    for group in [range(len(starts))] if data.is_remote else [[at] for at in range(len(starts))]:
+        replies: dict[int, object] = dict.fromkeys(group)
         while True:
             questions = {}
             for at, reply in replies.items():
@@ -44,12 +47,14 @@ def answer(starts: list[Asking], data: Blocks, origin: Any) -> list[Any]:
                     results[at] = end.value
             if not questions:
                 break
-            found = data.map(_reply, questions=questions, origin=origin, points=points)
+            found = data.each(_reply, questions=questions, origin=origin, points=points)
             replies = {at: [block[at] for block in found] for at in questions}
     return [results[at] for at in range(len(starts))]
 
 
-def _reply(X: Any, block: int, questions: dict[int, Any], origin: Any, points: Any) -> Any:
+def _reply(
+    X: Floats, block: int, questions: dict[int, Question], origin: Floats, points: Points | None
+) -> dict[int, object]:
     replies, shared = {}, points or Points(X, origin)
     for at, (name, *arguments) in questions.items():
         if points is None:
@@ -59,7 +64,7 @@ def _reply(X: Any, block: int, questions: dict[int, Any], origin: Any, points: A
     return replies
 
 
-def plus_plus(count: int, sizes: tuple[int, ...], columns: int, rng: Any) -> Asking:
+def plus_plus(count: int, sizes: Sequence[int], columns: int, rng: Rng) -> Asking[Floats]:
     """Greedy k-means++: draw rows by their squared distance from the centres, and keep the best."""
     chosen, weights = np.empty((0, columns)), np.array(sizes, float)
     for _ in range(count):
@@ -76,7 +81,7 @@ def plus_plus(count: int, sizes: tuple[int, ...], columns: int, rng: Any) -> Ask
     return chosen
 
 
-def lloyd(centres: Any, max_iter: int, shift: float, hartigan: bool) -> Asking:
+def lloyd(centres: Floats, max_iter: int, shift: float, hartigan: bool) -> Asking[Run]:
     """Iterate until the centres' squared moves add up to less than `shift`, or to nothing.
 
     With `hartigan`, go on from there while moving single rows lowers the inertia.
@@ -105,12 +110,12 @@ def lloyd(centres: Any, max_iter: int, shift: float, hartigan: bool) -> Asking:
         steps.append(centres := better)
 
 
-def _rounding(centres: Any) -> Any:
+def _rounding(centres: Floats) -> Floats:
     """For each centre, a squared distance that rounding its mean could account for."""
     return np.sum((16 * EPSILON * centres) ** 2, axis=1)
 
 
-def _means(centres: Any, totals: Any) -> Asking:
+def _means(centres: Floats, totals: Floats) -> Asking[Floats]:
     """The next centres. One with no rows goes to the row that is farthest from any other."""
     counts = totals[:, -1:]
     means = np.where(counts > 0, totals[:, :-1] / np.maximum(counts, 1), centres)
@@ -124,7 +129,9 @@ def _means(centres: Any, totals: Any) -> Asking:
     return means
 
 
-def _after_moves(centres: Any, counts: Any, offers: list[Any], least_gain: float) -> Any:
+def _after_moves(
+    centres: Floats, counts: Floats, offers: list[Move], least_gain: float
+) -> Floats | None:
     """The means after each offered row that still gains has moved (Hartigan). None if none did."""
     means, counts, moved = centres.copy(), counts.copy(), False
     for _, source, row in offers:

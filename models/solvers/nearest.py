@@ -1,25 +1,30 @@
 """What k-Means asks of a block of rows: distances to centres, and sums by nearest centre."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
+from ...data.aliases import Floats, Integers, Selection
+from ...data.arrays import slices
 from .least_squares import EPSILON
 
 CHUNK_VALUES = 2**17
 MOST_MOVES = 64
+NO_CENTRES = np.empty(0)
 TIE = 1e-11  # numbers closer than this share differ by rounding, which must not decide anything
+
+Move: TypeAlias = tuple[float, int, Floats]  # the gain, the cluster that a row would leave, the row
 
 
 class Points:
     """The rows X, with distances worked out from `origin`, a point in their midst.
 
-    Each answer depends on its arguments alone. The object remembers the last one, only to give
-    the next sooner.
+    Each answer depends on its arguments alone. The object remembers the last centres with their
+    labels and sums, but only for speed: when centres move a little, most rows keep their label.
     """
 
-    def __init__(self, X: Any, origin: Any) -> None:
+    def __init__(self, X: Floats, origin: Floats) -> None:
         self.X, self.origin, self.norms = X, origin, np.empty(len(X))
         with np.errstate(over="ignore", invalid="ignore"):
             for rows in self._chunks(1):
@@ -32,15 +37,15 @@ class Points:
 
     def forget(self) -> None:
         """Drop what is remembered, when the next question will be far from the last."""
-        self._centres: Any = None
-        self._sums: Any = None
-        self._tried: tuple[Any, Any, Any] | None = None
+        self._centres: Floats = NO_CENTRES
+        self._sums = np.empty(0)
+        self._tried: tuple[Floats, Floats, Floats] | None = None
 
     def spread(self) -> float:
         """The sum of squared distances to the origin."""
         return self._spread
 
-    def distances(self, centres: Any) -> Any:
+    def distances(self, centres: Floats) -> Floats:
         """The squared distances, (centres, rows), to 9 digits or more."""
         found = np.empty((len(centres), len(self.X)))
         for rows in self._chunks(len(centres)):
@@ -51,22 +56,22 @@ class Points:
             found[:, rows] = squares
         return found
 
-    def labels(self, centres: Any) -> Any:
+    def labels(self, centres: Floats) -> Integers:
         """The nearest centre of each row; the first, in a tie."""
         for rows in self._chunks(len(centres)):
             self._assign(centres, rows)
-        self._centres = None
+        self._centres = NO_CENTRES
         return self._labels
 
-    def potentials(self, chosen: Any, candidates: Any) -> Any:
+    def potentials(self, chosen: Floats, candidates: Floats) -> Floats:
         """For each candidate, the sum of squared distances if it joined the chosen centres."""
         closest = self.distances(candidates)
         if len(chosen):
             np.minimum(closest, self._closest(chosen), out=closest)
-        self._centres, self._tried = None, (chosen, candidates, closest)
+        self._centres, self._tried = NO_CENTRES, (chosen, candidates, closest)
         return closest.sum(axis=1)
 
-    def rows_at(self, chosen: Any, shares: Any) -> Any:
+    def rows_at(self, chosen: Floats, shares: Floats) -> Floats:
         """The rows at these shares of the running sum of squared distances to chosen centres."""
         if not len(shares):
             return self.X[:0]
@@ -75,10 +80,10 @@ class Points:
         running = np.cumsum(self._closest(chosen))
         return self.X[np.searchsorted(running, shares * running[-1]).clip(max=len(self.X) - 1)]
 
-    def sums(self, centres: Any) -> Any:
+    def sums(self, centres: Floats) -> Floats:
         """For each centre, the sum of the rows nearest to it, followed by their count."""
         count = len(centres)
-        if np.shape(self._centres) != centres.shape or self.X.size <= CHUNK_VALUES:
+        if self._centres.shape != centres.shape or self.X.size <= CHUNK_VALUES:
             self._sums = np.zeros((count, self.X.shape[1] + 1))
             for rows in self._chunks(count):
                 self._sums += _sums(self.X[rows], _members(self._assign(centres, rows), count))
@@ -87,7 +92,7 @@ class Points:
         self._centres = centres
         return self._sums.copy()
 
-    def errors(self, centres: Any) -> Any:
+    def errors(self, centres: Floats) -> Floats:
         """The squared distance from each row to its nearest centre."""
         if not np.array_equal(centres, self._centres):
             self.sums(centres)
@@ -95,32 +100,32 @@ class Points:
         gaps = (self.X[rows] - centres[self._labels[rows]] for rows in chunks)
         return np.concatenate(list(map(_squared_lengths, gaps)))
 
-    def inertia(self, centres: Any) -> float:
+    def inertia(self, centres: Floats) -> float:
         """The sum of `errors`."""
         return float(self.errors(centres).sum())
 
-    def farthest(self, centres: Any) -> tuple[float, Any]:
+    def farthest(self, centres: Floats) -> tuple[float, Floats]:
         """The largest of `errors`, and its row."""
         errors = self.errors(centres)
         return float(errors.max()), self.X[first_best(-errors)]
 
-    def moves(self, centres: Any, counts: Any) -> list[tuple[float, int, Any]]:
-        """The rows that gain most by changing cluster, as (gain, cluster, row)."""
-        found: list[tuple[float, int, Any]] = []
+    def moves(self, centres: Floats, counts: Floats) -> list[Move]:
+        """The rows that gain most by changing cluster."""
+        found: list[Move] = []
         for rows in self._chunks(len(centres)):
             labels, X = self._assign(centres, rows), self.X[rows]
             gains = move_gains(self._rough_distances(centres, rows)[0], labels, counts).max(axis=0)
             found += [(gains[at], labels[at], X[at]) for at in np.flatnonzero(gains > 0)]
-        self._centres = None
+        self._centres = NO_CENTRES
         return best_moves(found)
 
-    def _update_sums(self, centres: Any) -> None:
+    def _update_sums(self, centres: Floats) -> None:
         """Look only at rows whose centre may have changed (Hamerly, 2010)."""
         moved = np.sqrt(_squared_lengths(centres - self._centres))
         others = np.where(np.eye(len(moved), dtype=bool), 0, moved).max(axis=1)
         self._slack -= (moved + others)[self._labels]
         unsure = np.flatnonzero(self._slack <= 0)
-        gather = len(unsure) < 0.7 * len(self.X)  # beyond that, it costs more than it saves
+        gather = len(unsure) < 0.7 * len(self.X)  # to pick out more costs more than it saves
         for part in self._chunks(len(centres), len(unsure) if gather else None):
             rows = unsure[part] if gather else part
             before = self._labels[rows].copy()
@@ -130,13 +135,15 @@ class Points:
             joined, left = (_members(labels[changed], len(centres)) for labels in (after, before))
             self._sums += _sums(X, joined - left)
 
-    def _assign(self, centres: Any, rows: Any) -> Any:
+    def _assign(self, centres: Floats, rows: Selection) -> Integers:
         """Label these rows, and note how far the centres can move before a label may change."""
         squares, error = self._rough_distances(centres, rows)
         best = squares.min(axis=0)
         rivals = squares <= best + 2 * error
         numbers = np.array([range(len(centres)), [1] * len(centres)], np.float32)
-        labels, count = (numbers @ rivals.astype(np.float32)).astype(np.intp)  # a fast argmin
+        # Faster than argmin: one product adds up each row's rivals and counts them. If there is
+        # just one, that sum is the nearest centre.
+        labels, count = (numbers @ rivals.astype(np.float32)).astype(np.intp)
         tied = np.flatnonzero(count != 1)
         if len(tied):
             labels[tied] = _exact_distances(centres, self.X[rows][tied]).argmin(axis=0)
@@ -146,17 +153,17 @@ class Points:
         self._slack[rows] = np.sqrt(second) - np.sqrt(np.abs(best) + error)
         return labels
 
-    def _rough_distances(self, centres: Any, rows: Any) -> tuple[Any, Any]:
+    def _rough_distances(self, centres: Floats, rows: Selection) -> tuple[Floats, Floats]:
         """Squared distances from one matrix product, and a bound on each row's rounding error."""
         C, norms = centres - self.origin, self.norms[rows]
         X = self.X[rows] if isinstance(rows, slice) else self.X.take(rows, axis=0)
         lengths = _squared_lengths(C)
-        squares = np.add((X @ (-2 * C.T).copy()).T, norms, order="C")  # the faster way round
+        squares = np.add((X @ (-2 * C.T).copy()).T, norms, order="C")  # C @ X.T is slower
         squares += (lengths + 2 * C @ self.origin)[:, None]
         terms = lengths.max() + 2 * (np.abs(C) @ np.abs(self.origin)).max()
         return squares, 4 * EPSILON * np.sqrt(C.shape[1] + 4) * (terms + norms)
 
-    def _closest(self, chosen: Any) -> Any:
+    def _closest(self, chosen: Floats) -> Floats:
         if self._tried is not None and np.array_equal(self._tried[0], chosen[:-1]):
             for candidate, closest in zip(*self._tried[1:], strict=True):
                 if np.array_equal(candidate, chosen[-1]):
@@ -165,18 +172,16 @@ class Points:
 
     def _chunks(self, centres: int, rows: int | None = None) -> Iterator[slice]:
         size = max(256, CHUNK_VALUES // max(self.X.shape[1], 2 * centres))
-        return (
-            slice(at, at + size) for at in range(0, len(self.X) if rows is None else rows, size)
-        )
+        return slices(len(self.X) if rows is None else rows, size)
 
 
-def first_best(values: Any) -> int:
+def first_best(values: Floats | list[float]) -> int:
     """The position of the first value that is the lowest, rounding apart."""
     lowest = np.min(values)
     return int(np.argmax(np.asarray(values) <= lowest + TIE * abs(lowest)))
 
 
-def move_gains(squares: Any, labels: Any, counts: Any) -> Any:
+def move_gains(squares: Floats, labels: Integers, counts: Floats) -> Floats:
     """The fall in inertia if a row moved to a cluster and both means followed: (centres, rows)."""
     own, size = (labels, np.arange(len(labels))), counts[labels]
     saved = squares[own] * size / np.maximum(size - 1, 1) * (size > 1)
@@ -185,24 +190,24 @@ def move_gains(squares: Any, labels: Any, counts: Any) -> Any:
     return gains
 
 
-def best_moves(moves: list[tuple[float, int, Any]]) -> list[tuple[float, int, Any]]:
+def best_moves(moves: list[Move]) -> list[Move]:
     """The largest gains first. Those equal to six digits keep their order, despite rounding."""
     return sorted(moves, key=lambda move: -float(f"{move[0]:.5e}"))[:MOST_MOVES]
 
 
-def _squared_lengths(A: Any) -> Any:
+def _squared_lengths(A: Floats) -> Floats:
     return np.vecdot(A, A)
 
 
-def _exact_distances(centres: Any, X: Any) -> Any:
+def _exact_distances(centres: Floats, X: Floats) -> Floats:
     if len(X) * centres.size <= CHUNK_VALUES:
         return _squared_lengths(X - centres[:, None])
     return np.stack([_squared_lengths(X - centre) for centre in centres])
 
 
-def _members(labels: Any, count: int) -> Any:
+def _members(labels: Integers, count: int) -> Floats:
     return (labels == np.arange(count)[:, None]).astype(np.float64)
 
 
-def _sums(X: Any, members: Any) -> Any:
+def _sums(X: Floats, members: Floats) -> Floats:
     return np.column_stack([members @ X, members.sum(axis=1)])

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
+from ...data.aliases import Floats
 from ..base import row_blocks
+from .least_squares import triangle_of
 
 SAMPLED_ROWS = 512
 
@@ -16,11 +17,11 @@ class Scatter:
     """`root` has the singular values and right singular vectors of X − `mean`, in few rows."""
 
     rows: int
-    mean: Any
-    root: Any
+    mean: Floats
+    root: Floats
 
     @classmethod
-    def by_qr(cls, X: Any) -> "Scatter":
+    def by_qr(cls, X: Floats) -> "Scatter":
         """From a blocked QR factorisation, which keeps the digits of the smallest variances."""
         columns = X.shape[1]
         origin = X[0].astype(np.float64)  # from here, a constant column is exactly zero
@@ -29,7 +30,7 @@ class Scatter:
         return cls(found.rows, found.mean + origin, found.root)
 
     @classmethod
-    def by_products(cls, X: Any) -> tuple["Scatter | None", float]:
+    def by_products(cls, X: Floats) -> tuple["Scatter | None", float]:
         """From XᵀX, several times faster, with the condition number of the correlation matrix.
 
         A variance's relative error is about 1e-16 times that number, or times the largest
@@ -63,10 +64,10 @@ class Scatter:
         return Scatter(rows, self.mean + shift * (other.rows / rows), root)
 
     @classmethod
-    def _of_block(cls, block: Any) -> "Scatter":
+    def _of_block(cls, block: Floats) -> "Scatter":
         mean = block.mean(axis=0)
         return cls(len(block), mean, _shortened(block - mean))
 
 
-def _shortened(A: Any) -> Any:
-    return np.linalg.qr(A, mode="r") if len(A) > A.shape[1] else A
+def _shortened(A: Floats) -> Floats:
+    return triangle_of(A) if len(A) > A.shape[1] else A

@@ -2,10 +2,10 @@
 
 import math
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
+from ...data.aliases import Floats
 from ...extras import require
 from .inference import Inference, require_level
 from .least_squares import column_lengths
@@ -58,7 +58,7 @@ class Summary:
             self.f = (explained / self.sigma) ** 2 / self.df_model
 
     @property
-    def p(self) -> Any:
+    def p(self) -> Floats:
         """For each coefficient, the chance of a t this far from 0 if the true one is 0."""
         if np.isnan(self.t).all():
             return self.t.copy()
@@ -72,7 +72,7 @@ class Summary:
         return float(require("scipy.special", "stats").fdtrc(self.df_model, self.df_resid, self.f))
 
     @property
-    def conf_int(self) -> Any:
+    def conf_int(self) -> Floats:
         """A row of (low, high) for each coefficient, at `level`."""
         width = math.nan if self._fit.obstacle else self._fit.quantile(self.level)
         return self.coef[:, None] + np.outer(self.std_err, [-width, width])
@@ -113,7 +113,7 @@ class Summary:
         return [line for value, line in lines if not math.isnan(value)]
 
 
-def _position(output: Any, outputs: int) -> int:
+def _position(output: object, outputs: int) -> int:
     if output is None and outputs == 1:
         return 0
     if not isinstance(output, Integral) or not 0 <= int(output) < outputs:

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from autograd_lite.models.base import large
 from cluster import client, cluster, stopping_a_worker  # noqa: F401
 from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd_lite as ag
 from autograd_lite import models, nn
+from autograd_lite.data import splitting
 from autograd_lite.training import DivergenceError
 
 da = pytest.importorskip("dask.array")
@@ -129,9 +129,9 @@ def test_a_parameter_that_cannot_be_sent_is_an_error():
 
 
 def test_rows_are_set_aside_in_runs_within_their_blocks(monkeypatch):
-    monkeypatch.setattr(large, "MOST_SPLIT", 20)
+    monkeypatch.setattr(splitting, "MOST_SPLIT", 20)
     rows = da.arange(150, chunks=37)
-    (kept, same), (held, _) = large.set_aside(rows, np.arange(150), 0.2, 0)
+    (kept, same), (held, _) = splitting.set_aside(rows, np.arange(150), 0.2, 0)
     assert_array_equal(kept.compute(), same.compute())
     assert_array_equal(np.sort(np.r_[kept.compute(), held.compute()]), np.arange(150))
     assert (len(kept), len(held)) == (len(kept.compute()), 32)

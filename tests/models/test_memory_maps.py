@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
-from autograd_lite.models.base import large
 from numpy.testing import assert_allclose, assert_array_equal
 from peak_memory import peak_bytes
 
 import autograd_lite as ag
 from autograd_lite import models
-from autograd_lite.training import examples
+from autograd_lite.data import examples, splitting
 
 rng = np.random.default_rng(0)
 SMALL = rng.integers(0, 50, (203, 4)).astype(np.uint8)
@@ -86,9 +85,9 @@ def test_very_many_rows_are_shuffled_in_runs_and_each_is_seen_once(monkeypatch):
 
 
 def test_very_many_rows_are_set_aside_in_runs(tmp_path, monkeypatch):
-    monkeypatch.setattr(large, "MOST_SPLIT", 100)
+    monkeypatch.setattr(splitting, "MOST_SPLIT", 100)
     rows = mapped(np.arange(1003), tmp_path / "rows.npy")
-    (kept, same), (held, _) = large.set_aside(rows, np.arange(1003), 0.2, rng)
+    (kept, same), (held, _) = splitting.set_aside(rows, np.arange(1003), 0.2, rng)
     assert_array_equal(kept[:], same[:])
     assert_array_equal(np.sort(np.concatenate([kept[:], held[:]])), rows)
     assert abs(len(held) - 200) < 11

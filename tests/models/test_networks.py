@@ -15,7 +15,7 @@ from autograd_lite.models import (
     equations,
     feed_forward,
 )
-from autograd_lite.models.base import inputs, network_model
+from autograd_lite.models.base import network_model, row_blocks
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import datasets
 
@@ -314,7 +314,7 @@ def test_running_standardisation_equals_that_of_all_rows():
     rare = np.r_[16.0, np.zeros(149)]
     data = np.c_[X + 1e6, rare, np.full(150, 0.1)]
     scaler = Standardizer()
-    for block in inputs.row_blocks(data, 42):
+    for block in row_blocks(data, 42):
         scaler = scaler.with_rows(block)
     assert_allclose(scaler.mean, data.mean(axis=0))
     assert_allclose(scaler.scale, [*X.std(0), 16 * 149 / 150 / 1.25, 0], rtol=1e-9)

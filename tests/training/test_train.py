@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd_lite as ag
 from autograd_lite import nn, optim
-from autograd_lite.training import DivergenceError, Trainer, examples, progress
+from autograd_lite.data import examples
+from autograd_lite.training import DivergenceError, Trainer, progress
 
 pytestmark = pytest.mark.filterwarnings("error")
 rng = np.random.default_rng(0)

@@ -4,45 +4,22 @@ Some messages hold a phrase that scikit-learn's checks look for, such as "Reshap
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ... import Tensor
-from ...datasets.labels import column_names, require_same_rows
-from ...training import is_mapped
-
-BLOCK_VALUES = 2**17
-
-
-def row_blocks(X: Any, values: int = BLOCK_VALUES) -> Iterator[Any]:
-    """X in consecutive slices of about so many values, so that temporaries stay small."""
-    rows = max(1, values // max(1, math.prod(getattr(X, "shape", ())[1:])))
-    return (X[start : start + rows] for start in range(0, len(X), rows))
+from ..core.tensor import Tensor
+from .aliases import Floats
+from .arrays import BLOCK_VALUES, is_mapped, row_blocks
+from .labels import Names, column_names, column_order, require_same_rows
 
 
-class LazyRows:
-    """`function(data)` for `train`: a function of rows, applied to them as they are read."""
-
-    def __init__(self, function: Callable[[Any], Any], data: Any) -> None:
-        self.function, self.data, self.is_mapped = function, data, is_mapped(data)
-        sample = function(data[:1])
-        self.shape, self.dtype = (len(data), *sample.shape[1:]), sample.dtype
-
-    def __len__(self) -> int:
-        return len(self.data)
-
-    def __getitem__(self, rows: Any) -> Any:
-        return self.function(self.data[rows])
-
-
-def column_name(names: Sequence[Any] | None, position: int) -> str:
+def column_name(names: Names | None, position: int) -> str:
     """How a message refers to a column."""
     return f"column {position if names is None else repr(names[position])}"
 
 
-def as_numbers(data: Any, name: str = "X") -> Any:
+def as_numbers(data: object, name: str = "X") -> np.ndarray:
     """An array, list, DataFrame or dict of columns as a float array with no NaN or infinity.
 
     A float array is not copied. Integers of up to 16 bits become float32, and wider ones
@@ -65,7 +42,7 @@ def as_numbers(data: Any, name: str = "X") -> Any:
     return array.astype(np.result_type(array.dtype, np.float32), copy=False)
 
 
-def _in_order(row: object, names: list[Hashable], name: str) -> object:
+def _in_order(row: object, names: Names, name: str) -> object:
     """A row that is a Series, with its entries in the order of `names`."""
     labels = column_names([row])
     if labels is None or labels == names:
@@ -78,7 +55,7 @@ def _in_order(row: object, names: list[Hashable], name: str) -> object:
     return np.asarray(row)[column_order(labels, names)]
 
 
-def _as_array(data: Any, name: str) -> Any:
+def _as_array(data: object, name: str) -> np.ndarray:
     if data is None:
         raise ValueError(
             f"Expected array-like (array or non-string sequence), got None for {name}."
@@ -110,13 +87,13 @@ def _as_array(data: Any, name: str) -> Any:
     return np.asarray(data, object) if array.dtype.kind in "US" else array
 
 
-def _place(name: str, names: Sequence[Any] | None, index: Sequence[int]) -> str:
+def _place(name: str, names: Names | None, index: Sequence[int]) -> str:
     if len(index) == 2:
         return f"{column_name(names, index[1])} of {name} (row {index[0]})"
     return f"{name}[{', '.join(map(str, index))}]" if index else name
 
 
-def _from_objects(array: Any, name: str, names: Sequence[Any] | None) -> Any:
+def _from_objects(array: np.ndarray, name: str, names: Names | None) -> Floats:
     """Mixed columns as float64. Text is refused even if it spells a number: it may be a code."""
     values = array.ravel()
     if array.dtype.kind == "O" and all(
@@ -141,7 +118,7 @@ def _from_objects(array: Any, name: str, names: Sequence[Any] | None) -> Any:
 
 
 def _text_error(
-    column: Sequence[object], name: str, names: Sequence[Hashable] | None, index: Sequence[int]
+    column: np.ndarray, name: str, names: Names | None, index: Sequence[int]
 ) -> ValueError:
     """One "?" in a file turns its whole column into text, so look for the entry to blame."""
     texts = {row: value for row, value in enumerate(column) if isinstance(value, str | bytes)}
@@ -169,14 +146,14 @@ def _spells_a_number(text: str | bytes) -> bool:
         return False
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     """Whether a single value is None, NaN, or pandas' NA."""
     if isinstance(value, float | np.floating):
         return math.isnan(value)
     return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
-def _require_finite(array: Any, name: str, names: Sequence[Any] | None) -> None:
+def _require_finite(array: np.ndarray, name: str, names: Names | None) -> None:
     start = 0
     for block in row_blocks(np.atleast_1d(array), 8 * BLOCK_VALUES):
         finite = np.isfinite(block)
@@ -188,21 +165,3 @@ def _require_finite(array: Any, name: str, names: Sequence[Any] | None) -> None:
                 "Drop such rows, or fill the values in."
             )
         start += len(block)
-
-
-def column_order(given: list[Any], fitted: list[Any], name: str = "X") -> list[int] | None:
-    """Where each fitted column is among those `given`. None if they are in order already."""
-    if given == fitted:
-        return None
-    position = {label: at for at, label in enumerate(given)}
-    if len(position) == len(given) == len(fitted) and position.keys() == set(fitted):
-        return [position[label] for label in fitted]
-    known = set(fitted)
-    missing = [label for label in fitted if label not in position]
-    unseen = [label for label in given if label not in known]
-    faults = [f"it lacks {missing}"] * bool(missing) + [f"it adds {unseen}"] * bool(unseen)
-    raise ValueError(
-        f"{name} must have the columns that the model was fitted on, but "
-        f"{' and '.join(faults) or 'repeated names hide which is which'}.\n"
-        f"Pass {name}[model.{'feature_names_in_' if name == 'X' else 'target_names_'}]."
-    )

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..datasets.labels import Labels
 from .examples import Examples
+from .labels import Labels
 
 
 class Stream:
     """An iterable of pairs `(X, y)`, or a function that returns a new one for each pass.
 
-    Only the `latest` batch is held, to judge by if the loss goes wrong.
+    Only the `latest` batch is held. If the loss explodes, that is the data to look for a cause in.
     """
 
     def __init__(self, source: Any, passes: int, labels: Labels, name: str = "the stream") -> None:
@@ -39,7 +39,7 @@ class Stream:
                     "Write: yield X, y"
                 )
             if all(hasattr(part, "shape") and part.shape[:1] == (0,) for part in batch):
-                continue  # as a filter may leave
+                continue  # an empty batch, as when a filter has dropped all its rows
             self.labels.check(batch[0], batch[1], where)
             self.latest, found = Examples(batch[0], batch[1], f"In {where}, X and y"), True
             yield self.latest

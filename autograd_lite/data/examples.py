@@ -1,26 +1,22 @@
 """Pairs of inputs and targets, served in blocks of whole batches."""
 
 import math
-import mmap
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..core.arrays import all_finite
 from ..core.tensor import Tensor
+from .aliases import Integers, Rng
+from .arrays import array_or_list, is_mapped, rows_holding, slices, take
 
 # Gathering many batches at once spreads the cost of indexing, and this many values stay in cache.
 BLOCK_VALUES = 2**16
-# No longer list of row numbers is ever held. More rows are shuffled in runs of neighbours.
+# Shuffling lists every row's number. To keep that list short, more rows go in runs of neighbours.
 MOST_SHUFFLED = 2**20
 
-
-def is_mapped(data: Any) -> bool:
-    """Whether `data` is a memory-mapped array or a view of one, or says so by `is_mapped`."""
-    while isinstance(data, np.ndarray | memoryview):
-        data = data.base if isinstance(data, np.ndarray) else data.obj
-    return isinstance(data, mmap.mmap) or getattr(data, "is_mapped", False) is True
+Batch: TypeAlias = tuple[np.ndarray, np.ndarray]  # or lists, for examples such as trees
 
 
 class Examples:
@@ -30,26 +26,23 @@ class Examples:
     gives an array for a slice or an array of rows.
     """
 
-    def __init__(self, X: Any, y: Any, names: str = "X and y") -> None:
+    def __init__(self, X: object, y: object, names: str = "X and y") -> None:
         self.X, self.y = _as_rows(X, names), _as_rows(y, names)
         self.rows = len(self.X)
-        require_rows(self.rows, len(self.y), names)
+        require_examples(self.rows, len(self.y), names)
         self.is_mapped = is_mapped(self.X)
-        self.block_rows = max(
-            1, BLOCK_VALUES // max(1, math.prod(getattr(self.X, "shape", ())[1:]))
-        )
+        self.block_rows = rows_holding(BLOCK_VALUES, self.X)
 
-    def blocks(self, batch_size: int, rng: Any = None) -> Iterator[tuple[Any, Any]]:
+    def blocks(self, batch_size: int, rng: Rng | None = None) -> Iterator[Batch]:
         """Every row once, shuffled if there is an `rng`. Only the last batch may be short."""
         return map(self.take, self.batches(batch_size * max(1, self.block_rows // batch_size), rng))
 
-    def batches(self, size: int, rng: Any = None) -> Iterator[Any]:
+    def batches(self, size: int, rng: Rng | None = None) -> Iterator[range | Integers]:
         """The rows of each batch, as a range or an array. `take` reads them."""
         if rng is None:
-            rows = range(self.rows)
-            yield from (rows[start : start + size] for start in rows[::size])
+            yield from (range(self.rows)[rows] for rows in slices(self.rows, size))
             return
-        waiting = np.zeros(0, np.intp)
+        waiting: Integers = np.zeros(0, np.intp)
         for rows in _shuffled(self.rows, rng):
             waiting = np.concatenate([waiting, rows])
             while len(waiting) >= size:
@@ -58,9 +51,9 @@ class Examples:
         if len(waiting):
             yield waiting
 
-    def take(self, rows: Any) -> tuple[Any, Any]:
-        rows = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
-        return _take(self.X, rows), _take(self.y, rows)
+    def take(self, rows: range | Integers) -> Batch:
+        selection = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
+        return take(self.X, selection), take(self.y, selection)
 
     def bad_entry(self, first_row: int = 0) -> str | None:
         """The first NaN or infinity, as in "X[3, 1]"."""
@@ -73,14 +66,14 @@ class Examples:
         return None
 
 
-def require_rows(in_X: int, in_y: int, names: str) -> None:
+def require_examples(in_X: int, in_y: int, names: str) -> None:
     if in_X != in_y:
         raise ValueError(f"{names} need one row per example, but have {in_X} and {in_y} rows.")
     if not in_X:
         raise ValueError(f"{names} have no rows. Training needs at least one example.")
 
 
-def _shuffled(rows: int, rng: Any) -> Iterator[Any]:
+def _shuffled(rows: int, rng: Rng) -> Iterator[Integers]:
     """Every row number once, in groups. A group mixes runs from all over the data."""
     run = math.ceil(rows / MOST_SHUFFLED)
     runs = rng.permutation(math.ceil(rows / run))
@@ -98,11 +91,7 @@ def _as_rows(data: Any, names: str) -> Any:
     if isinstance(data, np.ma.MaskedArray):
         raise TypeError(f"{names} would lose their mask. Drop or fill the masked rows first.")
     if isinstance(data, list | tuple | range):
-        try:
-            array = np.asarray(data)
-        except ValueError:  # rows of unequal length
-            return list(data)
-        return array if array.dtype.kind in "fiub" else list(data)
+        return array_or_list(data)
     if not getattr(data, "shape", ()):
         raise TypeError(
             f"{names} must be arrays or lists with one row per example, not {type(data).__name__}."
@@ -110,9 +99,3 @@ def _as_rows(data: Any, names: str) -> Any:
     if hasattr(data, "columns") and np.asarray(data[:1]).dtype == object:
         return np.asarray(data, np.float64)  # a DataFrame that mixes numbers and booleans
     return np.asarray(data) if hasattr(data, "__array__") else data
-
-
-def _take(data: Any, rows: Any) -> Any:
-    if isinstance(data, list) and not isinstance(rows, slice):
-        return [data[row] for row in rows]
-    return data[rows]

@@ -1,14 +1,15 @@
-"""What pandas' labels say about a table, and refusals where reading it by position would defy them.
+"""The labels of a table's rows and columns, and errors where going by position would mix them up.
 
 Nothing here loads pandas or Dask unless the caller has.
 """
 
 import sys
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, TypeGuard
 
 import numpy as np
-from numpy.typing import NDArray
+
+from .aliases import Mask
 
 Names: TypeAlias = list[Hashable]
 
@@ -20,16 +21,20 @@ class Index(Protocol):
 
     def __len__(self) -> int: ...
     def equals(self, other: "Index") -> bool: ...
-    def isin(self, other: "Index") -> NDArray[np.bool_]: ...
+    def isin(self, other: "Index") -> Mask: ...
 
 
 def column_names(X: object) -> Names | None:
     """The labels of the columns of a DataFrame, a dict, or a list of rows that are Series."""
-    if isinstance(X, Mapping) and not hasattr(X, "toarray"):  # one kind of sparse matrix is a dict
+    if _is_dict_of_columns(X):
         return list(X)
     if isinstance(X, list | tuple) and any(hasattr(kind, "iloc") for kind in set(map(type, X))):
         return next((list(row.index) for row in X if is_series(row)), None)
     return list(X.columns) if hasattr(X, "columns") else None
+
+
+def _is_dict_of_columns(X: object) -> TypeGuard[Mapping[Hashable, object]]:
+    return isinstance(X, Mapping) and not hasattr(X, "toarray")  # one sparse matrix is a dict too
 
 
 def is_series(data: object) -> bool:
@@ -40,6 +45,24 @@ def is_series(data: object) -> bool:
 def is_reordered(given: Sequence[Hashable] | None, wanted: Sequence[Hashable] | None) -> bool:
     """Whether the same names come in another order."""
     return bool(given and wanted and list(given) != list(wanted) and set(given) == set(wanted))
+
+
+def column_order(given: Names, fitted: Names, name: str = "X") -> list[int] | None:
+    """Where each fitted column is among those `given`. None if they are in order already."""
+    if given == fitted:
+        return None
+    position = {label: at for at, label in enumerate(given)}
+    if len(position) == len(given) == len(fitted) and position.keys() == set(fitted):
+        return [position[label] for label in fitted]
+    known = set(fitted)
+    missing = [label for label in fitted if label not in position]
+    unseen = [label for label in given if label not in known]
+    faults = [f"it lacks {missing}"] * bool(missing) + [f"it adds {unseen}"] * bool(unseen)
+    raise ValueError(
+        f"{name} must have the columns that the model was fitted on, but "
+        f"{' and '.join(faults) or 'repeated names hide which is which'}.\n"
+        f"Pass {name}[model.{'feature_names_in_' if name == 'X' else 'target_names_'}]."
+    )
 
 
 def require_same_rows(**tables: object) -> None:
@@ -74,14 +97,14 @@ def require_same_rows(**tables: object) -> None:
 
 def _indexes(tables: Mapping[str, object]) -> Iterator[tuple[str, Index]]:
     for name, table in tables.items():
-        if isinstance(table, Mapping) and not hasattr(table, "toarray"):
+        if _is_dict_of_columns(table):
             yield from _indexes({f"{name}[{key!r}]": column for key, column in table.items()})
         elif (index := getattr(table, "index", None)) is not None and hasattr(index, "to_series"):
             yield name, index
 
 
 def _fingerprint(index: Index) -> tuple[int, int]:
-    """Two hashes, of which only the second depends on order. A Dask index stays on its workers."""
+    """A hash of the labels and one of their order, to compare a Dask index without fetching it."""
     if hasattr(index, "to_delayed"):
         dask = sys.modules["dask"]
         parts = dask.compute(*map(dask.delayed(_hash_part), index.to_delayed()))
@@ -101,7 +124,7 @@ def _hash_part(index: Index) -> tuple[int, int, int]:
 def require_quantities(table: object, name: str = "X") -> None:
     """Raise if a column holds categories that are numbers, which would be read as amounts."""
     columns: Iterable[tuple[Hashable, object]] = [(None, getattr(table, "dtype", None))]
-    if isinstance(table, Mapping) and not hasattr(table, "toarray"):
+    if _is_dict_of_columns(table):
         columns = ((key, getattr(column, "dtype", None)) for key, column in table.items())
     elif hasattr(table, "columns") and isinstance(dtypes := getattr(table, "dtypes", 0), Iterable):
         columns = zip(table.columns, dtypes, strict=True)  # a Dask Series has both, but one dtype

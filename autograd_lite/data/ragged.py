@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .aliases import Integers, Selection, Shape
+from .arrays import row_numbers
+
 
 def as_examples(X: Any, what: str) -> list[Any]:
     """X as a list with at least one example. `what` names them in the error: "trees"."""
@@ -27,7 +30,7 @@ class PaddedRows:
     enough shapes for a training step to be compiled for each.
     """
 
-    def __init__(self, arrays: Sequence[Any]) -> None:
+    def __init__(self, arrays: Sequence[np.ndarray]) -> None:
         self.arrays, self.dtype = arrays, arrays[0].dtype
         self._shapes = np.array([array.shape for array in arrays])
         self._varies = np.ptp(self._shapes, axis=0) > 0
@@ -36,14 +39,14 @@ class PaddedRows:
     def __len__(self) -> int:
         return len(self.arrays)
 
-    def __getitem__(self, rows: Any) -> Any:
-        picked = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
+    def __getitem__(self, rows: Selection) -> np.ndarray:
+        picked = row_numbers(rows, len(self))
         padded = np.zeros(self._room_for(self._shapes[picked]), self.dtype)
-        for room, row in zip(padded, np.asarray(picked).tolist(), strict=True):
+        for room, row in zip(padded, picked.tolist(), strict=True):
             room[*map(slice, self.arrays[row].shape)] = self.arrays[row]
         return padded
 
-    def _room_for(self, shapes: Any) -> tuple[int, ...]:
+    def _room_for(self, shapes: Integers) -> Shape:
         largest = shapes.max(axis=0, initial=1).tolist()
         sizes = zip(largest, self._varies, strict=True)
         return (len(shapes), *(_round_up(n) if varies else n for n, varies in sizes))

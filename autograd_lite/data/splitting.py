@@ -1,16 +1,25 @@
 """Setting examples aside."""
 
+import math
 from collections.abc import Sized
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
+from .aliases import Indexable, Seed
+from .arrays import take
 from .labels import require_same_rows
+from .rows import rows_of
+
+MOST_SPLIT = 2**20  # more rows are set aside in runs of neighbours, so that their list stays short
+
+Inputs = TypeVar("Inputs", bound=Sized)
+Targets = TypeVar("Targets", bound=Sized)
 
 
 def split(
-    X: Any, y: Any, test: float = 0.3, validation: float = 0.0, random_state: Any = None
-) -> tuple[tuple[Any, Any], ...]:
+    X: Inputs, y: Targets, test: float = 0.3, validation: float = 0.0, random_state: Seed = None
+) -> tuple[tuple[Inputs, Targets], ...]:
     """Shuffle the rows of X and y together, and return a pair `(X, y)` for each group.
 
         training, test = split(X, y)
@@ -38,16 +47,23 @@ def split(
         )
     order = np.random.default_rng(random_state).permutation(rows)
     groups = np.split(order, np.cumsum([rows - sum(sizes), *sizes[:-1]]))
-    return tuple((_take(X, group), _take(y, group)) for group in groups)
+    return tuple((take(X, group), take(y, group)) for group in groups)
 
 
 def _lengths(data: Sized) -> set[int]:
     return set(map(len, data.values())) if isinstance(data, dict) else {len(data)}
 
 
-def _take(data: Any, rows: Any) -> Any:
-    if isinstance(data, dict):
-        return {name: _take(column, rows) for name, column in data.items()}
-    if isinstance(data, list | tuple | range):
-        return [data[row] for row in rows]
-    return data.iloc[rows] if hasattr(data, "iloc") else data[rows]
+def set_aside(
+    X: Indexable, y: Indexable, share: float, rng: Seed
+) -> tuple[tuple[Indexable, Indexable], ...]:
+    """`split` into training and held-out rows, with no copy of large data."""
+    rows = rows_of(X)
+    if not rows.is_large:
+        return split(X, y, share, random_state=rng)
+    length = math.ceil(len(X) / MOST_SPLIT)
+    runs = np.arange(len(X) // length)
+    (kept, _), (held, _) = split(runs, runs, share, random_state=rng)
+    kept = np.append(kept, len(runs))  # the rows left over from whole runs are a last, short one
+    y = rows.aligned(y)
+    return tuple((rows.pick(X, some, length), rows.pick(y, some, length)) for some in (kept, held))
