@@ -23,7 +23,8 @@ class ConvolutionalNetwork(nn.Module):
         x = x.reshape(len(x), -1, *x.shape[-2:])  # grey images get their one channel
         for convolution in self.convolutions:
             window = (min(2, x.shape[2]), min(2, x.shape[3]))
-            x = nn.relu(nn.max_pool2d(convolution(x), window))  # relu last has less to do
+            # relu gives the same result after pooling as before, on a quarter of the values.
+            x = nn.relu(nn.max_pool2d(convolution(x), window))
         return self.head(self.dropout(x.reshape(len(x), -1)))
 
 

@@ -69,7 +69,7 @@ class PCA(Transformer):
                 "each component, as transform returns."
             )
         components = self.components_ * self.scale_
-        numbers: list[Hashable] = list(range(len(names)))  # pandas' own labels, for an array
+        numbers: list[Hashable] = list(range(len(names)))  # the labels of DataFrame(array)
         for labels in (names, numbers):
             if is_reordered(given, labels):
                 components = components[[labels.index(label) for label in given]]

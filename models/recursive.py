@@ -64,7 +64,8 @@ class RecursiveNetwork(nn.Module):
 
     def __init__(self, n_leaves: int, hidden: int, n_outputs: int, rng: Rng) -> None:
         self.embedding = nn.Embedding(FIRST_LEAF + n_leaves, hidden, UNSEEN, rng=rng)
-        self.embedding.weight.data = np.tanh(self.embedding.weight.data)  # the range of a merge
+        # Leaves start between -1 and 1, where the result of a merge lies.
+        self.embedding.weight.data = np.tanh(self.embedding.weight.data)
         self.cell = nn.Linear(2 * hidden, 3 * hidden, rng)
         self.head = nn.Linear(hidden, n_outputs, rng)
 

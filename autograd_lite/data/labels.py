@@ -34,7 +34,7 @@ def column_names(X: object) -> Names | None:
 
 
 def _is_dict_of_columns(X: object) -> TypeGuard[Mapping[Hashable, object]]:
-    return isinstance(X, Mapping) and not hasattr(X, "toarray")  # one sparse matrix is a dict too
+    return isinstance(X, Mapping) and not hasattr(X, "toarray")  # SciPy's dok_array is a dict too
 
 
 def is_series(data: object) -> bool:
@@ -126,8 +126,9 @@ def require_quantities(table: object, name: str = "X") -> None:
     columns: Iterable[tuple[Hashable, object]] = [(None, getattr(table, "dtype", None))]
     if _is_dict_of_columns(table):
         columns = ((key, getattr(column, "dtype", None)) for key, column in table.items())
+    # A Dask Series has `columns` and `dtypes` too, but its `dtypes` is a single dtype.
     elif hasattr(table, "columns") and isinstance(dtypes := getattr(table, "dtypes", 0), Iterable):
-        columns = zip(table.columns, dtypes, strict=True)  # a Dask Series has both, but one dtype
+        columns = zip(table.columns, dtypes, strict=True)
     for key, dtype in columns:
         categories = getattr(dtype, "categories", None)
         # 0 and 1 are a dummy column already, and text gets an error of its own.

@@ -116,7 +116,7 @@ class Trainer(Steps):
         rng = np.random.default_rng(random_state)
         history, start, best = History(), self.snapshot(), None
         for parameter in self.optimizer.params:
-            forget(parameter)  # what an earlier backward() left would be added to
+            forget(parameter)  # or the first step would add to a gradient from before the run
         self.first_loss = None
 
         # Overflow is reported once, as divergence, in place of NumPy's warnings.

@@ -21,7 +21,7 @@ class RemoteSource(Source):
     """X and y in matching blocks of rows, for one run of `steps`."""
 
     def __init__(self, steps: Steps, size: int | None, data: DaskRows, names: str) -> None:
-        require_examples(len(data), len(data), names)
+        require_examples(len(data), len(data.beside[0]), names)
         self.steps, self.size, self.data, self.rows = steps, size, data, len(data)
         self._sent: tuple[Parcel, Holdings] | None = None
 

@@ -69,7 +69,8 @@ class Holdings:
 
             def reducer_override(self, thing: object) -> object:
                 if isinstance(thing, Tensor) and not is_own_tensor(thing):
-                    return Tensor, (values_of(thing),)  # or it would arrive as a parameter
+                    # A computed tensor goes as a constant. Unpickled, it would be a new parameter.
+                    return Tensor, (values_of(thing),)
                 return super().reducer_override(thing)
 
         file = io.BytesIO()

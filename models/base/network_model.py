@@ -23,7 +23,8 @@ from .standardizer import Standardizer
 
 LEAST_EPOCHS = 10
 COPY_UP_TO_BYTES = 2**28  # a larger X is standardised a block at a time
-SETTLING_STEPS = 10  # until then a network has little to lose, and its scaler moves freely
+# `partial_fit` updates the scaler, and a sudden change would spoil what the network has learned.
+SETTLING_STEPS = 10  # until then there is little to spoil, and the scaler moves freely
 DRIFT = 0.005  # after that, the share by which it may move for each step, at the default rate
 
 
@@ -117,7 +118,7 @@ class NetworkModel(Estimator):
         """The training loop for `network_` and `optimizer_`."""
         return Trainer(self.network_, self.loss, self.optimizer_, self.penalty)
 
-    # What it gets.
+    # What a subclass inherits.
 
     def fit(self, X: Table, y: Table | None = None, validation: Pair | None = None) -> Self:
         """Train a new network. `validation` is a pair `(X, y)` whose loss the history follows."""
@@ -244,7 +245,8 @@ class NetworkModel(Estimator):
         """`prepare`, which for large data runs on each block as it is read."""
         if not checked.is_large:
             return self.prepare(checked.data, update)
-        # Each block goes through `check_X` again, so it is cut from the X that was given if it can.
+        # Each block goes through `check_X` again. A subclass's may reshape X, so a map's blocks
+        # are cut from X as it was given.
         rows = rows_of(X) if is_mapped(X) else checked
         if update and self.scaler_ is not None:
             found = rows.reduce_in_pieces(rows.for_blocks(self._scaler_of), Standardizer.merge)

@@ -34,7 +34,7 @@ class NetworkTransformer(NetworkModel, Transformer):
         self.require_fitted()
         given = column_names(Z) or []
         Z = as_numbers(Z, "Z")
-        if is_reordered(given, range(len(given))):  # pandas' own labels for an array
+        if is_reordered(given, range(len(given))):  # DataFrame(Z) labels its columns 0, 1, ...
             Z = Z[:, np.argsort(np.array(given))]
         with no_grad():
             shape = self.encode(np.zeros((1, *self.input_shape_), self.dtype_)).shape[1:]

@@ -96,13 +96,14 @@ class Standardizer(Moments):
 
     def transform(self, X: np.ndarray, dtype: DTypeLike | None = None) -> Floats:
         """X standardised, as a new array of `dtype`, or of X's own precision."""
-        exact = np.result_type(X.dtype, dtype or np.float32)  # centre first, and round after
+        # Subtract in the finer precision: rounded to float32 first, 1e9 + 1 would lose its 1.
+        exact = np.result_type(X.dtype, dtype or np.float32)
         divisor = np.where(self.scale > 0, self.scale, np.inf).astype(exact)
         result = np.subtract(X, self.centre.astype(exact), order="C")
         if self.bent is None:
             result /= divisor
         else:
-            with np.errstate(over="ignore"):  # a placeholder may be the largest number there is
+            with np.errstate(over="ignore"):  # some files mark a missing value with 1.8e308
                 result /= divisor
                 far = self.bent & (np.abs(result) > STRAIGHT_UP_TO)
                 values = result[far]
@@ -204,8 +205,9 @@ def _varies(seen: Moments, rounding: float) -> Mask:
     """Whether each column's values differ by more than rounding."""
     spread, size = seen.high - seen.low, np.maximum(-seen.low, seen.high)
     varies = spread > rounding * size
-    # A table's float32 column arrives as float64 if another column is. Its ends give it away,
-    # unless they are large: 1,000,000.5 fits float32, but may be exact.
+    # A table's float32 column arrives as float64 if another column is, with float32's rounding.
+    # Take it for one if its lowest and highest values are exact in float32, unless they are
+    # large: 1,000,000.5 is exact in float32, but may well be real float64 data.
     unsure = varies & (spread <= ROUNDING_32 * size) & (size < 1000)
     if unsure.any():
         ends = np.where(unsure, [seen.low, seen.high], 0)

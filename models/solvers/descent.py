@@ -17,7 +17,7 @@ from .least_squares import LeastSquares, Solution
 # Distances from the optimum, in standardised units. Mini-batches and Adam never come to rest.
 CONVERGED, CONVERGED_WITH_NOISE, FAR_OFF = 1e-10, 5e-4, 1e-3
 FIRST_ROUND_STEPS, MAX_STEPS = 64, 200_000
-MAX_EPOCHS_AT_LEAST = 63  # six rounds, however many steps an epoch has
+MAX_EPOCHS_AT_LEAST = 63  # 1 + 2 + ... + 32: six rounds, even if they exceed MAX_STEPS
 
 
 class ConvergenceError(ValueError):
@@ -90,7 +90,8 @@ def _until_converged(
         left = most - len(history.train)
         if distance <= goal or history.stopped or left <= 0:
             return distance
-        # Steady descent shrinks the distance by a factor per step, and that factor only worsens.
+        # Give up early if, at the pace of this round, the epochs that are left cannot reach the
+        # goal. Full-batch descent only slows down as it goes, so it would not catch up.
         steady = not noisy and epochs >= 1024 and distance < previous
         if steady and left * math.log(previous / distance) < epochs * math.log(distance / goal):
             return distance

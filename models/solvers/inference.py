@@ -86,7 +86,7 @@ class Inference:
         A = np.hstack([np.ones((len(X), int(self.intercept))), X])
         used = A[:, self.kept]
         spread = np.hypot(column_lengths(self.inverse.T @ used.T), float(new_value))
-        # The data says nothing of a direction in which its rows never varied.
+        # If x2 = 2 x1 in all the fitted rows, the fit says nothing of a new row where it is not.
         terms = (np.abs(used) + self.sizes) @ np.abs(self.relations)
         off = np.abs(A[:, ~self.kept] - used @ self.relations) > STILL_COLLINEAR * terms
         spread[off.any(axis=1)] = np.nan

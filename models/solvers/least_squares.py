@@ -122,7 +122,8 @@ class LeastSquares:
         """
         lengths = column_lengths(triangle)[:, None]
         unit, previous = triangle / lengths.T, np.inf
-        left_over = min(1.0, len(unit) * EPSILON * np.sum(np.linalg.inv(unit) ** 2))  # at most
+        # A bound on the share of the error that a pass leaves. It tells when one more is needless.
+        left_over = min(1.0, len(unit) * EPSILON * np.sum(np.linalg.inv(unit) ** 2))
         for _ in range(MAX_REFINEMENTS):
             with np.errstate(over="ignore", invalid="ignore"):
                 found = data.reduce(_residual, Residual.merge, W=W.copy(), first=self.first)
@@ -203,7 +204,7 @@ def _independent_columns(A: Floats, tolerance: float) -> Mask:
         Q = basis[:rank]
         along = Q @ column
         rest = column - along @ Q
-        rest -= (Q @ rest) @ Q  # twice is enough
+        rest -= (Q @ rest) @ Q  # again, for what rounding left of the earlier directions
         combination, length = along @ recipes[:rank, :rank], np.linalg.norm(rest)
         if length > tolerance * (1 + np.abs(combination).sum()):
             basis[rank], recipes[rank, : rank + 1] = rest / length, np.r_[-combination, 1] / length

@@ -39,7 +39,8 @@ class Summary:
         if not fit.kept.all():
             self.notes.append("NA: the column is a combination of those before it.")
         varies = total > rounding * fit.rows**0.5
-        if varies:  # at the optimum the two agree, and the second keeps a small R²'s digits
+        # At the optimum R² is also (explained / total)², which keeps the digits of a tiny R².
+        if varies:
             self.r2 = 1 - (residual / total) ** 2 if fit.obstacle else (explained / total) ** 2
             self.r2 = min(self.r2, 1.0)
         else:
