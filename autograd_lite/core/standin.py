@@ -54,6 +54,9 @@ class Meaning(TypedDict, total=False):
     adds_through: Function
 
 
+_NO_MEANING = Meaning()
+
+
 @overload
 def kernel(function: F, /) -> F: ...
 @overload
@@ -78,4 +81,4 @@ def kernel(function: Function | None = None, /, **meaning: Unpack[Meaning]) -> F
 
 
 def meaning_of(function: object) -> Meaning:
-    return getattr(function, "meaning", Meaning())
+    return getattr(function, "meaning", _NO_MEANING)

@@ -35,16 +35,16 @@ _PLAIN_SETTERS: tuple[object, ...] = (object.__setattr__, types.SimpleNamespace.
 
 
 def can_copy(kind: type) -> bool:
-    return type(kind) in (type, abc.ABCMeta) and all(map(_is_plain_base, kind.__mro__))
+    bases = (base for base in kind.__mro__ if base not in _EMPTY_BASES)
+    return type(kind) in (type, abc.ABCMeta) and all(map(_is_plain_base, bases))
 
 
 def _is_plain_base(base: type) -> bool:
+    if base.__flags__ & _IMMUTABLE_TYPE or base.__module__.startswith(_SHARED_MODULES):
+        return False
     new = vars(base).get("__new__")
     is_extension = base.__bases__ == (object,) and isinstance(new, types.BuiltinMethodType)
-    is_in_c = is_extension or base.__flags__ & _IMMUTABLE_TYPE
-    has_hooks = "__getattribute__" in vars(base) or "__array__" in vars(base)
-    is_shared = base.__module__.startswith(_SHARED_MODULES)
-    return base in _EMPTY_BASES or not (is_in_c or has_hooks or is_shared)
+    return not (is_extension or "__getattribute__" in vars(base) or "__array__" in vars(base))
 
 
 def copy_object(mirror: Mirror, thing: object, name: str, place: Place) -> object:

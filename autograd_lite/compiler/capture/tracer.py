@@ -169,6 +169,8 @@ class Trace:
         if function in _MAY_VIEW and {x.upper() for x in given if type(x) is str} & {"A", "K"}:
             self.refuse("it depends on the layout of an array in memory")
         result = self.call(function, args, settings, varies=not _has_static_shape(function, args))
+        if type(result) is Traced:
+            return _tied(result, function, given)
         return mapped(lambda part: _tied(part, function, given), result)
 
     def call_ufunc(

@@ -36,10 +36,12 @@ _MAKE_NEW |= {np.tensordot}
 
 def is_fresh(value: Value) -> bool:
     """Whether a call's result is sure to lie in memory of its own."""
-    if "equals" in (meaning := meaning_of(value.function)):
+    function = value.function
+    if type(function) is np.ufunc or function in _MAKE_NEW:
+        return True
+    if "equals" in (meaning := meaning_of(function)):
         return not meaning.get("is_view")
-    function = getattr(value.function, "__self__", value.function)
-    return isinstance(function, np.ufunc) or value.function in _MAKE_NEW
+    return isinstance(getattr(function, "__self__", None), np.ufunc)
 
 
 class Writer:
