@@ -4,8 +4,8 @@ import sys
 
 import numpy as np
 
-from .arrays import read_only
 from .graph import Array, Function, Settings
+from .mutation.snapshots import read_only
 from .mutation.writes import deliver
 from .table import FUNCTIONS, QUERIES
 from .tensor import Tensor, is_tracked, values_of

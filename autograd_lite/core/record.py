@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import snapshot
 from .graph import NEW, Array, Function, Node, Operation, recording, serials
+from .mutation.snapshots import snapshot
 from .packages import HIDDEN
 from .table import OPERATIONS
 from .tensor import Tensor, as_constant, wrap

@@ -14,11 +14,12 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .arrays import read_only, to_array
+from .arrays import to_array
 from .backward import backward
 from .graph import FINISHED, Array, Function, Node, Settings, no_tensor, recording
 from .methods import ArrayMethods
 from .mutation.ledger import Ledger
+from .mutation.snapshots import read_only
 from .table import FUNCTIONS
 
 _FLOATS = (np.float64, np.float32)  # their own .item() is slow

@@ -1,6 +1,6 @@
 """Nested lists, tuples and dicts of arrays."""
 
-from collections.abc import Callable, Hashable, Iterator, Sized
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,19 +37,6 @@ def mapped(change: Callable[[Array], object], tree: Tree) -> Tree:
 def rebuild(tree: Tree, new: Iterator[object]) -> Tree:
     """A tree shaped like `tree`, with its leaves taken from `new`."""
     return mapped(lambda _: next(new), tree)
-
-
-def leaves_like(tree: Tree, other: Tree) -> list[Array]:
-    """The parts of `other` that stand where `tree` has its leaves."""
-    if not isinstance(tree, dict | list | tuple):
-        return [other]
-    keys = tree.keys() if isinstance(tree, dict) else range(len(tree))
-    size = len(other) if isinstance(other, Sized) else -1
-    if keys != (other.keys() if isinstance(other, dict) else range(size)):
-        raise ValueError(
-            f"Expected the same structure, with entries {list(keys)}, but got {other!r}."
-        )
-    return [leaf for key in keys for leaf in leaves_like(tree[key], other[key])]
 
 
 def key_of(tree: Tree) -> Hashable:

@@ -3,17 +3,16 @@
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
+from ..core.graph import T
 from .aliases import Integers, Mask
 from .arrays import require_rows, slices
 from .numbers import as_numbers
 
 MERGED_AT_ONCE = 8
-
-T = TypeVar("T")
 
 
 def is_dask(data: object) -> bool:

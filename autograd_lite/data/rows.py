@@ -5,16 +5,15 @@ import importlib
 import pickle
 import sys
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
+from ..core.graph import T
 from .aliases import Indexable, Integers, RowFunction, Selection
 from .arrays import BLOCK_VALUES, LazyRows, in_blocks, is_mapped, row_numbers, rows_holding, slices
 from .dask_arrays import in_row_blocks, is_dask, lazy_numbers, merged, picked
 from .numbers import as_numbers
-
-T = TypeVar("T")
 
 
 def rows_of(data: object) -> "Rows":

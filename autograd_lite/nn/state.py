@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import same_bits, snapshot
 from ..core.graph import Array
+from ..core.mutation.snapshots import same_bits, snapshot
 from ..core.packages import ROOT
 from ..core.tensor import Tensor, is_parameter, values_of
 from .module import Module, contents, is_own_tensor, members

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import snapshot
 from ..core.graph import Array, Function, Operation
+from ..core.mutation.snapshots import snapshot
 from ..core.record import operation, recorded
 from ..core.table import OPERATIONS
 from ..core.tensor import Tensor, is_tracked, node_of, values_of, wrap

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from ..core.arrays import same_bits
 from ..core.graph import Array
 from ..core.mutation.ledger import forget
+from ..core.mutation.snapshots import same_bits
 from ..core.tensor import Tensor, values_of
 from ..nn import Module
 from ..nn.module import put

@@ -19,6 +19,7 @@ from ..core.mutation.views import owner_of
 from ..core.mutation.writes import replace_value
 from ..core.tensor import Tensor, is_tracked, node_of, values_of, wrap
 from ..core.trees import Tree, leaves
+from .derivatives import joined
 from .regions import Region
 
 
@@ -59,8 +60,8 @@ def _give_one_node(result: Tree, start: int) -> None:
     outputs = [x for x in owners if (node := node_of(x)) and node.serial > start and node.inputs]
     if not outputs:
         return
-    joined = outputs[0] if len(outputs) == 1 else np.concatenate([x.ravel() for x in outputs])
-    value, root = values_of(joined), node_of(joined)
+    flat = joined(outputs)
+    value, root = values_of(flat), node_of(flat)
     assert root is not None
     node, caller = Region.node_for("checkpoint", root, start), sys._getframe(2)
     if not all(map(has_values, node.inputs)):  # f reads an outer tensor that is being filled

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Sequence, Sized
 from typing import Any, Protocol, overload
 
 import numpy as np
@@ -28,7 +28,7 @@ from ..core.graph import (
 from ..core.record import recorded
 from ..core.sweep import apply_rules
 from ..core.tensor import Tensor, as_tensors, is_tracked, node_of, values_of, wrap
-from ..core.trees import Tree, leaves, leaves_like, rebuild
+from ..core.trees import Tree, leaves, rebuild
 
 ARGUMENT = Operation(
     "argument", lambda x: x, [lambda g, out, x: g], elementwise=True, rearranges=True, built_in=True
@@ -39,6 +39,11 @@ _argument = recorded(ARGUMENT)
 def _as_constants(node: Node) -> tuple[Tensor, list[Array]]:
     pairs = zip(node.inputs, node.parents, strict=True)
     return wrap(node.out), [wrap(x) if parent else x for x, parent in pairs]
+
+
+def joined(parts: Sequence[Array]) -> Array:
+    """Several results as one, end to end."""
+    return parts[0] if len(parts) == 1 else np.concatenate([part.ravel() for part in parts])
 
 
 class Run:
@@ -53,7 +58,7 @@ class Run:
         with setting(recording, True), setting(variables_in_use, in_use):
             self.output = f(rebuild(x, iter(variables)))
             self.parts = [self._output(leaf) for leaf in leaves(self.output)]
-            flat = self._joined(self.parts)
+            flat = joined(self.parts)
         self.flat = values_of(flat)
         root = node_of(flat)
         self.order = history(root, self.start) if root and root.serial > self.start else []
@@ -82,10 +87,6 @@ class Run:
         return (
             wrap(values_of(part), node_of(part)) if isinstance(part, Tensor) else to_array(part)[()]
         )
-
-    @staticmethod
-    def _joined(parts: Sequence[Array]) -> Any:
-        return parts[0] if len(parts) == 1 else np.concatenate([part.ravel() for part in parts])
 
     def _reaches_outside(self, root: Node, order: Sequence[Node]) -> bool:
         """Whether `root` depends on a tracked tensor other than this run's own variables."""
@@ -136,16 +137,29 @@ class Run:
         ]
 
     def pullback(self, g: Tree) -> Tree:
-        seed = self._joined(_matching(self.output, self.parts, g, "output"))
+        seed = joined(_matching(self.output, self.parts, g, "output"))
         shares = self.pull(seed.astype(self.flat.dtype))
         if is_tracked(seed):
             return rebuild(self.x, (np.copy(s if is_tracked(s) else values_of(s)) for s in shares))
         return rebuild(self.x, map(self.result, shares))
 
 
+def _leaves_like(tree: Tree, other: Tree) -> list[Array]:
+    """The parts of `other` that stand where `tree` has its leaves."""
+    if not isinstance(tree, dict | list | tuple):
+        return [other]
+    keys = tree.keys() if isinstance(tree, dict) else range(len(tree))
+    size = len(other) if isinstance(other, Sized) else -1
+    if keys != (other.keys() if isinstance(other, dict) else range(size)):
+        raise ValueError(
+            f"Expected the same structure, with entries {list(keys)}, but got {other!r}."
+        )
+    return [leaf for key in keys for leaf in _leaves_like(tree[key], other[key])]
+
+
 def _matching(tree: Tree, parts: Sequence[Array], vector: Tree, what: str) -> list[Array]:
     """The leaves of `vector`, checked against the shapes of `tree`'s `parts`."""
-    given = [v if isinstance(v, Tensor) else to_array(v) for v in leaves_like(tree, vector)]
+    given = [v if isinstance(v, Tensor) else to_array(v) for v in _leaves_like(tree, vector)]
     for v, part in zip(given, parts, strict=True):
         if v.shape != part.shape:
             raise ValueError(f"The vector needs the {what}'s shape, {part.shape}, not {v.shape}.")
@@ -165,7 +179,7 @@ def _run_on(
 
     def of_picked(picked: Tree) -> Any:
         filled = list(args)
-        for number, value in zip(numbers, leaves_like(argnums, picked), strict=True):
+        for number, value in zip(numbers, _leaves_like(argnums, picked), strict=True):
             filled[number] = value
         return f(*filled, **settings)
 
@@ -231,8 +245,8 @@ def jvp(f: Function, x: T, v: T) -> tuple[Tree, Tree]:
     point = [
         2 + np.cos(np.arange(p.size, dtype=run.flat.dtype)).reshape(p.shape) for p in run.parts
     ]
-    transpose = Run(lambda g: run.pull(run._joined(g).astype(run.flat.dtype)), point)
-    seed = transpose._joined(direction).astype(transpose.flat.dtype)
+    transpose = Run(lambda g: run.pull(joined(g).astype(run.flat.dtype)), point)
+    seed = joined(direction).astype(transpose.flat.dtype)
     transpose.nested = run.nested
     return run.value(), rebuild(run.output, map(run.result, transpose.pull(seed)))
 

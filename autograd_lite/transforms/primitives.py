@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import NUMBERS, read_only, to_array
+from ..core.arrays import NUMBERS, to_array
 from ..core.careful.sums import widened
 from ..core.graph import Array, Function, Operation
+from ..core.mutation.snapshots import read_only
 from ..core.record import recorded
 from ..core.tensor import Tensor, is_tracked, values_of
 from ..core.trees import leaves, mapped

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import SHARE_FROM_BYTES, all_finite, same_bits
+from ..core.arrays import all_finite
 from ..core.graph import Array, Node, Operation, Settings, by_serial, observer, serials, setting
 from ..core.mutation.drafts import has_values, run_in_place
+from ..core.mutation.snapshots import SHARE_FROM_BYTES, same_bits
 from ..core.standin import StandIn, is_concrete
 from ..core.sweep import sweep
 from ..core.tensor import Tensor, node_of, values_of, wrap
@@ -56,12 +57,12 @@ class Region:
                     seen.add(parent)
                     order.append(parent)
         region = cls()
-        inputs, parents = region._note(sorted(order, key=by_serial))
+        inputs, parents = region.take_in(sorted(order, key=by_serial))
         op = Operation(name, region.forward, joint=region.rule, takes_used=True)
         op.built_in = region.is_pure
         return Node(op, root.out, inputs, parents)
 
-    def _note(self, order: list[Node]) -> tuple[list[Array], list[Node]]:
+    def take_in(self, order: list[Node]) -> tuple[list[Array], list[Node]]:
         """Keep the calls of these nodes. Returns the inputs from outside, and their nodes."""
         numbers = {node: number for number, node in enumerate(order, 1)}
         outer: dict[tuple[Node, int], int] = {}

@@ -164,9 +164,10 @@ class Estimator(Savable):
         if names is None:
             self.check_X(np.zeros((1, *numbers.shape[1:]), numbers.dtype), learn)
             return rows_of(numbers)
-        # If that row is 0, 1, 2, ..., it comes back as the positions of the fitted columns.
-        positions = sys.modules["pandas"].DataFrame([range(len(names))], columns=names)
-        return rows_of(numbers[:, self.check_X(positions, learn)[0].astype(int)])
+        # That row numbers the columns, in fractions that any model accepts, and so comes back
+        # with the positions of the fitted ones.
+        row = sys.modules["pandas"].DataFrame([np.arange(len(names)) / len(names)], columns=names)
+        return rows_of(numbers[:, np.rint(self.check_X(row, learn)[0] * len(names)).astype(int)])
 
     def column_name(self, position: int) -> str:
         """How a message refers to a column of X: "column 'hp'", or "column 3"."""

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from cluster import client, cluster, stopping_a_worker  # noqa: F401
 from numpy.testing import assert_allclose, assert_array_equal
@@ -148,3 +149,10 @@ def test_faults_are_named():
         models.FFNNClassifier(**FULL).fit(lazy(), NAMES[:10])
     with pytest.raises(DivergenceError):
         models.FFNNRegressor(**FULL, optimizer="sgd", learning_rate=1e4).fit(lazy(), WIDTHS)
+
+
+def test_a_model_that_limits_its_values_takes_a_dask_frame():
+    frame = pd.DataFrame(X / 10, columns=list("abcd"))
+    lazy_frame = pytest.importorskip("dask.dataframe").from_pandas(frame, 2)
+    model = models.DBN(hidden=3, epochs=1, random_state=0).fit(lazy_frame)
+    assert_allclose(model.transform(lazy_frame[list("dbca")]).compute(), model.transform(frame))

@@ -12,9 +12,9 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...core.arrays import same_bits
 from ...core.graph import Array, Function, Settings, T
 from ...core.mutation.indexing import Index, added_at, assigned, picked
+from ...core.mutation.snapshots import same_bits
 from ...core.standin import is_concrete, is_plain
 from ...core.trees import mapped
 from ..program import (

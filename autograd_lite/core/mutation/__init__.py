@@ -8,6 +8,7 @@ views.py     View: a slice, transpose or reshape of another tensor
 loans.py     Loan: the writable array that `.data` gave out (watched.py notices the writes)
 drafts.py    Draft: a buffer that is being filled piece by piece
 
+snapshots.py copies of the plain arrays that an operation is given
 indexing.py  the operations that read and replace elements
 writes.py    `x[index] = value`, `x += y` and `out=`
 ledger.py    which gradient counts, after updates have been made with some

@@ -8,10 +8,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import read_only, same_bits, to_array
+from ..arrays import to_array
 from ..graph import Array, no_tensor
 from ..tensor import Tensor, values_of
 from . import writes
+from .snapshots import read_only, same_bits
 from .watched import watch
 
 

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..arrays import snapshot, to_array
+from ..arrays import to_array
 from ..graph import Array, Function, Node, Operation, history, recording, setting
 from ..record import recorded
 from ..table import FUNCTIONS, implements
 from ..tensor import Tensor, as_constant, is_parameter, is_tracked, values_of
 from ..trees import leaves, mapped
 from .indexing import Index, add_at, as_index, read, setitem, update_in_place
+from .snapshots import snapshot
 from .views import View, root_of
 
 
