@@ -21,7 +21,7 @@ from ..core.sweep import apply_rules
 from ..core.tensor import Tensor, as_tensors, is_parameter, node_of, values_of, wrap
 from ..core.trees import leaves
 from ..nn.state import Snapshot
-from ..transforms.derivatives import ARGUMENT
+from ..transforms.derivatives import ARGUMENT, joined
 from .channels import uneven
 
 # What a function raises if a small step takes its input where it is not defined.
@@ -131,7 +131,7 @@ class Subject:
     def record(self, moved: dict[int, Array]) -> Recording:
         start = next(serials)
         parts, nodes = self._run(moved)
-        flat, root = _flat(parts), _joined(parts)
+        flat, root = _flat(parts), joined(parts) if parts else None
         node = node_of(root)
         order = history(node, start) if node and node.serial > start else []
         if node in nodes:  # a parameter's node keeps no value of its own
@@ -148,7 +148,7 @@ class Subject:
             parts = [p for p in leaves(self.call()) if isinstance(p, Tensor) and p.requires_grad]
             found = {}
             if parts:
-                root = np.copy(_joined(parts))
+                root = np.copy(joined(parts))
                 weights = uneven(root.size).reshape(root.shape) if root.size > 1 else 1
                 seed = np.where(np.isfinite(root), weights, 0).astype(root.dtype)[()]
                 order = history(node_of(root), nodes[0].serial)  # type: ignore[arg-type]
@@ -168,12 +168,6 @@ def _pull_on_tensors(node: Node, g: Array, wanted: Container[Node | None]) -> Se
 def _flat(parts: Sequence[Array]) -> Array:
     values = [np.ravel(values_of(part)) for part in parts]
     return np.concatenate(values, dtype=np.float64) if values else np.zeros(0)
-
-
-def _joined(parts: Sequence[Array]) -> Array:
-    if len(parts) < 2:
-        return parts[0] if parts else None
-    return np.concatenate([part.ravel() for part in parts])
 
 
 def variable_for(x: Array, name: str) -> Variable:

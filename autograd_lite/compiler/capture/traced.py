@@ -16,7 +16,8 @@ from numpy.typing import DTypeLike
 
 from ...core.graph import Array, Function, Settings, T
 from ...core.mutation.indexing import Index, assigned, is_basic
-from ...core.standin import StandIn, is_concrete, is_plain
+from ...core.mutation.snapshots import read_only
+from ...core.standin import StandIn, is_plain
 from ...core.tensor import Tensor, as_constant, values_of
 from ..program import CONSTANT, INPUT, Arguments, Value, cast, item, substitute
 
@@ -39,12 +40,7 @@ class Recorder(Protocol):
 
 def real(x: Array) -> Array:
     """What NumPy is given for `x`: read-only, so that no write can go unrecorded."""
-    if type(x) is Traced:
-        return x._example
-    if is_concrete(x):
-        x = x.view()
-        x.flags.writeable = False
-    return x
+    return x._example if type(x) is Traced else read_only(x)
 
 
 def fixed(x: Array) -> Array:
