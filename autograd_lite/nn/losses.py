@@ -116,8 +116,7 @@ def cross_entropy(logits: Values, target: Array) -> Values:
 
 
 @operation(
-    lambda g, out, z, t: (_sigmoid(z) - t) * (g / z.size),
-    lambda g, out, z, t: z * (-g / z.size),
+    lambda g, out, z, t: (_sigmoid(z) - t) * (g / z.size), lambda g, out, z, t: z * (-g / z.size)
 )
 def _binary_cross_entropy(z: Array, t: Array) -> Array:
     weight = np.where(z > 0, 1 - t, t)  # of the side that the logit points away from

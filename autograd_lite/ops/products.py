@@ -144,8 +144,7 @@ def kron(a: ArrayLike, b: ArrayLike) -> Array:
 
 
 @composite(
-    np.cross,
-    examples=[lambda f, r: f(r(2, 3), r(3)), lambda f, r: f(r(3, 2), r(1, 3), 0, 1, 0)],
+    np.cross, examples=[lambda f, r: f(r(2, 3), r(3)), lambda f, r: f(r(3, 2), r(1, 3), 0, 1, 0)]
 )
 def cross(
     a: ArrayLike,
