@@ -225,3 +225,12 @@ def test_a_query_cannot_write_into_a_tensors_past():
     with pytest.raises(ValueError, match="read-only"):
         np.round(x, 0, x)
     assert_array_equal(x.data, [0.4, 1.6])
+
+
+@pytest.mark.parametrize("kind", [np.array, ag.Tensor])
+def test_the_bound_of_a_slice_may_change_before_backward(kind):
+    w, start = ag.Tensor(np.ones((2, 3)), requires_grad=True), kind(0)
+    total = np.sum(w[start:1]) + np.sum(w[:, start : start + 1])
+    start += 1
+    total.backward()
+    assert w.grad.tolist() == [[2, 1, 1], [1, 0, 0]]

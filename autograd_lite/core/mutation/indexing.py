@@ -19,17 +19,24 @@ from .drafts import DRAFT_FROM_SIZE, Draft, has_values
 from .views import tied
 
 Index = tuple[Any, ...]
-_SIMPLE = {int, slice, type(None), type(...)}
+_FIXED = {int, type(None), type(...)}
+_SIMPLE = {slice, *_FIXED}
 
 
 def as_index(index: Array) -> Index:
     """An index as a tuple, with arrays in place of tensors, lists and the like."""
     if type(index) is not tuple:
         index = (index,)
-    return tuple([part if type(part) in _SIMPLE else _index_part(part) for part in index])
+    return tuple([part if type(part) in _FIXED else _index_part(part) for part in index])
 
 
 def _index_part(part: Array) -> Array:
+    if type(part) is slice:
+        if type(part.start) in _FIXED and type(part.stop) in _FIXED and type(part.step) in _FIXED:
+            return part
+        # A bound that is an array or a tensor could change before backward.
+        bounds = map(values_of, (part.start, part.stop, part.step))
+        return slice(*(operator.index(x) if isinstance(x, np.ndarray) else x for x in bounds))
     part = values_of(part)
     if isinstance(part, np.ndarray | np.generic | int):
         return part
@@ -125,7 +132,7 @@ def _put(base: Array, changed: Array, index: Index) -> Array:
 )
 def getitem(x: Tensor, index: Array) -> Array:
     if type(index) in _SIMPLE:  # scalar code is made of these
-        index = (index,)
+        index = (_index_part(index) if type(index) is slice else index,)
     elif not is_basic(index := as_index(index)):
         return read(x, index)
     result = _getitem(x, index=index) if x._link is None else read(x, index)
