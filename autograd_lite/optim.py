@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -19,6 +20,12 @@ from .core.tensor import Tensor, is_result, values_of
 __all__ = ["SGD", "Adam", "ExponentialDecay", "InverseTimeDecay", "LinearDecay", "Optimizer"]
 packages.SAVED.add(__name__)
 
+
+class Network(Protocol):
+    def parameters(self) -> Iterable[Tensor]: ...
+
+
+Params = Iterable[Tensor] | Network
 Rate = float | Callable[[int], float]
 
 
@@ -65,7 +72,7 @@ class Optimizer:
 
     _changes_at_each_call = ("steps",)  # so that `compile` need not trace twice to find that out
 
-    def __init__(self, params: Iterable[Tensor], lr: Rate) -> None:
+    def __init__(self, params: Params, lr: Rate) -> None:
         if isinstance(params, Tensor):
             params = [params]
         elif hasattr(params, "parameters"):
@@ -142,15 +149,13 @@ def _kept_normal(average: Array) -> Array:
 class SGD(Optimizer):
     """Gradient descent: `w -= lr * v`, with `v = momentum * v + gradient`."""
 
-    def __init__(self, params: Iterable[Tensor], lr: Rate, momentum: float = 0) -> None:
+    def __init__(self, params: Params, lr: Rate, momentum: float = 0) -> None:
         super().__init__(params, lr)
         if not 0 <= momentum < 1:
             raise ValueError(
                 f"momentum must be at least 0 and below 1, such as 0.9, not {momentum}."
             )
-        self._momentum = float(momentum)
-        if momentum:
-            self.state = tuple((self._zeros(p),) for p in self.params)
+        self.momentum = momentum
 
     @property
     def momentum(self) -> float:
@@ -185,7 +190,7 @@ class Adam(Optimizer):
 
     def __init__(
         self,
-        params: Iterable[Tensor],
+        params: Params,
         lr: Rate = 0.001,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,

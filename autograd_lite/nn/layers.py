@@ -28,7 +28,7 @@ def _linear(x: Array, weight: Array, bias: Array) -> Array:
 
 @with_examples(lambda f, r: f(r(2, 3), r(3, 4), r(4)), lambda f, r: f(r(3), r(3, 2), r(2)))
 def linear(x: ArrayLike, weight: Values, bias: ArrayLike) -> Values:
-    """`x @ weight + bias`, as one step of the graph."""
+    """`x @ weight + bias`, as one node of the graph."""
     return _linear(x, weight, bias)
 
 

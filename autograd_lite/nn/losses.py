@@ -22,6 +22,10 @@ def _require_same_shape(loss: str, prediction: Array, target: Array) -> None:
         )
 
 
+def _as_weights(target: Array, logits: Array) -> Array:
+    return target if target.dtype.kind == "f" else target.astype(logits.dtype)
+
+
 def _require_logits(loss: str, logits: Array, squash: Any) -> None:
     node = node_of(logits)
     while node and node.op and node.op.rearranges and len(node.parents) == 1:
@@ -103,8 +107,7 @@ def cross_entropy(logits: Values, target: Array) -> Values:
                 "cross_entropy over a single class is always 0. For one logit per example, "
                 "use binary_cross_entropy."
             )
-        weights = target if target.dtype.kind == "f" else target.astype(logits.dtype)
-        return _cross_entropy(logits, weights)
+        return _cross_entropy(logits, _as_weights(target, logits))
     one_hot = values_of(target)[..., None] == np.arange(shape[-1])
     if np.count_nonzero(one_hot) != target.size:
         wrong = values_of(target)[~one_hot.any(-1)]
@@ -134,6 +137,4 @@ def binary_cross_entropy(logits: Values, target: Array) -> Values:
         raise ValueError(
             "binary_cross_entropy needs targets between 0 and 1. For labels -1 and 1, pass y > 0."
         )
-    return _binary_cross_entropy(
-        logits, target if target.dtype.kind == "f" else target.astype(logits.dtype)
-    )
+    return _binary_cross_entropy(logits, _as_weights(target, logits))

@@ -184,12 +184,12 @@ _SIGNALS = [
 
 
 @composite(np.convolve, examples=_SIGNALS)
-def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
+def convolve(a: ArrayLike, v: ArrayLike, mode: str | int = "full") -> Array:
     return _in_mode(np.atleast_1d(operand(a)), np.atleast_1d(operand(v)), mode)
 
 
 @composite(np.correlate, examples=_SIGNALS)
-def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
+def correlate(a: Array, v: Array, mode: str | int = "valid") -> Array:
     return _in_mode(operand(a), operand(v)[::-1], mode, late=len(v) > len(a))
 
 

@@ -15,26 +15,19 @@ from .composites import cast, composite, operand, rearranged
 from .elementwise import ufunc
 
 
-def _if_chosen(g: Array, out: Array, x: Array, other: Array) -> Array:
-    """`g` where `x` won, and half of it in a tie. A NaN wins, as it does in the output."""
-    return np.where(x == other, 0.5 * g, g) * ((x == out) | (x != x))
+def _extreme(function: np.ufunc, skips_nan: bool) -> None:
+    def rule(g: Array, out: Array, x: Array, other: Array) -> Array:
+        """`g` where `x` won, and half of it in a tie. A NaN wins if the output keeps it."""
+        winner = out if skips_nan else x
+        return np.where(x == other, 0.5 * g, g) * ((x == out) | (winner != winner))
+
+    ufunc(function, rule, lambda g, out, x, y: rule(g, out, y, x), chooses=True)
 
 
-for _extreme in (np.maximum, np.minimum):
-    ufunc(_extreme, _if_chosen, lambda g, out, x, y: _if_chosen(g, out, y, x), chooses=True)
-
-
-def _if_chosen_over_nan(g: Array, out: Array, x: Array, other: Array) -> Array:
-    return np.where(x == other, 0.5 * g, g) * ((x == out) | (out != out))
-
-
-for _skipping_nan in (np.fmax, np.fmin):
-    ufunc(
-        _skipping_nan,
-        _if_chosen_over_nan,
-        lambda g, out, x, y: _if_chosen_over_nan(g, out, y, x),
-        chooses=True,
-    )
+_extreme(np.maximum, skips_nan=False)
+_extreme(np.minimum, skips_nan=False)
+_extreme(np.fmax, skips_nan=True)
+_extreme(np.fmin, skips_nan=True)
 
 
 @operation(

@@ -26,9 +26,7 @@ def _diagonal_rule(g: Array, out: Array, x: Array, offset: int, axis1: int, axis
     return np.moveaxis(filled, (-2, -1), (axis1, axis2))
 
 
-@operation(_diagonal_rule, rearranges=True)
-def _diagonal(x: Array, offset: int, axis1: int, axis2: int) -> Array:
-    return np.diagonal(x, offset, axis1, axis2)
+_diagonal = operation(_diagonal_rule, rearranges=True)(np.diagonal)
 
 
 _DIAGONALS = [lambda f, r: f(r(3, 2)), lambda f, r: f(r(3, 2, 4), 1, -1, 0)]
@@ -97,9 +95,7 @@ def _windows_rule(g: Array, out: Array, x: Array, window_shape: Any, axis: Any) 
     return g
 
 
-@operation(_windows_rule, rearranges=True)
-def _sliding_window_view(x: Array, window_shape: Shape, axis: Axis) -> Array:
-    return sliding_window_view(x, window_shape, axis)
+_sliding_window_view = operation(_windows_rule, rearranges=True)(sliding_window_view)
 
 
 @implements(

@@ -40,7 +40,7 @@ ufunc(np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * out / y, 
 ufunc(np.negative, lambda g, out, x: -g, linear=True, symbol="−")
 ufunc(np.positive, lambda g, out, x: g, rearranges=True)
 ufunc(np.reciprocal, lambda g, out, x: -g * out * out, symbol="1/")
-sqrt = ufunc(np.sqrt, lambda g, out, x: g / (2 * out), square_root=lambda x: True)
+ufunc(np.sqrt, lambda g, out, x: g / (2 * out), square_root=lambda x: True)
 ufunc(np.cbrt, lambda g, out, x: g / (3 * out * out), examples=SIGNED)
 _square = ufunc(np.square, lambda g, out, x: 2 * g * x, symbol="**2")
 ufunc(np.exp, lambda g, out, x: g * out)

@@ -39,9 +39,7 @@ def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
     return np.linalg.solve(out.mT, np.linalg.solve(out.mT, inner.mT).mT)
 
 
-@operation(_cholesky_rule)
-def _cholesky(a: Array) -> Array:
-    return np.linalg.cholesky(a)
+_cholesky = operation(_cholesky_rule)(np.linalg.cholesky)
 
 
 @implements(np.linalg.cholesky, examples=_samples((3, 3)) + _samples((2, 2, 2), upper=True))
@@ -81,9 +79,7 @@ def _eigh_rule(g: Array, out: Array, a: Array, UPLO: str, used: Array = None) ->
     return (v * g[0][..., None, :] + v @ turn) @ v.mT
 
 
-@operation_with_outputs(_eigh_rule, takes_used=True)
-def _eigh(a: Array, UPLO: Any) -> Any:
-    return np.linalg.eigh(a, UPLO)
+_eigh = operation_with_outputs(_eigh_rule, takes_used=True)(np.linalg.eigh)
 
 
 _SYMMETRIC = _samples((3, 3)) + _samples((2, 2, 2), UPLO="U")
@@ -108,9 +104,7 @@ def _nan_unless_finite(a: Array) -> Array:
     return np.where(np.isfinite(a).all((-2, -1), keepdims=True), 1, np.nan).astype(a.dtype)
 
 
-@operation(_eigvalsh_rule)
-def _eigvalsh(a: Array, UPLO: Any) -> Array:
-    return np.linalg.eigvalsh(a, UPLO)
+_eigvalsh = operation(_eigvalsh_rule)(np.linalg.eigvalsh)
 
 
 @implements(np.linalg.eigvalsh, examples=_SYMMETRIC)
@@ -155,9 +149,7 @@ def _svd_rule(g: Array, out: Array, a: Array, used: Array = None, **settings: ob
     return _tall_svd_rule(g, out, flipped, used is None).mT
 
 
-@operation_with_outputs(_svd_rule, takes_used=True)
-def _svd(a: Array, full_matrices: bool, hermitian: bool) -> Any:
-    return np.linalg.svd(a, full_matrices, hermitian=hermitian)
+_svd = operation_with_outputs(_svd_rule, takes_used=True)(np.linalg.svd)
 
 
 def _svdvals_rule(g: Array, out: Array, a: Array) -> Array:
@@ -165,9 +157,7 @@ def _svdvals_rule(g: Array, out: Array, a: Array) -> Array:
     return (u * g[..., None, :]) @ vh * _nan_unless_finite(a)
 
 
-@operation(_svdvals_rule)
-def _svdvals(a: Array) -> Array:
-    return np.linalg.svdvals(a)
+_svdvals = operation(_svdvals_rule)(np.linalg.svdvals)
 
 
 @implements(np.linalg.svdvals, examples=_samples((3, 2), (2, 2, 3)))
@@ -212,9 +202,7 @@ def _qr_rule(g: Array, out: Array, a: Array, mode: str, used: Array = None) -> A
     return np.concatenate([np.linalg.solve(r, top.mT).mT * poles, q @ g_beside], -1)
 
 
-@operation_with_outputs(_qr_rule, takes_used=True)
-def _qr(a: Array, mode: Any) -> Any:
-    return np.linalg.qr(a, mode)
+_qr = operation_with_outputs(_qr_rule, takes_used=True)(np.linalg.qr)
 
 
 @implements(

@@ -127,7 +127,7 @@ def resize(a: Array, new_shape: int | Sequence[int]) -> Array:
 @composite(
     np.delete, examples=[lambda f, r: f(r(2, 3), [0, -1]), lambda f, r: f(r(2, 4), np.s_[::2], 1)]
 )
-def delete(arr: ArrayLike, obj: ArrayLike, axis: int | None = None) -> Array:
+def delete(arr: ArrayLike, obj: ArrayLike | slice, axis: int | None = None) -> Array:
     arr, axis = _on_axis(arr, axis)
     return take(arr, on_values(np.delete, np.arange(arr.shape[axis]), obj), axis)
 

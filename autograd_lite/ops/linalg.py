@@ -18,9 +18,7 @@ from .outputs import operation_with_outputs
 SQUARE = [lambda f, r: f(well_conditioned(r(3, 3))), lambda f, r: f(well_conditioned(r(2, 2, 2)))]
 
 
-@operation(lambda g, out, a: -out.mT @ g @ out.mT)
-def _inv(a: Array) -> Array:
-    return np.linalg.inv(a)
+_inv = operation(lambda g, out, a: -out.mT @ g @ out.mT)(np.linalg.inv)
 
 
 @implements(np.linalg.inv, examples=SQUARE)
@@ -33,9 +31,7 @@ def _solve_rule(g: Array, out: Array, a: Array, b: Array) -> list[Array]:
     return [-by_b @ out.mT, by_b]
 
 
-@operation(joint=_solve_rule)
-def _solve(a: Array, b: Array) -> Array:
-    return np.linalg.solve(a, b)
+_solve = operation(joint=_solve_rule)(np.linalg.solve)
 
 
 @composite(
@@ -75,9 +71,7 @@ def _cofactors(a: Array) -> Array:
     return result
 
 
-@operation(lambda g, out, a: g[..., None, None] * _cofactors(a))
-def _det(a: Array) -> Array:
-    return np.linalg.det(a)
+_det = operation(lambda g, out, a: g[..., None, None] * _cofactors(a))(np.linalg.det)
 
 
 @implements(np.linalg.det, examples=[*SQUARE, lambda f, r: f(r(3, 2) @ r(2, 3))])
@@ -91,9 +85,7 @@ def _slogdet_rule(g: Array, out: Array, a: Array) -> Array:
     return g[1][..., None, None] * inverse.mT / ~singular  # a singular matrix is a pole
 
 
-@operation_with_outputs(_slogdet_rule)
-def _slogdet(a: Array) -> Any:
-    return np.linalg.slogdet(a)
+_slogdet = operation_with_outputs(_slogdet_rule)(np.linalg.slogdet)
 
 
 @implements(np.linalg.slogdet, examples=SQUARE)
@@ -119,7 +111,7 @@ def matrix_power(a: Array, n: int) -> Array:
     return result
 
 
-def _pinv_rule(g: Array, out: Array, a: Array, rtol: float | None) -> Array:
+def _pinv_rule(g: Array, out: Array, a: Array, rtol: Array) -> Array:
     """Holds along every change that keeps the rank. Across others, pinv jumps."""
     if a.shape[-2] < a.shape[-1]:  # the products below are small for a tall matrix
         return _pinv_rule(g.mT, out.mT, a.mT, rtol).mT
@@ -128,7 +120,7 @@ def _pinv_rule(g: Array, out: Array, a: Array, rtol: float | None) -> Array:
 
 
 @operation(_pinv_rule)
-def _pinv(a: Array, rtol: float | None) -> Array:
+def _pinv(a: Array, rtol: Array) -> Array:
     return np.linalg.pinv(a, rtol)
 
 

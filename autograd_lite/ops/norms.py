@@ -47,9 +47,7 @@ def _norm_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Ar
     return with_axes(g, x, axis, keepdims) * over_length(x, with_axes(out, x, axis, keepdims))
 
 
-@operation(_norm_rule, smooth_square=_squared_norm)
-def _norm(x: Array, axis: Axis, keepdims: bool) -> Array:
-    return root_of_squares(x, axis, keepdims)
+_norm = operation(_norm_rule, name="norm", smooth_square=_squared_norm)(root_of_squares)
 
 
 def _largest(sizes: Array, axis: Axis, keepdims: bool = False) -> Array:

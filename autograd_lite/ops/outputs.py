@@ -31,13 +31,6 @@ def _output(flat: Array, start: int, shape: tuple[int, ...]) -> Array:
     return flat[start : start + math.prod(shape)].reshape(shape)[()]
 
 
-def _pack(result: Array) -> tuple[Array, Array]:
-    if not isinstance(result, tuple):
-        return result, None
-    floats = [part.ravel() for part in result if part.dtype.kind == "f"]
-    return np.concatenate(floats) if floats else np.zeros(0), result
-
-
 def unpack(flat: Array, like: Array, gradient: bool = False) -> Array:
     """`flat`, cut into pieces `like` those of a tuple. Integers take no room in it."""
     if like is None:
@@ -67,7 +60,11 @@ def packed(
         return on_parts
 
     def with_parts(*inputs: Array, **settings: object) -> tuple[Array, Array]:
-        return _pack(forward(*inputs, **settings))
+        result = forward(*inputs, **settings)
+        if not isinstance(result, tuple):
+            return result, None
+        floats = [part.ravel() for part in result if part.dtype.kind == "f"]
+        return np.concatenate(floats) if floats else np.zeros(0), result
 
     def flat(*inputs: Array, **settings: object) -> Array:
         return with_parts(*inputs, **settings)[0]

@@ -14,10 +14,6 @@ from ..core.tensor import values_of
 from .composites import as_floats, as_rows, axes_of, cast, kept_shape, operand
 from .shapes import broadcast
 
-# On small arrays these take a fraction of the time of np.max and np.min.
-max_along: Function = np.maximum.reduce
-min_along: Function = np.minimum.reduce
-
 REDUCTION = [
     lambda f, r: f(r(2, 3)),
     lambda f, r: f(r(2, 3), axis=-1),
@@ -70,27 +66,34 @@ def _sum_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Arr
     return broadcast(with_axes(g, x, axis, keepdims), shape=x.shape)
 
 
-@operation(_sum_rule, linear=True, selects=True, symbol="Σ")
-def _sum(x: Array, axis: Axis, keepdims: bool) -> Array:
-    return add_along(x, axis, keepdims)
+_sum = operation(_sum_rule, name="sum", linear=True, selects=True, symbol="Σ")(add_along)
 
 
-@implements(np.sum, examples=MASKED + _FROM_INITIAL)
-def sum_(
-    a: ArrayLike,
-    axis: Axis = None,
-    dtype: DTypeLike | None = None,
-    out: Array = None,
-    keepdims: bool = False,
-    initial: ArrayLike | None = None,
-    where: ArrayLike = True,
-) -> Array:
-    if dtype is None and out is None and initial is None and where is True:
-        return _sum(a, axis=axis, keepdims=keepdims)
-    total = _sum(masked(cast(operand(a), dtype), where, 0), axis=axis, keepdims=keepdims)
-    if initial is not None:
-        total = total + cast(operand(initial), total.dtype)
-    return finished(total, dtype, out)
+def _total(function: Function, call: Function, ufunc: np.ufunc, *examples: Function) -> Function:
+    """Register np.sum or np.prod, which `call` computes by joining the elements with `ufunc`."""
+
+    @implements(function, examples=[*examples, *_FROM_INITIAL])
+    def total(
+        a: ArrayLike,
+        axis: Axis = None,
+        dtype: DTypeLike | None = None,
+        out: Array = None,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
+    ) -> Array:
+        if dtype is None and out is None and initial is None and where is True:
+            return call(a, axis=axis, keepdims=keepdims)
+        a = masked(cast(operand(a), dtype), where, ufunc.identity)
+        result = call(a, axis=axis, keepdims=keepdims)
+        if initial is not None:
+            result = ufunc(result, cast(operand(initial), result.dtype))
+        return finished(result, dtype, out)
+
+    return total
+
+
+sum_ = _total(np.sum, _sum, np.add, *MASKED)
 
 
 def _mean_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
@@ -131,14 +134,9 @@ def _extreme_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) ->
     return with_axes(g, x, axis, keepdims) / ties * chosen
 
 
-@operation(_extreme_rule, chooses=True)
-def _max(x: Array, axis: Axis, keepdims: bool) -> Array:
-    return max_along(x, axis, keepdims=keepdims)
-
-
-@operation(_extreme_rule, chooses=True)
-def _min(x: Array, axis: Axis, keepdims: bool) -> Array:
-    return min_along(x, axis, keepdims=keepdims)
+# On small arrays these take a fraction of the time of np.max and np.min.
+_max = operation(_extreme_rule, name="max", chooses=True)(np.maximum.reduce)
+_min = operation(_extreme_rule, name="min", chooses=True)(np.minimum.reduce)
 
 
 def _extreme(call: Function, *functions: Function) -> Function:
@@ -187,25 +185,8 @@ def _prod_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Ar
     return with_axes(g, x, axis, keepdims) * others
 
 
-@operation(_prod_rule)
-def _prod(x: Array, axis: Axis, keepdims: bool) -> Array:
-    return np.prod(x, axis, keepdims=keepdims)
-
-
-@implements(np.prod, examples=[*REDUCTION, *_FROM_INITIAL])
-def prod(
-    a: ArrayLike,
-    axis: Axis = None,
-    dtype: DTypeLike | None = None,
-    out: Array = None,
-    keepdims: bool = False,
-    initial: ArrayLike | None = None,
-    where: ArrayLike = True,
-) -> Array:
-    total = _prod(masked(cast(operand(a), dtype), where, 1), axis=axis, keepdims=keepdims)
-    if initial is not None:
-        total = total * cast(operand(initial), total.dtype)
-    return finished(total, dtype, out)
+_prod = operation(_prod_rule)(np.prod)
+prod = _total(np.prod, _prod, np.multiply, *REDUCTION)
 
 
 def _as_method(ufunc: np.ufunc, reduction: Function) -> None:

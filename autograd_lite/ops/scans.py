@@ -32,9 +32,7 @@ def _cumprod_rule(g: Array, out: Array, x: Array, axis: int) -> Array:
     return (products_before(x) * tail).swapaxes(axis, -1)
 
 
-@operation(_cumprod_rule)
-def _cumprod(x: Array, axis: int) -> Array:
-    return np.cumprod(x, axis)
+_cumprod = operation(_cumprod_rule)(np.cumprod)
 
 
 def _scan(call: Function, ufunc: np.ufunc, function: Function, standard: str) -> None:

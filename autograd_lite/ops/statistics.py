@@ -112,7 +112,7 @@ def average(
     return result, np.copy(np.broadcast_to(cast(total, result.dtype), result.shape))
 
 
-def _variables(m: ArrayLike, y: ArrayLike, rowvar: bool, dtype: DTypeLike | None) -> Array:
+def _variables(m: ArrayLike, y: ArrayLike | None, rowvar: bool, dtype: DTypeLike | None) -> Array:
     """One row for each variable."""
     parts = [operand(part) for part in (m, y) if part is not None]
     if any(part.ndim > 2 for part in parts):

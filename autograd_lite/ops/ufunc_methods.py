@@ -98,8 +98,7 @@ def with_keywords(
         raise TypeError(f"np.{ufunc.__name__} takes no axes= with tensors. Use np.moveaxis first.")
     if len(layout) == len(settings):
         return call(*inputs, **layout)
-    with np.errstate(all="ignore"):  # NumPy checks the keywords, and picks the dtype
-        dtype = leaves(on_values(ufunc, *inputs, **settings))[0].dtype
+    dtype = leaves(_expected(ufunc, *inputs, **settings))[0].dtype
     result = call(*(cast(operand(x), dtype) for x in inputs), **layout)
     return np.copy(result, settings["order"]) if settings.get("order") in ("C", "F") else result
 

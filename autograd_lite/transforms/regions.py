@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import all_finite
-from ..core.graph import Array, Node, Operation, Settings, by_serial, observer, serials, setting
+from ..core.graph import Array, Node, Operation, Settings, history, observer, serials, setting
 from ..core.mutation.drafts import has_values, run_in_place
 from ..core.mutation.snapshots import SHARE_FROM_BYTES, same_bits
 from ..core.standin import StandIn, is_concrete
@@ -50,14 +50,9 @@ class Region:
     @classmethod
     def node_for(cls, name: str, root: Node, start: int) -> Node:
         """One node in place of `root` and those of its history that were made after `start`."""
-        order, seen = [root], {root}
-        for node in order:
-            for parent in node.parents:
-                if parent and parent not in seen and parent.serial > start and parent.inputs:
-                    seen.add(parent)
-                    order.append(parent)
+        order = [node for node in reversed(history(root, start)) if node.inputs]
         region = cls()
-        inputs, parents = region.take_in(sorted(order, key=by_serial))
+        inputs, parents = region.take_in(order)
         op = Operation(name, region.forward, joint=region.rule, takes_used=True)
         op.built_in = region.is_pure
         return Node(op, root.out, inputs, parents)
