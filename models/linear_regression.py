@@ -50,12 +50,7 @@ class LinearRegression(Regressor):
             if exact:
                 solution = self.problem_.solve(self.l2, rows)
             else:
-                settings = self.get_params(deep=False)
-                del settings["solver"], settings["fit_intercept"]
-                X, Y = (
-                    self.problem_.equivalent_rows() if rows.is_remote else (rows.data, *rows.beside)
-                )
-                solution, self.history_ = descend(self.problem_, X, Y, **settings)
+                solution, self.history_ = descend(self, rows)
             self._keep(solution)
             if self.problem_.is_wide and not self.l2:
                 warnings.warn(
@@ -74,7 +69,8 @@ class LinearRegression(Regressor):
 
     def predict(self, X: Table) -> Floats:
         """`X @ coef_ + intercept_`."""
-        return self.check_rows(X).map(partial(_predict, self.coef_, self.intercept_))
+        rows, coef, intercept = self.check_rows(X), self.coef_, self.intercept_
+        return rows.map(partial(in_blocks, lambda block: block @ coef.T + intercept))
 
     def summary(self, output: int | None = None, level: float = 0.95) -> Summary:
         """The statistics of R's `summary(lm(...))`, which print as a table.
@@ -102,7 +98,7 @@ class LinearRegression(Regressor):
         rows = self.check_rows(X)
         self.inference_.require_valid()
         width = self.inference_.quantile(level)
-        return rows.map(partial(self.inference_.intervals, width=width, new_value=new_value))
+        return rows.map(partial(in_blocks, partial(self.inference_.intervals, width, new_value)))
 
     def _take_in(self, X: Table, y: Table) -> Rows:
         require_number("l2", self.l2)
@@ -127,7 +123,3 @@ class LinearRegression(Regressor):
                 "Drop them, or set l2 > 0.",
                 stacklevel=4,
             )
-
-
-def _predict(coef: Floats, intercept: Floats, X: Floats) -> Floats:
-    return in_blocks(lambda block: block @ coef.T + intercept, X)

@@ -54,8 +54,8 @@ class PCA(Transformer):
 
     def transform(self, X: Table) -> Floats:
         """The coordinates of each row along the components: z = (x − mean) U."""
-        rows = self.check_rows(X)
-        return rows.map(partial(_project, self.mean_, (self.components_ / self.scale_).T))
+        rows, mean, U = self.check_rows(X), self.mean_, (self.components_ / self.scale_).T
+        return rows.map(partial(in_blocks, lambda block: (block - mean) @ U))
 
     def inverse_transform(self, Z: Table) -> Floats:
         """The rows, in the units of X, that have these coordinates: x̂ = z Uᵀ + mean."""
@@ -68,12 +68,12 @@ class PCA(Transformer):
                 f"Z has shape {Z.shape}, but needs (rows, {self.n_components_}), a column for "
                 "each component, as transform returns."
             )
-        components = self.components_ * self.scale_
+        mean, components = self.mean_, self.components_ * self.scale_
         numbers: list[Hashable] = list(range(len(names)))  # the labels of DataFrame(array)
         for labels in (names, numbers):
             if is_reordered(given, labels):
                 components = components[[labels.index(label) for label in given]]
-        return rows_of(Z).map(partial(_reconstruct, self.mean_, components))
+        return rows_of(Z).map(lambda block: block @ components + mean)
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         """The names of `transform`'s columns: PC1, PC2 and so on."""
@@ -132,11 +132,3 @@ def _with_fixed_signs(directions: Floats) -> Floats:
     sizes = np.abs(directions)
     largest = np.argmax(sizes >= sizes.max(axis=1, keepdims=True) - 1e-9, axis=1)
     return directions * np.sign(np.take_along_axis(directions, largest[:, None], axis=1))
-
-
-def _project(mean: Floats, U: Floats, X: Floats) -> Floats:
-    return in_blocks(lambda block: (block - mean) @ U, X)
-
-
-def _reconstruct(mean: Floats, components: Floats, Z: Floats) -> Floats:
-    return Z @ components + mean

@@ -95,7 +95,7 @@ def choose_l2(
     values, errors, best = sorted(set(map(float, values))), [], (math.inf, math.nan, None)
     for l2 in values:
         fitted = copy.deepcopy(model).set_params(**seeds, **{names[0]: l2}).fit(*training)
-        errors.append([_error(fitted, pair, error) for pair in (training, validation)])
+        errors.append([_row_errors(fitted, pair, error).mean() for pair in (training, validation)])
         if errors[-1][1] <= best[0]:
             best = errors[-1][1], l2, fitted
     train, held_out = np.array(errors).T
@@ -158,10 +158,6 @@ def _measure(model: Any, error: str | None) -> str:
     if error is not None:
         choose(f"error, for {type(model).__name__},", error, dict.fromkeys(suitable))
     return error or suitable[0]
-
-
-def _error(model: Any, pair: Pair, error: str) -> float:
-    return float(np.mean(_row_errors(model, pair, error)))
 
 
 def _row_errors(model: Any, pair: Pair, error: str) -> Floats:

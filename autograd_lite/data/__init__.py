@@ -5,5 +5,5 @@ examples.py   X and y as shuffled batches; stream.py has batches that arrive one
 numbers.py    any table as finite numbers; labels.py checks what pandas' labels say of it
 splitting.py  setting rows aside
 ragged.py     examples of unequal size
-arrays.py, dask_arrays.py, aliases.py   small tools and types
+arrays.py, aliases.py   small tools and types
 """

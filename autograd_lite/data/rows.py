@@ -1,4 +1,7 @@
-"""One way to work on rows, wherever they are. Only `rows_of` looks at what kind of data it has."""
+"""One way to work on rows, wherever they are. Only `rows_of` looks at what kind of data it has.
+
+Nothing here loads Dask unless the caller has.
+"""
 
 import functools
 import importlib
@@ -10,22 +13,23 @@ from typing import Any, Self
 import numpy as np
 
 from ..core.graph import T
-from .aliases import Indexable, Integers, RowFunction, Selection
-from .arrays import BLOCK_VALUES, LazyRows, in_blocks, is_mapped, row_numbers, rows_holding, slices
-from .dask_arrays import in_row_blocks, is_dask, lazy_numbers, merged, picked
+from . import arrays
+from .aliases import Indexable, Integers, Mask, RowFunction, Selection
 from .numbers import as_numbers
+
+MERGED_AT_ONCE = 8
 
 
 def rows_of(data: object) -> "Rows":
     """`data` as the `Rows` that suit it. Nothing is read or checked."""
-    return (DaskRows if is_dask(data) else MappedRows if is_mapped(data) else Rows)(data)
+    return (DaskRows if is_dask(data) else MappedRows if arrays.is_mapped(data) else Rows)(data)
 
 
 class Rows:
     """Data in memory, which is one block. The subclasses do the same for data that is larger.
 
-    A pass over the blocks calls `function(block, *blocks_beside_it, **shared)`. That must be
-    pure, since Dask runs it again after losing a worker.
+    A pass over the blocks calls `function(block, *blocks_beside_it)`. That must be pure,
+    since Dask runs it again after losing a worker.
     """
 
     is_large = False  # whether it must never be copied whole
@@ -77,15 +81,15 @@ class Rows:
         """Each block's result, in order. `function` also gets the block's position, as `block`."""
         return [function(self.data, *self.beside, block=0, **shared)]
 
-    def reduce(self, function: Callable[..., T], merge: Callable[[T, T], T], **shared: object) -> T:
+    def reduce(self, function: Callable[..., T], merge: Callable[[T, T], T]) -> T:
         """The blocks' results, joined by `merge(earlier, later)`."""
-        return function(self.data, *self.beside, **shared)
+        return function(self.data, *self.beside)
 
     def reduce_in_pieces(self, function: Callable[..., T], merge: Callable[[T, T], T]) -> T:
         """`reduce` for a function that makes temporaries as large as its arguments."""
-        arrays = self.data, *self.beside
-        pieces = slices(len(self), rows_holding(BLOCK_VALUES, self.data))
-        return functools.reduce(merge, (function(*(a[rows] for a in arrays)) for rows in pieces))
+        tables = self.data, *self.beside
+        pieces = arrays.slices(len(self), arrays.rows_holding(arrays.BLOCK_VALUES, self.data))
+        return functools.reduce(merge, (function(*(a[rows] for a in tables)) for rows in pieces))
 
     def pick(self, table: Indexable, runs: Integers, length: int) -> Indexable:
         """The rows of `table`, an array aligned with these, that lie in some runs of `length` rows.
@@ -95,10 +99,10 @@ class Rows:
         count = int(np.minimum(length, len(table) - runs * length).sum())
 
         def read(rows: Selection) -> np.ndarray:
-            run, within = np.divmod(row_numbers(rows, count), length)
+            run, within = np.divmod(arrays.row_numbers(rows, count), length)
             return table[runs[run] * length + within]
 
-        return LazyRows(read, count, is_mapped=True)
+        return arrays.LazyRows(read, count, is_mapped=True)
 
 
 class MappedRows(Rows):
@@ -111,10 +115,10 @@ class MappedRows(Rows):
         return lambda block: method(np.array(block))
 
     def map(self, function: RowFunction) -> np.ndarray:
-        return in_blocks(function, self.data)
+        return arrays.in_blocks(function, self.data)
 
     def lazily(self, function: RowFunction, sample: np.ndarray | None = None) -> Indexable:
-        return LazyRows(lambda rows: function(self.data[rows]), len(self), is_mapped=True)
+        return arrays.LazyRows(lambda rows: function(self.data[rows]), len(self), is_mapped=True)
 
 
 class DaskRows(Rows):
@@ -141,9 +145,14 @@ class DaskRows(Rows):
         return in_row_blocks(y, like=self.data)
 
     def as_numbers(self, table: object, name: str) -> np.ndarray:
-        if is_dask(table):
-            return lazy_numbers(self.aligned(table), name)
-        return self.aligned(as_numbers(table, name))
+        if not is_dask(table):
+            return self.aligned(as_numbers(table, name))
+        array = self.aligned(table)
+        if not array.ndim or not array.size:
+            return array
+        meta = as_numbers(np.zeros((0,) * array.ndim, array.dtype), name)
+        # Each block is checked when it is computed.
+        return array.map_blocks(_checked_block, name, meta=meta, dtype=meta.dtype)
 
     def for_blocks(self, method: Callable[[np.ndarray], T]) -> Callable[[np.ndarray], T]:
         # The model is copied now, or a later fit would change a result that is still lazy.
@@ -167,14 +176,25 @@ class DaskRows(Rows):
     def each(self, function: Callable[..., T], **shared: object) -> list[T]:
         return list(sys.modules["dask"].compute(*self.tasks(function, **shared)))
 
-    def reduce(self, function: Callable[..., T], merge: Callable[[T, T], T], **shared: object) -> T:
-        return merged(self.tasks(_without_position, None, job=function, **shared), merge)
+    def reduce(self, function: Callable[..., T], merge: Callable[[T, T], T]) -> T:
+        task = sys.modules["dask"].delayed(functools.partial(function))
+        return merged([task(*block) for block in self._blocks], merge)
 
-    def reduce_in_pieces(self, function: Callable[..., T], merge: Callable[[T, T], T]) -> T:
-        return self.reduce(function, merge)
+    reduce_in_pieces = reduce
 
-    def pick(self, table: Indexable, runs: Integers, length: int) -> Indexable:
-        return picked(table, runs, length)
+    def pick(self, table: Any, runs: Integers, length: int) -> Indexable:
+        """Each row stays in its block."""
+        wanted = np.zeros(len(table) // length + 1, bool)
+        wanted[runs] = True
+        blocks, ends = [], np.cumsum(table.chunks[0]).tolist()
+        for at, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
+            own = wanted[start // length : end // length + 1]
+            pick = functools.partial(_rows_in, own, length, start % length)
+            if count := len(pick(np.empty((end - start, 0)))):
+                chunks = ((count,), *table.chunks[1:])
+                meta = np.empty((0,) * table.ndim, table.dtype)
+                blocks.append(table.blocks[at].map_blocks(pick, chunks=chunks, meta=meta))
+        return np.concatenate(blocks)
 
     def tasks(
         self, function: Callable[..., object], only: int | None = None, /, **shared: object
@@ -190,13 +210,53 @@ class DaskRows(Rows):
 
     @functools.cached_property
     def _blocks(self) -> list[tuple[object, ...]]:
-        arrays = self.data, *self.beside
-        return list(zip(*(array.to_delayed().ravel() for array in arrays), strict=True))
+        tables = self.data, *self.beside
+        return list(zip(*(table.to_delayed().ravel() for table in tables), strict=True))
 
 
-def _call(function: Callable[..., T], block: int, shared: dict[str, object], *arrays: object) -> T:
-    return function(*arrays, block=block, **shared)
+def is_dask(data: object) -> bool:
+    """Whether `data` is a Dask array, DataFrame or Series."""
+    array_type = getattr(sys.modules.get("dask.array"), "Array", ())
+    return hasattr(data, "to_dask_array") or isinstance(data, array_type)
 
 
-def _without_position(*arrays: object, block: int, job: Callable[..., T], **shared: object) -> T:
-    return job(*arrays, **shared)
+def in_row_blocks(data: object, like: Any = None) -> Any:
+    """A Dask array in blocks of whole rows, none empty: those of the Dask array X, if `like=X`.
+
+    With `like`, `data` may also be in memory. No value is looked at.
+    """
+    if hasattr(data, "to_dask_array"):
+        data = data.to_dask_array(lengths=True)
+    array = sys.modules["dask.array"].asarray(data if is_dask(data) else np.asarray(data))
+    if np.isnan(array.shape).any():  # Dask does not know how many rows X[mask] has
+        array = array.copy().compute_chunk_sizes()
+    if like is not None:
+        arrays.require_rows(array, len(like))
+    if not array.ndim or not array.size:
+        return array
+    sizes = tuple(filter(None, (array if like is None else like).chunks[0]))
+    return array.rechunk((sizes, *array.shape[1:]))
+
+
+def merged(tasks: list[Any], merge: Callable[[T, T], T]) -> T:
+    """Run Dask's tasks, and join their results by `merge(earlier, later)` on the workers.
+
+    The order of merging is fixed, so the result does not depend on which worker did what.
+    """
+    join = sys.modules["dask"].delayed(functools.partial(functools.reduce, merge))
+    while len(tasks) > 1:
+        tasks = [join(tasks[some]) for some in arrays.slices(len(tasks), MERGED_AT_ONCE)]
+    return tasks[0].compute()
+
+
+def _checked_block(block: np.ndarray, name: str, block_info: Any = None) -> np.ndarray:
+    start, stop = block_info[0]["array-location"][0]
+    return as_numbers(block, f"{name}[{start}:{stop}]")
+
+
+def _rows_in(wanted: Mask, length: int, offset: int, block: np.ndarray) -> np.ndarray:
+    return block[np.repeat(wanted, length)[offset : offset + len(block)]]
+
+
+def _call(function: Callable[..., T], block: int, shared: dict[str, object], *tables: object) -> T:
+    return function(*tables, block=block, **shared)

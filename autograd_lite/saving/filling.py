@@ -57,9 +57,7 @@ def fill_module(
 
     changes: list[Change] = []
     attributes = []
-    loaded: dict[
-        int, Array
-    ] = {}  # by the array that it replaces, so that a shared one stays shared
+    loaded: dict[int, Array] = {}  # by the array that it replaces, so a shared one stays shared
     for path, saved in (weights | values).items():
         owner, key, old = places[path] or (None, None, None)
         if path in held and isinstance(old, Tensor):
@@ -82,7 +80,7 @@ def fill_module(
     return changes
 
 
-def fill_optimizer(optimizer: Optimizer, saved: Description, paths: dict[int, str]) -> list[Change]:
+def fill_optimizer(optimizer: Optimizer, saved: Description, paths: dict[int, str]) -> Change:
     """The change that takes `optimizer` to where the saved one was. `paths` names tensors by id."""
     shapes = [p.shape for p in optimizer.params]
     if shapes != [tuple(shape) for shape in saved["shapes"]]:
@@ -115,7 +113,7 @@ def fill_optimizer(optimizer: Optimizer, saved: Description, paths: dict[int, st
         optimizer.state, optimizer.steps = tuple(state), saved["steps"]
         optimizer.lr = optimizer.lr if saved["own_lr"] else saved["lr"]
 
-    return [change]
+    return change
 
 
 def _is_0d(value: object) -> bool:

@@ -11,7 +11,7 @@ from ..core.tensor import Tensor
 from ..nn import Module
 from ..nn.state import Generator, set_generator_state
 from ..optim import Optimizer
-from .classes import FUNCTIONS, Savable, find_class, find_record, name_of
+from .classes import FUNCTIONS, Savable, find_class, find_record
 from .container import Arrays, Description, FilePath, LoadError, read_file
 from .filling import Change, fill_module, fill_optimizer, fill_tensor
 from .members import Member, by_path
@@ -107,7 +107,7 @@ class Reader:
             self.changes += self._fill_module(target, saved)
         elif kind == "optimizer":
             paths = {id(m.value): at for own in self._parts.values() for at, m in own.items()}
-            self.changes += fill_optimizer(target, self._optimizer_fields(saved), paths)
+            self.changes.append(fill_optimizer(target, self._optimizer_fields(saved), paths))
         else:
             self.changes.append(fill_tensor(target, self.read(saved["array"]), "the tensor"))
         return target
@@ -120,12 +120,13 @@ class Reader:
             self._objects[saved["id"]] = value
         return value
 
-    def _class(self, saved: Description, base: type[T]) -> type[T]:
+    def _new(self, saved: Description, base: type[T]) -> T:
+        """An empty object of the saved class. Its `__init__` is not run."""
         name = saved["class"]
         kind = self.classes[name] = self.classes.get(name) or find_class(name, base)
         if not issubclass(kind, base):
             raise LoadError(f"{name} is no {base.__name__}.")
-        return kind
+        return self._keep(saved, object.__new__(kind))
 
     def _array(self, saved: Description) -> Array:
         return np.array(self.arrays[saved["name"]], order=saved.get("order", "C"))
@@ -146,7 +147,7 @@ class Reader:
         return self._keep(saved, generator)
 
     def _module(self, saved: Description) -> Module:
-        module = self._keep(saved, object.__new__(self._class(saved, Module)))
+        module = self._new(saved, Module)
         vars(module).update(self._each(saved["attributes"]))
         return module
 
@@ -174,16 +175,10 @@ class Reader:
         if "params" not in saved:
             self._needs_target(saved)
             return None
-        optimizer = self._keep(saved, object.__new__(self._class(saved, Optimizer)))
+        optimizer = self._new(saved, Optimizer)
         Optimizer.__init__(optimizer, self.read(saved["params"]), 0.0)
-        for change in fill_optimizer(optimizer, self._optimizer_fields(saved) | {"own_lr": 0}, {}):
-            change()
+        fill_optimizer(optimizer, self._optimizer_fields(saved) | {"own_lr": 0}, {})()
         return optimizer
-
-    def _model(self, saved: Description) -> Savable:
-        return self._fill_model(
-            self._keep(saved, object.__new__(self._class(saved, Savable))), saved
-        )
 
     def _fill_model(self, model: Any, saved: Description) -> Savable:
         vars(model).clear()
@@ -222,7 +217,7 @@ class Reader:
         "module": _module,
         "weights": _needs_target,
         "optimizer": _optimizer,
-        "model": _model,
+        "model": lambda self, saved: self._fill_model(self._new(saved, Savable), saved),
     }
 
 
@@ -240,5 +235,5 @@ def _wrong_target(saved: Description, kind: str, target: object) -> LoadError:
     fix = "Load it without `into`." if kind == "model" else f"Pass a {held} as `into`."
     return LoadError(
         f"It holds {'the weights of ' * (kind == 'weights')}a {held}, which cannot go into a "
-        f"{_bare(name_of(type(target)))}. {fix}"
+        f"{type(target).__name__}. {fix}"
     )

@@ -17,7 +17,6 @@ from .container import Arrays, Description, FilePath, LoadError, write_file
 from .members import SCALARS, by_path, optimizer_settings, outline
 from .reader import Reader
 
-_COLLECTIONS = {kind: kind.__name__ for kind in (tuple, set, frozenset)}
 _NUMPY_NUMBERS = (np.floating, np.integer, np.bool_)
 Shared = Savable | Module | Optimizer | Tensor | Generator
 
@@ -58,8 +57,8 @@ class Writer:
             return value if math.isfinite(value) else {"type": "float", "value": repr(value)}
         if kind is list:
             return [self.write(item, joined(path, at)) for at, item in enumerate(value)]
-        if kind in _COLLECTIONS:
-            return {"type": _COLLECTIONS[kind], "items": self.write(list(value), path)}
+        if kind in (tuple, set, frozenset):
+            return {"type": kind.__name__, "items": self.write(list(value), path)}
         if kind is dict:
             items = [
                 [self.write(k, path), self.write(x, joined(path, k))] for k, x in value.items()

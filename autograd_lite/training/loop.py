@@ -22,9 +22,8 @@ from .divergence import GROWTH, diagnose, has_exploded
 from .history import History
 from .progress import Progress
 from .remote import RemoteSource
-from .snapshot import RunSnapshot
-from .sources import LocalSource, Source, StreamSource
-from .steps import Losses, Steps
+from .sources import Source, StreamSource
+from .steps import Losses, RunSnapshot, Steps
 
 EPOCHS, BATCH_SIZE = 100, 32
 
@@ -111,7 +110,7 @@ class Trainer(Steps):
         if y is None:
             source: Source = StreamSource(self, size, Stream(X, epochs, self._labels))
         else:
-            source = self._source(X, y, size, "X and y")
+            source = self._source(X, y, size, epochs, "X and y")
         held_out = self._held_out(validation, patience, epochs, size)
         rng = np.random.default_rng(random_state)
         history, start, best = History(), self.snapshot(), None
@@ -124,9 +123,9 @@ class Trainer(Steps):
             try:
                 with closing(Progress(epochs, source.rows, progress)) as bar:
                     for epoch in range(epochs):
-                        losses = source.descend(rng, shuffle, epochs)
+                        losses = source.descend(rng, shuffle)
                         history.train.append(_followed(losses, bar, epoch))
-                        history.fallback = history.fallback or source.fallback or self.fallback
+                        history.fallback = history.fallback or source.fallback
                         if not math.isfinite(history.train[-1]):
                             best = None
                             break
@@ -154,10 +153,10 @@ class Trainer(Steps):
             )
         return history
 
-    def _source(self, X: object, y: object, size: int | None, names: str) -> Source:
+    def _source(self, X: object, y: object, size: int | None, epochs: int, names: str) -> Source:
         if isinstance(rows := rows_of(X), DaskRows):
-            return RemoteSource(self, size, rows.paired_with(y), names)
-        return LocalSource(self, size, Examples(X, y, names))
+            return RemoteSource(self, size, epochs, rows.paired_with(y), names)
+        return Source(self, size, Examples(X, y, names))
 
     def _held_out(
         self, validation: object, patience: int | None, epochs: int, size: int | None
@@ -175,7 +174,7 @@ class Trainer(Steps):
             )
         X, y = validation
         self._labels.check(X, y, "the validation set")
-        return self._source(X, y, size, "The validation set's X and y")
+        return self._source(X, y, size, epochs, "The validation set's X and y")
 
     def _require_no_divergence(self, source: Source, history: History, start: RunSnapshot) -> None:
         last = history.train[-1] if history.train else 0.0

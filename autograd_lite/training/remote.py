@@ -1,16 +1,15 @@
 """Training on Dask arrays. The blocks stay where they are, and the parameters go to them."""
 
 import importlib.util
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from ..data.aliases import Rng
-from ..data.dask_arrays import merged
 from ..data.examples import Examples, require_examples
-from ..data.rows import DaskRows
-from .replica import Gradients, Holdings, Job, Parcel, Replica, run_on_block
+from ..data.rows import DaskRows, merged
+from .replica import Holdings, Job, Parcel, Replica, run_on_block
 from .sources import Source
 from .steps import Losses, Share, Steps
 
@@ -20,20 +19,24 @@ NATIVE_FROM_STEPS = 20_000  # fewer do not repay native code on every worker
 class RemoteSource(Source):
     """X and y in matching blocks of rows, for one run of `steps`."""
 
-    def __init__(self, steps: Steps, size: int | None, data: DaskRows, names: str) -> None:
+    fallback: str | None = None  # as the workers report it
+
+    def __init__(
+        self, steps: Steps, size: int | None, epochs: int, data: DaskRows, names: str
+    ) -> None:
         require_examples(len(data), len(data.beside[0]), names)
         self.steps, self.size, self.data, self.rows = steps, size, data, len(data)
-        self._sent: tuple[Parcel, Holdings] | None = None
+        self._is_long = size and size < len(data) and epochs * len(data) >= NATIVE_FROM_STEPS * size
 
-    def descend(self, rng: Rng, shuffle: bool, epochs: int) -> Losses:
+    def descend(self, rng: Rng, shuffle: bool) -> Losses:
         """One epoch: a step on the blocks' summed gradients, or each block's batches in turn."""
         steps, size, sizes, seed = self.steps, self.size, self.data.sizes, int(rng.integers(2**63))
         if size is None or size >= len(self.data):
-            share, self.fallback = merged(self._tasks(Replica.share, seed), _add)
+            share = merged(self._tasks(Replica.share, seed), Share.plus)
+            self.fallback = share.fallback
             yield steps.apply(share)
             return
-        repays = epochs * len(self.data) >= NATIVE_FROM_STEPS * size
-        _, holdings = self._send(repays and importlib.util.find_spec("llvmlite") is not None)
+        _, holdings = self._sent
         job = partial(Replica.descend, size=size, shuffle=shuffle)
         # One block at a time, or the scheduler would read ahead and hold them all.
         for block in rng.permutation(len(sizes)).tolist() if shuffle else range(len(sizes)):
@@ -48,18 +51,14 @@ class RemoteSource(Source):
     def bad_entry(self) -> str | None:
         return next(filter(None, self.data.each(_bad_entry, sizes=self.data.sizes)), None)
 
-    def _send(self, native: bool = False) -> tuple[Parcel, Holdings]:
-        self._sent = self._sent or Parcel.of(self.steps, native)
-        return self._sent
+    @cached_property
+    def _sent(self) -> tuple[Parcel, Holdings]:
+        return Parcel.of(self.steps, bool(self._is_long and importlib.util.find_spec("llvmlite")))
 
     def _tasks(self, job: Job, seed: int, only: int | None = None) -> list[Any]:
-        parcel, holdings = self._send()
+        parcel, holdings = self._sent
         shared = {"job": job, "parcel": parcel, "state": holdings.state(), "seed": seed}
         return self.data.tasks(run_on_block, only, **shared)
-
-
-def _add(one: Gradients, other: Gradients) -> Gradients:
-    return one[0].plus(other[0]), one[1] or other[1]
 
 
 def _bad_entry(X: np.ndarray, y: np.ndarray, block: int, sizes: tuple[int, ...]) -> str | None:

@@ -22,13 +22,11 @@ from ..nn import Module
 from ..nn.module import is_own_tensor, members
 from ..nn.state import is_weight
 from ..optim import Optimizer
-from .snapshot import RunSnapshot
-from .steps import Share, Steps
+from .steps import RunSnapshot, Share, Steps
 
 PIECE_BLOCKS = 4  # a Dask block's gradient is summed in pieces that stay in cache
 _thread = threading.local()
 State = bytes  # a pickled snapshot
-Gradients = tuple[Share, str | None]  # and why the step ran eagerly, if it did
 Job = Callable[["Replica", Examples], object]
 
 
@@ -150,7 +148,7 @@ class Replica:
         for number, generator in enumerate(self.holdings.generators):
             generator.state = type(generator)([*seed, number]).state
 
-    def share(self, examples: Examples) -> Gradients:
+    def share(self, examples: Examples) -> Share:
         """A block's part of the gradient."""
         before = self.holdings.fingerprint()
         found = self.steps.share(examples, range(examples.rows), PIECE_BLOCKS * examples.block_rows)
@@ -160,7 +158,7 @@ class Replica:
                 "blocks that run side by side would lose those changes.\n"
                 "Set a batch_size: the blocks then take turns."
             )
-        return found, self.steps.fallback
+        return found
 
     def descend(
         self, examples: Examples, size: int, shuffle: bool

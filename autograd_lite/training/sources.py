@@ -1,28 +1,34 @@
 """What the loop asks of its data, and the answers for examples and streams in this process."""
 
-from abc import ABC, abstractmethod
-
 from ..data.aliases import Rng
 from ..data.examples import Examples
 from ..data.stream import Stream
 from .steps import Losses, Share, Steps
 
 
-class Source(ABC):
-    """Data that `steps` go through in batches of `size`, or in full. remote.py has Dask's kind."""
+class Source:
+    """Examples that `steps` go through in batches of `size`, or in full.
 
-    steps: Steps
-    size: int | None
+    The subclasses do the same for a stream and, in remote.py, for Dask arrays.
+    """
+
     rows: int | None = None  # not known for a stream
-    fallback: str | None = None  # why the step ran eagerly, if it ran in another process
 
-    @abstractmethod
-    def descend(self, rng: Rng, shuffle: bool, epochs: int) -> Losses:
-        """Train for one epoch of so many."""
+    def __init__(self, steps: Steps, size: int | None, examples: Examples) -> None:
+        self.steps, self.size, self.examples, self.rows = steps, size, examples, examples.rows
 
-    @abstractmethod
+    @property
+    def fallback(self) -> str | None:
+        """Why the latest step ran eagerly."""
+        return self.steps.fallback
+
+    def descend(self, rng: Rng, shuffle: bool) -> Losses:
+        """Train for one epoch."""
+        return self.steps.descend(self.examples, self.size, rng if shuffle else None)
+
     def measure(self, validating: bool = False) -> Share:
         """The loss over all rows, as `Steps.measure` gives it."""
+        return self.steps.measure([self.examples], self.size, validating)
 
     def repeatable(self) -> "Source | None":
         """The part of the data that can be read again, to look into a run that went wrong."""
@@ -30,20 +36,6 @@ class Source(ABC):
 
     def bad_entry(self) -> str | None:
         """The first NaN or infinity, as in "X[3, 1]"."""
-        return None
-
-
-class LocalSource(Source):
-    def __init__(self, steps: Steps, size: int | None, examples: Examples) -> None:
-        self.steps, self.size, self.examples, self.rows = steps, size, examples, examples.rows
-
-    def descend(self, rng: Rng, shuffle: bool, epochs: int) -> Losses:
-        return self.steps.descend(self.examples, self.size, rng if shuffle else None)
-
-    def measure(self, validating: bool = False) -> Share:
-        return self.steps.measure([self.examples], self.size, validating)
-
-    def bad_entry(self) -> str | None:
         return self.examples.bad_entry()
 
 
@@ -51,7 +43,7 @@ class StreamSource(Source):
     def __init__(self, steps: Steps, size: int | None, stream: Stream) -> None:
         self.steps, self.size, self.stream = steps, size, stream
 
-    def descend(self, rng: Rng, shuffle: bool, epochs: int) -> Losses:
+    def descend(self, rng: Rng, shuffle: bool) -> Losses:
         for batch in self.stream:
             entry = batch.bad_entry()
             training = self.steps.descend(batch, self.size, rng if shuffle else None)
@@ -75,4 +67,4 @@ class StreamSource(Source):
 
     def repeatable(self) -> Source | None:
         latest = self.stream.latest
-        return None if latest is None else LocalSource(self.steps, self.size, latest)
+        return None if latest is None else Source(self.steps, self.size, latest)

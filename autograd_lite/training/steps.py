@@ -1,6 +1,7 @@
 """The compiled steps, and passes with them over examples in this process."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,14 +12,14 @@ import numpy as np
 from ..compiler import compile
 from ..core.arrays import all_finite
 from ..core.graph import Function
+from ..core.mutation.ledger import forget
 from ..core.tensor import Tensor, values_of
 from ..data.aliases import Floats, Integers, Rng
 from ..data.examples import Examples
 from ..nn import Module
-from ..nn.state import modules_used_by
+from ..nn.state import Snapshot, modules_used_by
 from ..optim import Optimizer
 from ..transforms.no_grad import no_grad
-from .snapshot import RunSnapshot
 
 BLOCKS_AT_ONCE = 2  # a larger batch of a memory-mapped X is read in pieces
 
@@ -31,6 +32,7 @@ class Share(NamedTuple):
     rows: int
     loss: float
     gradients: list[Floats | None]
+    fallback: str | None = None  # why it was worked out eagerly
 
     @property
     def mean(self) -> float:
@@ -39,7 +41,25 @@ class Share(NamedTuple):
     def plus(self, other: "Share") -> "Share":
         pairs = zip(self.gradients, other.gradients, strict=True)
         sums = [b if a is None else a if b is None else a + b for a, b in pairs]
-        return Share(self.rows + other.rows, self.loss + other.loss, sums)
+        fallback = self.fallback or other.fallback
+        return Share(self.rows + other.rows, self.loss + other.loss, sums, fallback)
+
+
+class RunSnapshot(Snapshot):
+    """An optimizer with its parameters, and `others`, as they are now."""
+
+    def __init__(self, optimizer: Optimizer, *others: object) -> None:
+        super().__init__(*others)
+        for tensor in itertools.chain(optimizer.params, *optimizer.state):
+            self.add(tensor)
+        self.optimizer, self.steps = optimizer, optimizer.steps
+
+    def restore(self) -> None:
+        """Put it back, and clear the gradients, which belong to other values."""
+        for tensor in self.tensors:
+            forget(tensor)
+        super().restore()
+        self.optimizer.steps = self.steps
 
 
 class Steps:
@@ -103,7 +123,7 @@ class Steps:
         self.optimizer.zero_grad()
         loss, rows = self._backward(X, y).item(), len(X)
         gradients = [None if p.grad is None else p.grad * rows for p in self.optimizer.params]
-        return Share(rows, loss * rows, gradients)
+        return Share(rows, loss * rows, gradients, self.fallback)
 
     def apply(self, share: Share) -> tuple[int, float]:
         """One step along the mean gradient of `share`, and that of the penalty."""

@@ -28,7 +28,7 @@ class NetworkClassifier(NetworkModel, Classifier):
 
     def targets(self, X: Indexable, y: Table | None, learn: bool, update: bool) -> Indexable:
         learn = learn and not hasattr(self, "classes_")
-        rows = rows_of(rows_of(X).aligned(y))
+        rows = rows_of(None if y is None else rows_of(X).aligned(y))
         if not rows.is_large:
             return self.check_y(rows.data, len(X), learn)
         require_rows(rows, len(X))

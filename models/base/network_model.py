@@ -11,14 +11,14 @@ import numpy as np
 
 from ... import Tensor, nn, no_grad, optim
 from ...data.aliases import Floats, Indexable, Pair, Rng, Seed, Shape, Table
-from ...data.arrays import is_mapped, row_blocks
+from ...data.arrays import LazyRows, is_mapped, row_blocks
 from ...data.labels import column_names, require_same_rows
 from ...data.rows import Rows, rows_of
 from ...data.splitting import set_aside
 from ...training import History, Trainer
 from ..regularization import l2_penalty
 from .estimator import Estimator, row_by_row
-from .settings import OPTIMIZERS, choose, require_count, require_number
+from .settings import OPTIMIZERS, check_descent, require_count, require_number
 from .standardizer import Standardizer
 
 LEAST_EPOCHS = 10
@@ -94,10 +94,10 @@ class NetworkModel(Estimator):
             return self.as_precision(X) if isinstance(X, np.ndarray) and X.dtype.kind == "f" else X
         if update:
             self.scaler_: Any = self.scaler_.with_rows(X)
-        standardize = (
-            self.scaler_.transform if X.nbytes <= COPY_UP_TO_BYTES else self.scaler_.lazily
-        )
-        return standardize(X, self.dtype_)
+        standardize = functools.partial(self.scaler_.transform, dtype=self.dtype_)
+        if X.nbytes <= COPY_UP_TO_BYTES:
+            return standardize(X)
+        return LazyRows(lambda rows: standardize(X[rows]), len(X), is_mapped(X))
 
     def targets(self, X: Indexable, y: Table | None, learn: bool, update: bool) -> Indexable:
         """What `loss` gets as its target: y as numbers or, with no y, the network's inputs X.
@@ -261,13 +261,9 @@ class NetworkModel(Estimator):
         return twin.scaler_
 
     def _check_settings(self) -> None:
-        choose("optimizer", self.optimizer, OPTIMIZERS)
+        check_descent(self)
         require_number("l2", self.l2)
-        require_count("batch_size", self.batch_size, optional=True)
-        require_count("epochs", self.epochs, optional=True)
         require_count("patience", self.patience)
-        if not callable(self._rate()):
-            require_number("learning_rate", self._rate(), positive=True)
         if self.early_stopping and not 0 < self.validation_fraction < 1:
             raise ValueError(
                 f"validation_fraction must be between 0 and 1, not {self.validation_fraction!r}."

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ... import optim
 
@@ -17,6 +17,15 @@ def choose(name: str, value: object, options: Mapping[str, T]) -> T:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be {' or '.join(map(repr, options))}, not {value!r}.")
     return options[value]
+
+
+def check_descent(model: Any) -> None:
+    """Check the settings that every model trained by gradient descent has."""
+    choose("optimizer", model.optimizer, OPTIMIZERS)
+    require_count("batch_size", model.batch_size, optional=True)
+    require_count("epochs", model.epochs, optional=True)
+    if model.learning_rate is not None and not callable(model.learning_rate):
+        require_number("learning_rate", model.learning_rate, positive=True)
 
 
 def require_number(name: str, value: object, positive: bool = False) -> None:

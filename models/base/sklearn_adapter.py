@@ -19,7 +19,7 @@ def tags(model: Any) -> object:
     from sklearn import utils
 
     kind = model.kind
-    found = utils.Tags(
+    return utils.Tags(
         estimator_type=kind,
         target_tags=utils.TargetTags(
             required=kind in ("classifier", "regressor"), multi_output=kind == "regressor"
@@ -27,11 +27,7 @@ def tags(model: Any) -> object:
         input_tags=utils.InputTags(
             two_d_array=2 in model.input_axes, three_d_array=3 in model.input_axes
         ),
+        classifier_tags=utils.ClassifierTags() if kind == "classifier" else None,
+        regressor_tags=utils.RegressorTags() if kind == "regressor" else None,
+        transformer_tags=utils.TransformerTags() if hasattr(model, "transform") else None,
     )
-    if kind == "classifier":
-        found.classifier_tags = utils.ClassifierTags()
-    if kind == "regressor":
-        found.regressor_tags = utils.RegressorTags()
-    if hasattr(model, "transform"):
-        found.transformer_tags = utils.TransformerTags()
-    return found

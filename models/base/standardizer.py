@@ -10,7 +10,6 @@ from numpy.typing import DTypeLike
 
 from ... import Tensor
 from ...data.aliases import Floats, Integers, Mask
-from ...data.arrays import LazyRows, is_mapped
 from .moments import Moments, merged_moments, moments_of
 from .outliers import ColumnSample, fences, merged_samples, moments_within, sample_of
 
@@ -122,10 +121,6 @@ class Standardizer(Moments):
         with np.errstate(over="ignore"):
             unbent = straight + BEND * np.sinh((Z - near) / BEND) * self.scale
         return np.clip(unbent, np.minimum(self.low, straight), np.maximum(self.high, straight))
-
-    def lazily(self, X: np.ndarray, dtype: DTypeLike | None = None) -> LazyRows:
-        """X for `train`, which will standardise a block at a time and never hold it all."""
-        return LazyRows(lambda rows: self.transform(X[rows], dtype), len(X), is_mapped(X))
 
     def _with(self, **changes: object) -> "Standardizer":
         """As `dataclasses.replace`, which is slow enough to show in `partial_fit`."""

@@ -3,16 +3,21 @@
 import math
 import warnings
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ... import Tensor, nn, optim
-from ...data.aliases import Floats, Seed
+from ...data.rows import Rows
 from ...training import History, Trainer
-from ..base import OPTIMIZERS, choose, require_count, require_number, sklearn_class
+from ..base import sklearn_class
+from ..base.settings import OPTIMIZERS, check_descent
 from ..regularization import l2_penalty
 from .bowl import Bowl
-from .least_squares import LeastSquares, Solution
+from .least_squares import Solution
+
+if TYPE_CHECKING:
+    from ..linear_regression import LinearRegression
 
 # Distances from the optimum, in standardised units. Mini-batches and Adam never come to rest.
 CONVERGED, CONVERGED_WITH_NOISE, FAR_OFF = 1e-10, 5e-4, 1e-3
@@ -24,25 +29,11 @@ class ConvergenceError(ValueError):
     """Gradient descent cannot reach the optimum in a reasonable number of steps."""
 
 
-def descend(
-    problem: LeastSquares,
-    X: Floats,
-    Y: Floats,
-    *,
-    l2: float,
-    learning_rate: optim.Rate | None,
-    batch_size: int | None,
-    epochs: int | None,
-    optimizer: str,
-    random_state: Seed,
-) -> tuple[Solution, History]:
-    """Descend equation (1), with (6), on the rows of `problem`. The history is in Y's units."""
-    make_optimizer = choose("optimizer", optimizer, OPTIMIZERS)
-    require_count("batch_size", batch_size, optional=True)
-    require_count("epochs", epochs, optional=True)
-    if learning_rate is not None and not callable(learning_rate):
-        require_number("learning_rate", learning_rate, positive=True)
-
+def descend(model: "LinearRegression", rows: Rows) -> tuple[Solution, History]:
+    """Descend equation (1), with (6), on X and the Y beside it. The history is in Y's units."""
+    check_descent(model)
+    problem, l2, epochs, optimizer = model.problem_, model.l2, model.epochs, model.optimizer
+    X, Y = problem.equivalent_rows() if rows.is_remote else (rows.data, *rows.beside)
     bowl, history, outputs = Bowl(problem, X, Y, l2), History(), Y.shape[1]
     coef, rank = np.zeros((problem.columns, outputs)), problem.first + len(bowl.lengths)
     if not len(bowl.lengths):
@@ -52,11 +43,11 @@ def descend(
 
     # The penalty is on the user's coefficients, w / x_scale. mse also averages over the outputs.
     penalty = (lambda: l2_penalty([w / x_scale], l2 / outputs)) if l2 else None
-    trainer = Trainer(lambda z: z @ w, nn.mse, make_optimizer([w], 0.0), penalty)
-    size = min(batch_size or len(Z), len(Z))
+    trainer = Trainer(lambda z: z @ w, nn.mse, OPTIMIZERS[optimizer]([w], 0.0), penalty)
+    size = min(model.batch_size or len(Z), len(Z))
     batches, noisy = math.ceil(len(Z) / size), size < len(Z) or optimizer == "adam"
-    rate = learning_rate or (0.1 if optimizer == "adam" else outputs * bowl.safe_rate(size))
-    rng = np.random.default_rng(random_state)
+    rate = model.learning_rate or (0.1 if optimizer == "adam" else outputs * bowl.safe_rate(size))
+    rng = np.random.default_rng(model.random_state)
 
     def run(epochs: int) -> float:
         """Descend for so many epochs, and return the distance that is left."""

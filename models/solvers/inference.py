@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ...data.aliases import Floats, Mask
-from ...data.arrays import in_blocks
 from ...extras import require
 from .least_squares import EPSILON, LeastSquares, Solution, column_lengths, triangle_of
 
@@ -78,11 +77,8 @@ class Inference:
         require_level(level)
         return -float(require("scipy.special", "stats").stdtrit(self.df_resid, (1 - level) / 2))
 
-    def intervals(self, X: Floats, width: float, new_value: bool) -> Floats:
+    def intervals(self, width: float, new_value: bool, X: Floats) -> Floats:
         """The prediction for each row, ± `width` standard errors of the mean or of a new value."""
-        return in_blocks(lambda rows: self._intervals(rows, width, new_value), X)
-
-    def _intervals(self, X: Floats, width: float, new_value: bool) -> Floats:
         A = np.hstack([np.ones((len(X), int(self.intercept))), X])
         used = A[:, self.kept]
         spread = np.hypot(column_lengths(self.inverse.T @ used.T), float(new_value))

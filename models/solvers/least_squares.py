@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -126,7 +127,7 @@ class LeastSquares:
         left_over = min(1.0, len(unit) * EPSILON * np.sum(np.linalg.inv(unit) ** 2))
         for _ in range(MAX_REFINEMENTS):
             with np.errstate(over="ignore", invalid="ignore"):
-                found = data.reduce(_residual, Residual.merge, W=W.copy(), first=self.first)
+                found = data.reduce(partial(_residual, W.copy(), self.first), Residual.merge)
                 length = found.length
                 if l2:
                     A, Y = np.hsplit(self._ridge_rows(l2), [self.unknowns])
@@ -170,7 +171,7 @@ def _blocks(X: Floats, Y: Floats, first: int, rows: int) -> Iterator[Floats]:
         yield np.hstack([np.ones((len(x), first)), x, y], dtype=np.float64)
 
 
-def _residual(X: Floats, Y: Floats, W: Floats, first: int) -> Residual:
+def _residual(W: Floats, first: int, X: Floats, Y: Floats) -> Residual:
     blocks = _blocks(X, Y, first, MAX_TERMS // 2)
     with np.errstate(over="ignore", invalid="ignore"):
         return normal_residual(((rows[:, : len(W)], rows[:, len(W) :]) for rows in blocks), W)
