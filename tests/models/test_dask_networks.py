@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import autograd_lite as ag
 from autograd_lite import models, nn
 from autograd_lite.data import splitting
-from autograd_lite.training import DivergenceError
+from autograd_lite.training import DivergenceError, Trainer
 
 da = pytest.importorskip("dask.array")
 
@@ -147,8 +147,20 @@ def test_faults_are_named():
         ag.train(nn.Linear(4, 3), nn.cross_entropy, lazy(spoiled), SPECIES, batch_size=None)
     with pytest.raises(ValueError, match="X has 150 and y has 10"):
         models.FFNNClassifier(**FULL).fit(lazy(), NAMES[:10])
+    with pytest.raises(ValueError, match="requires y to be passed"):
+        models.FFNNClassifier(**FULL).fit(lazy())
     with pytest.raises(DivergenceError):
         models.FFNNRegressor(**FULL, optimizer="sgd", learning_rate=1e4).fit(lazy(), WIDTHS)
+
+
+def test_a_run_on_dask_does_not_report_the_fallback_of_an_earlier_run():
+    def loss(prediction, target):
+        C = nn.mse(prediction, target)
+        return C if len(target) < len(X) or C.item() > 0 else -C
+
+    trainer = Trainer(nn.Linear(4, 2, 0), loss)
+    assert not trainer.run(X, WIDTHS, epochs=4, batch_size=None).compiled
+    assert trainer.run(lazy(), WIDTHS, batch_size=10).compiled
 
 
 def test_a_model_that_limits_its_values_takes_a_dask_frame():
