@@ -90,6 +90,7 @@ def _total(function: Function, call: Function, ufunc: np.ufunc, *examples: Funct
             result = ufunc(result, cast(operand(initial), result.dtype))
         return finished(result, dtype, out)
 
+    total.__qualname__ = function.__name__  # for the error that x.sum(dim=0) gives
     return total
 
 
