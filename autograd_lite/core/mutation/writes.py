@@ -9,7 +9,7 @@ from ..arrays import to_array
 from ..graph import Array, Function, Node, Operation, history, recording, setting
 from ..record import recorded
 from ..table import FUNCTIONS, implements
-from ..tensor import Tensor, as_constant, is_parameter, is_tracked, values_of
+from ..tensor import Tensor, as_constant, is_parameter, is_tracked, node_of, values_of
 from ..trees import leaves, mapped
 from .indexing import Index, add_at, as_index, read, setitem, update_in_place
 from .snapshots import snapshot
@@ -130,7 +130,7 @@ def store(target: Tensor, result: Array) -> None:
     if is_parameter(target):
         target._write(_for_parameter(target, result), target._node)
     else:  # under no_grad a computed tensor starts afresh, as a parameter
-        target._write(result._current(), result._node or (target._node and Node()))
+        target._write(values_of(result), node_of(result) or (target._node and Node()))
 
 
 def deliver(
