@@ -155,8 +155,9 @@ def test_faults_are_named():
 
 def test_a_run_on_dask_does_not_report_the_fallback_of_an_earlier_run():
     def loss(prediction, target):
-        C = nn.mse(prediction, target)
-        return C if len(target) < len(X) or C.item() > 0 else -C
+        if len(target) == len(X):
+            print("so the full batch runs eagerly")
+        return nn.mse(prediction, target)
 
     trainer = Trainer(nn.Linear(4, 2, 0), loss)
     assert not trainer.run(X, WIDTHS, epochs=4, batch_size=None).compiled
