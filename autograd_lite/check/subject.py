@@ -135,7 +135,7 @@ class Subject:
         node = node_of(root)
         order = history(node, start) if node and node.serial > start else []
         if node in nodes:  # a parameter's node keeps no value of its own
-            order = history(node_of(np.copy(root)) or node, start)
+            order = history(node_of(joined(parts).copy()) or node, start)
         restore_values(order)
         sizes = [variable.x.size for variable in self.variables]
         return Recording(flat, [part.shape for part in parts], order, nodes, sizes)

@@ -55,8 +55,8 @@ class Operation:
     rearranges: bool = False  # each entry of `out` is a copy of one entry of an input
     indexes: bool = False  # reads or writes at an index, so its rules only move entries of `g`
     chooses: bool = False  # picks among entries by comparing them, as max and relu do
-    selects: bool = False  # slopes are never negative, and a zero slope drops the entry
-    broadcasts: bool = False  # does only what NumPy would do unasked to an operand
+    selects: bool = False  # only picks entries or adds them up, as `where` and `sum` do
+    broadcasts: bool = False  # is np.broadcast_to, which a formula need not mention
     padded: bool = False  # its first input may be the user's array with a margin of zeros
 
     # What a textbook would say, so that a derivation can say it too; see show/log_loss.py.
@@ -66,8 +66,8 @@ class Operation:
     is_log_loss: bool = False
 
     # For the edges of its domain; see careful/edges.py.
-    square_root: Function | None = None  # of the inputs: where this operation is a square root
-    smooth_square: Function | None = None  # of the inputs: out**2, if that has no kink but out has
+    square_root: Function | None = None  # from the inputs, where it is one: x**y at y = 0.5
+    smooth_square: Function | None = None  # from the inputs, out**2 with no kink: x*x for abs(x)
     takes_used: bool = False  # its rules take `used=`, a mask of the entries of `out` that matter
 
     def __post_init__(self) -> None:
@@ -75,7 +75,8 @@ class Operation:
         self.selects |= self.chooses or (self.rearranges and not self.elementwise)
 
 
-NEW, SWEPT, FINISHED = range(3)  # FINISHED: the loss of a backward() without keep_graph
+# A node is SWEPT once a backward() has passed it. The loss is FINISHED, unless its graph was kept.
+NEW, SWEPT, FINISHED = range(3)
 serials = itertools.count()
 by_serial = attrgetter("serial")
 no_tensor: Callable[[], None] = type(None)
@@ -97,7 +98,9 @@ class Node:
     name: str | None = None
     code: CodeType | None = None  # with `offset`, the instruction of the user's code that made it
     offset: int = 0
-    block: tuple[Any, int] | None = None  # on a Module's output: it, and the serial it began at
+    # If a Module returned it: that module, and the serial at which the call began. A picture
+    # folds the nodes in between into one box.
+    block: tuple[Any, int] | None = None
 
     def run(self) -> Node:
         """Compute `out` from `inputs`, in a node that is being made or varied."""

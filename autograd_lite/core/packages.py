@@ -11,7 +11,8 @@ ENGINE: set[str] = set()
 # These study whole graphs or functions, so a function that calls them is not compiled.
 # Unlike those above, each name here covers its sub-packages.
 READERS: set[str] = set()
-# A saved file may name their classes. Those that load on first use leave a way to import them.
+# A saved file may name the classes of these packages. One that is imported only on first use, as
+# `models` is, cannot enter itself in time, so `ag.load` first calls a function that imports it.
 SAVED: set[str] = set()
 SAVED_ON_DEMAND: list[Callable[[], object]] = []
 

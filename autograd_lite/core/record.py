@@ -15,7 +15,6 @@ from .mutation.snapshots import snapshot
 from .packages import HIDDEN
 from .table import OPERATIONS
 from .tensor import Tensor, as_constant, wrap
-from .trees import mapped
 
 _UNCHANGING = {type(None), type(...), bool, int, float, str, slice}
 
@@ -57,12 +56,12 @@ def recorded(op: Operation) -> Function:
                     if arg is inputs[position] and type(arg) is not float:
                         inputs[position] = snapshot(arg, tracked)
             if not tracked:
-                return wrap(forward(*inputs, **mapped(_frozen, settings)))
+                return wrap(forward(*inputs, **_frozen(settings)))
         if settings:
             for key, value in settings.items():  # this call's own dict
                 for part in value if type(value) is tuple else (value,):
                     if type(part) not in _UNCHANGING:
-                        settings[key] = mapped(_frozen, value)
+                        settings[key] = _frozen(value)
                         break
         if with_memo is not None:
             out, memo = with_memo(*inputs, **settings)
@@ -86,10 +85,14 @@ def recorded(op: Operation) -> Function:
     return call
 
 
-def _frozen(setting: object) -> object:
+def _frozen(setting: Any) -> Any:
     """A setting as it is now, whatever the caller does to its arrays afterwards."""
     if isinstance(setting, np.ndarray):
         return snapshot(setting) if setting.dtype.kind in "fiub" else setting.copy()
+    if type(setting) in (tuple, list):  # not trees.mapped, which would make a Counter a dict
+        return type(setting)([_frozen(part) for part in setting])
+    if type(setting) is dict:
+        return {key: _frozen(part) for key, part in setting.items()}
     if isinstance(setting, Tensor):
         return as_constant(setting, "a setting (pass it as a positional argument instead)")
     return setting

@@ -49,8 +49,9 @@ class Meaning(TypedDict, total=False):
 
     equals: Function  # NumPy's function that gives the same for these arguments, but for rounding
     is_view: bool  # of its first argument. Otherwise a kernel with `equals` gives new memory
-    # It adds its first argument into zeros, through `adds_through(zeros, *args, **settings)`.
-    # That view has the axes of the zeros, then any that overlap. Of `args` it reads only shapes.
+    # For a kernel that adds pieces into an array of zeros, as a convolution's rule adds patches:
+    # `adds_through(zeros, *args, **settings)` is the view of the zeros that the first argument is
+    # added to. It has their axes, then any that overlap, and depends only on the shapes of `args`.
     adds_through: Function
 
 

@@ -21,7 +21,8 @@ class Sparse:
     def add_to(self, total: Array | None, own_total: bool, own_g: bool) -> Array:
         """Return `total` plus this gradient, in an array that nothing else refers to.
 
-        `total`, and the `g` that the rule was given, may be overwritten if they are owned.
+        `own_total` and `own_g` say that nothing else refers to `total`, or to the `g` that the
+        rule was given, so that it may be overwritten.
         """
         raise NotImplementedError
 
@@ -61,7 +62,8 @@ def apply_rules(
     """What `node`'s rules give on these values, before `dense` and `fit`; None where not wanted."""
     op, settings = node.op, node.settings
     assert op is not None
-    if op.with_memo is not None:  # a memo of values is no use for other inputs
+    if op.with_memo is not None:
+        # A softmax kept from forward is wrong for other inputs. Where results lie stays true.
         inputs = [*inputs, node.memo if op.packs or inputs is node.inputs else None]
     if op.joint is not None:
         shares = zip(op.joint(g, out, *inputs, **settings), node.parents, strict=True)

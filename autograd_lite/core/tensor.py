@@ -41,6 +41,8 @@ class Tensor(Ledger, ArrayMethods):
     ndarray's operators, methods and attributes apply. `.data` is the array, `.grad` the gradient.
     """
 
+    # ArrayMethods brings the operators. Ledger keeps the gradient (`_grad`, `_spent`, `_note`):
+    # `_add` takes one from backward(), `_read` gives it out, and `_written` hears of an update.
     __slots__ = ("__weakref__", "_link", "_name", "_node", "_value")
     __pandas_priority__ = 5000  # so that `series * tensor` comes here
     _functions = FUNCTIONS
@@ -81,7 +83,7 @@ class Tensor(Ledger, ArrayMethods):
         if node is not self._node:
             self._attach(node)
         self._value = value
-        if type(self._link) is loans.Loan:
+        if type(self._link) is loans.Loan:  # the user holds `.data`, which has to show the write
             self._link.array[...] = value
 
     @property
@@ -115,7 +117,7 @@ class Tensor(Ledger, ArrayMethods):
         if bool(wanted) != self.requires_grad:
             value = self._current()
             if type(self._link) is not loans.Loan or value.dtype.kind != "f":
-                self._link = None
+                self._link = None  # a view now stands by itself, but `.data` stays tied
             self._value = value if value.dtype.kind == "f" else value.astype(np.float64)
             self._attach(Node() if wanted else None)
 
@@ -295,7 +297,10 @@ def values_of(x: Array) -> Array:
 
 
 def outline_of(x: Tensor) -> Array:
-    """An array with the shape, dtype and layout of `x`. Asking does not interrupt its filling."""
+    """An array with the shape, dtype and layout of `x`, whose values may be out of date.
+
+    Unlike `values_of`, it does not slow a loop that is filling `x` row by row.
+    """
     return x._value
 
 
@@ -303,8 +308,10 @@ def node_of(x: object) -> Node | None:
     """The node behind `x`, if it is a tracked tensor."""
     if not isinstance(x, Tensor):
         return None
-    if x._link is not None and type(x._link) is not drafts.Draft:  # that would end, for nothing
-        x._current()  # a view becomes tracked when a tracked value is written to its base
+    # A view becomes tracked when a tracked value is written to its base, so bring it up to date.
+    # A draft always is, and settling it would make its next write copy the whole array.
+    if x._link is not None and type(x._link) is not drafts.Draft:
+        x._current()
     return x._node
 
 

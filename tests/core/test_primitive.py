@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -27,6 +29,11 @@ def test_the_engine_undoes_broadcasting_and_passes_settings():
     gx, gy = ag.grad(lambda x, y: np.sum(scaled(x, y, k=2)), (0, 1))(np.ones((2, 1)), X)
     assert_array_equal(gx, [[3], [3]])
     assert_array_equal(gy, [4, 4, 4])
+
+
+def test_a_setting_keeps_its_class():
+    scaled = ag.primitive(lambda g, out, x, k: g * k.total())(lambda x, k: x * k.total())
+    assert ag.grad(lambda x: scaled(x, k=Counter("aab")))(1.0) == 3
 
 
 def test_a_joint_rule_takes_any_number_of_inputs():
