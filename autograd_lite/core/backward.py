@@ -28,7 +28,7 @@ def backward(root: Node | None, value: Array, seed: Array, keep_graph: bool) -> 
     order = history(root)
     held = {node: tensor for node in order if (tensor := node.tensor()) is not None}
     # `gradients` is the sweep, with a second and slower try if its result is not finite.
-    found, this_pass = gradients(order, seed, held), begin_pass()
+    found, this_pass = gradients(order, seed, held, wide=True), begin_pass()
     for node, g in found.items():
         tensor = held[node]
         if tensor._link is not None:

@@ -32,19 +32,23 @@ def gradients(
     keep: Container[Node],
     pull: Function | None = None,
     lift: Function = as_recorded,
+    wide: bool = False,
 ) -> dict[Node, Array]:
-    """`sweep`, right at the edges. `lift(node)` gives the output and inputs that `pull` uses."""
+    """`sweep`, right at the edges. `lift(node)` gives the output and inputs that `pull` uses.
+
+    The sweep keeps the gradients of float16 in float32. With `wide` they may stay so.
+    """
     found = sweep(order, seed, keep, pull)
     for g in found.values():
         if g is not seed and not all_finite(g):
             if all_finite(seed) and all_finite(np.where(seed != 0, order[0].out, 0)):
                 found = _mended(order, seed, found, lift)
             break
-    for node, g in found.items():
-        if g.dtype.char == "f":  # the sweep keeps the gradients of float16 in float32
-            x = node.tensor() if node.out is None else node.out
-            found[node] = g if x is None else narrowed(g, x)
-    if (observe := observer.get()) is not None:
+    observe = observer.get()
+    for node, g in found.items() if observe or not wide else ():
+        x = node.tensor() if node.out is None else node.out
+        found[node] = g if x is None else narrowed(g, x)
+    if observe is not None:
         observe(order, seed, found)
     return found
 

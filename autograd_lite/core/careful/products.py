@@ -30,7 +30,7 @@ def multiply_matrices(a: Array, b: Array) -> Array:
     """`a @ b`, for arrays or tensors."""
     if getattr(a, "size", 0) > LONG and a.shape[-1] > LONG and _is_long_product(a, b):
         return blocked_matmul(a, b)
-    if type(a) is type(b) is np.ndarray and a.ndim == b.ndim == 2 and a.size < 8 * LONG > b.size:
+    if type(a) is type(b) is np.ndarray and a.ndim == b.ndim == 2 and a.size < 2**15 > b.size:
         return a.dot(b)  # the same product, begun half a microsecond sooner
     return a @ b
 
