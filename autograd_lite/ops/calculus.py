@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.careful.products import convolved
+from ..core.careful.sums import axes_of
 from ..core.graph import Array, Axis
 from ..core.mutation.indexing import read
 from ..core.record import operation
 from ..core.table import implements
-from .composites import along, as_floats, axes_of, cast, composite, operand
+from .composites import along, as_floats, cast, composite, operand
 
 _HEADS, _TAILS = slice(None, -1), slice(1, None)
 

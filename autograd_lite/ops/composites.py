@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.arrays import to_array
+from ..core.careful.sums import axes_of
 from ..core.graph import Array, Axis, Function
 from ..core.mutation.views import untie
 from ..core.mutation.writes import deliver
@@ -74,11 +75,6 @@ def cast(x: Array, dtype: DTypeLike | None, casting: str = "unsafe") -> Array:
 def along(x: Array, axis: int, index: Array) -> Array:
     """`x`, indexed along one axis."""
     return x[(*[slice(None)] * normalize_axis_index(axis, x.ndim), index)]
-
-
-def axes_of(x: Array, axis: Axis | range) -> tuple[int, ...]:
-    """The axes that `axis` names, counted from the front. None names them all."""
-    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
 
 
 def as_rows(x: Array, axis: Axis) -> Array:

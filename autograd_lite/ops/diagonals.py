@@ -7,12 +7,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import DTypeLike
 
+from ..core.careful.sums import axes_of
 from ..core.graph import Array, Axis, Shape
 from ..core.mutation.indexing import add_at, setitem
 from ..core.mutation.views import view
 from ..core.record import operation
 from ..core.table import implements
-from .composites import axes_of, composite, operand
+from .composites import composite, operand
 
 
 def _places(length: int, offset: int) -> tuple[Array, Array]:

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.careful.sums import add_along, narrowed, widened
+from ..core.careful.sums import add_along, axes_of, narrowed, widened
 from ..core.graph import Array, Axis
 from ..core.record import operation
 from ..core.tensor import values_of
-from .composites import as_floats, axes_of, composite, kept_shape
+from .composites import as_floats, composite, kept_shape
 from .elementwise import over_length
 from .reductions import with_axes
 

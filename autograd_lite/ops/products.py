@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.careful.products import multiply_matrices
+from ..core.careful.sums import axes_of
 from ..core.graph import Array
 from ..core.mutation.writes import deliver
 from ..core.record import operation
 from ..core.table import implements
-from .composites import as_rows, axes_of, composite, operand
+from .composites import as_rows, composite, operand
 
 MATRICES = [
     lambda f, r: f(r(2, 3), r(3, 4)),

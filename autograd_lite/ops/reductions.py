@@ -5,13 +5,13 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..core.careful.sums import add_along, narrowed, wide, widened
+from ..core.careful.sums import add_along, axes_of, narrowed, wide, widened
 from ..core.graph import Array, Axis, Function
 from ..core.mutation.writes import deliver
 from ..core.record import operation
 from ..core.table import implements
 from ..core.tensor import values_of
-from .composites import as_floats, as_rows, axes_of, cast, kept_shape, operand
+from .composites import as_floats, as_rows, cast, kept_shape, operand
 from .shapes import broadcast
 
 REDUCTION = [

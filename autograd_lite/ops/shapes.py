@@ -7,13 +7,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import ArrayLike
 
+from ..core.careful.sums import axes_of
 from ..core.graph import Array, Axis, Function, Settings
 from ..core.mutation.views import is_view, layout_of, tied, view
 from ..core.record import operation
 from ..core.standin import kernel
 from ..core.table import implements
 from ..core.tensor import Tensor
-from .composites import axes_of, operand
+from .composites import operand
 
 _REVERSED = [tuple(range(ndim))[::-1] for ndim in range(65)]
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..core.careful.sums import add_along, narrowed, wide, widened
+from ..core.careful.sums import add_along, axes_of, narrowed, wide, widened
 from ..core.graph import Array, Axis, Function
 from ..core.record import operation
 from ..core.table import implements
 from ..core.tensor import values_of
-from .composites import as_floats, axes_of, cast, composite, operand
+from .composites import as_floats, cast, composite, operand
 from .elementwise import over_length
 from .norms import root_of_squares
 from .reductions import MASKED, REDUCTION, count, masked, sum_, with_axes

@@ -53,8 +53,9 @@ class Region:
         order = [node for node in reversed(history(root, start)) if node.inputs]
         region = cls()
         inputs, parents = region.take_in(order)
-        op = Operation(name, region.forward, joint=region.rule, takes_used=True)
-        op.built_in = region.is_pure
+        op = Operation(
+            name, region.forward, joint=region.rule, built_in=region.is_pure, takes_used=True
+        )
         return Node(op, root.out, inputs, parents)
 
     def take_in(self, order: list[Node]) -> tuple[list[Array], list[Node]]:

@@ -19,6 +19,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from scenarios import Scenarios, parameter
 
 import autograd_lite as ag
 from autograd_lite.compiler.capture import known
@@ -196,19 +197,8 @@ def test_every_known_function(arguments):
     assert disagreements(calls, kinds) == []
 
 
-PROGRAMS = []
-
-
-def program(stays_compiled):
-    def register(run):
-        PROGRAMS.append(pytest.param(run, stays_compiled, id=run.__name__))
-        return run
-
-    return register
-
-
-def parameter(data):
-    return ag.Tensor(data, requires_grad=True)
+PROGRAMS = Scenarios()
+program = PROGRAMS.add
 
 
 def module_of(source):

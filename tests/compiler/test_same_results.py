@@ -15,25 +15,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scenarios import Scenarios, parameter
 
 import autograd_lite as ag
 from autograd_lite.core.trees import leaves
 
-SCENARIOS = []
+SCENARIOS = Scenarios()
+scenario = SCENARIOS.add
 X = np.linspace(-1, 1, 6)
 SCALE = 2.0
-
-
-def scenario(stays_compiled):
-    def register(run):
-        SCENARIOS.append(pytest.param(run, stays_compiled, id=run.__name__))
-        return run
-
-    return register
-
-
-def parameter(data):
-    return ag.Tensor(data, requires_grad=True)
 
 
 def observed(run, wrap):

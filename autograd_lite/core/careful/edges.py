@@ -45,9 +45,10 @@ def gradients(
                 found = _mended(order, seed, found, lift)
             break
     observe = observer.get()
-    for node, g in found.items() if observe or not wide else ():
-        x = node.tensor() if node.out is None else node.out
-        found[node] = g if x is None else narrowed(g, x)
+    if observe is not None or not wide:
+        for node, g in found.items():
+            x = node.tensor() if node.out is None else node.out
+            found[node] = g if x is None else narrowed(g, x)
     if observe is not None:
         observe(order, seed, found)
     return found

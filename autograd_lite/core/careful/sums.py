@@ -62,10 +62,11 @@ def _would_drift(x: Array, axis: Axis) -> bool:
         return False
     if type(axis) is int:
         return x.shape[normalize_axis_index(axis, x.ndim)] > longest
-    return axis is None or math.prod([x.shape[one] for one in _axes(x, axis)]) > longest
+    return axis is None or math.prod([x.shape[one] for one in axes_of(x, axis)]) > longest
 
 
-def _axes(x: Array, axis: Axis) -> tuple[int, ...]:
+def axes_of(x: Array, axis: Axis | range) -> tuple[int, ...]:
+    """The axes that `axis` names, counted from the front. None names them all."""
     if type(axis) is int:
         return (normalize_axis_index(axis, x.ndim),)
     return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
@@ -73,7 +74,7 @@ def _axes(x: Array, axis: Axis) -> tuple[int, ...]:
 
 @kernel(equals=np.add.reduce)
 def blocked_sum(x: Array, axis: Axis, keepdims: bool) -> Array:
-    axes = _axes(x, axis)
+    axes = axes_of(x, axis)
     if min(axes) == x.ndim - len(axes) and x.flags.c_contiguous and x.itemsize > 2:
         return _add_along(x, axes, None, None, keepdims)  # NumPy sums this pairwise
     dtype = wide(x.dtype)
