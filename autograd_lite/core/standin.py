@@ -11,6 +11,7 @@ stand-ins has three things to mind:
 """
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any, TypedDict, Unpack, overload
 
@@ -29,9 +30,7 @@ class StandIn(ArrayMethods):
     __slots__ = ("_example",)
     _example: Array
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return type(self._example)
+    __class__ = property(operator.attrgetter("_example.__class__"))
 
 
 def is_concrete(x: object) -> bool:

@@ -19,7 +19,17 @@ from ...core.mutation.indexing import Index, assigned, is_basic
 from ...core.mutation.snapshots import read_only
 from ...core.standin import StandIn, is_plain
 from ...core.tensor import Tensor, as_constant, values_of
-from ..program import CONSTANT, INPUT, Arguments, Value, cast, item, substitute
+from ..program import (
+    CONSTANT,
+    INPUT,
+    NO_SETTINGS,
+    Arguments,
+    Value,
+    cast,
+    is_literal,
+    item,
+    substitute,
+)
 
 Kinds = tuple[type, ...]
 NUMBERS = (int, float, bool)
@@ -77,8 +87,11 @@ _ON_NUMBERS: dict[np.ufunc, Function] = {
 
 
 def _operate(ufunc: np.ufunc, *operands: Array) -> Array:
-    a, b, on_numbers = operands[0], operands[-1], _ON_NUMBERS[ufunc]
-    trace = a._trace if type(a) is Traced else b._trace
+    a, b = operands[0], operands[-1]
+    traced, other = (a, b) if type(a) is Traced else (b, a)
+    trace, on_numbers = traced._trace, _ON_NUMBERS[ufunc]
+    if traced._recorded.dtype is not None and type(other) in _USUAL and ufunc is not np.power:
+        return trace.call(ufunc, operands, NO_SETTINGS)
     if isinstance(a, Tensor) or isinstance(b, Tensor):
         return NotImplemented
     if a.__class__ in NUMBERS and b.__class__ in NUMBERS:
@@ -111,7 +124,7 @@ class Traced(StandIn):
         self, trace: Recorder, value: Value, now: Array, shared: bool = False, given: bool = False
     ) -> None:
         if type(now) is np.ndarray:
-            now.setflags(write=False)
+            now.setflags(False)  # read-only
         self._trace, self._recorded, self._example = trace, value, now
         self._shared = shared  # something else carries the same real array
         self._given = given  # it is the caller's own array
@@ -169,12 +182,19 @@ class Traced(StandIn):
     def __array_function__(
         self, f: Function, types: Kinds, args: Arguments, settings: Settings
     ) -> Array:
-        if any(issubclass(kind, Tensor) for kind in types):
-            return NotImplemented
+        for kind in types:
+            if issubclass(kind, Tensor):
+                return NotImplemented
         return self._trace.call_function(f, args, settings)
 
     def __getitem__(self, index: Array) -> Array:
-        index = substitute(index if type(index) is tuple else (index,), values_of)
+        index = index if type(index) is tuple else (index,)
+        if is_literal(index):
+            result = self._trace.call(operator.getitem, (self, index), NO_SETTINGS)
+            if type(result) is Traced and type(result._example) is np.ndarray:
+                result._source = (self, self._recorded, index)
+            return result
+        index = substitute(index, values_of)
         varies = any(_sizes_result(part) for part in index)
         result = self._trace.call(operator.getitem, (self, index), {}, varies)
         if type(result) is Traced and is_plain(result) and is_basic(index):
@@ -189,13 +209,11 @@ class Traced(StandIn):
             value = as_constant(value, "part of a plain array")
         self._become(self._trace.update(assigned, value, self, index))
 
-    def __getattr__(self, name: str) -> object:
+    def _other_member(self, name: str) -> object:
         # A stand-in lies in memory as the real array does, but is never writable or its owner.
         is_layout = name in ("flags", "strides") and not asked_by_user()
         if is_layout or name in ("itemsize", "nbytes") or not hasattr(self._example, name):
             return getattr(self._example, name)
-        if name.startswith("__array_"):  # NumPy probes for these before it calls __array__
-            raise AttributeError(name)
         return self._trace.refuse(f"it uses .{name} of an array")
 
     def copy(self, order: str = "C") -> Traced:
@@ -207,7 +225,7 @@ class Traced(StandIn):
             same_layout = order == "K" or (order == "C" and now.flags.c_contiguous)
             if not (same_layout and now.flags.owndata):
                 return Traced(self._trace, value, now.copy(order))  # type: ignore[arg-type]
-        else:
+        elif order != "C":
             now.copy(order)  # only to check `order`
         self._shared = True
         return Traced(self._trace, value, now, shared=True)  # no write ever changes `now`
@@ -274,6 +292,11 @@ def _if_it_has(name: str) -> property:
 for _name in dir(Traced):
     if not _name.startswith("_") and _name not in ("dtype", "ndim", "shape", "size"):
         setattr(Traced, _name, _if_it_has(_name))
+# A `__getattr__` would do for the rest, but it slows the reading of every attribute.
+for _name in {*dir(np.ndarray), *dir(np.float64), *dir(np.int64), *dir(int)} - {*dir(Traced)}:
+    if not _name.startswith("_"):
+        setattr(Traced, _name, property(functools.partial(Traced._other_member, name=_name)))
+_USUAL = {Traced, np.ndarray, np.float64, np.float32, float, int}
 
 
 def _sizes_result(part: object) -> bool:

@@ -16,15 +16,17 @@ from ...core.graph import Array, Function, Settings, T
 from ...core.mutation.indexing import Index, added_at, assigned, picked
 from ...core.mutation.snapshots import same_bits
 from ...core.standin import is_concrete, is_plain
-from ...core.trees import mapped
+from ...core.trees import Tree, mapped
 from ..program import (
     CONSTANT,
     EXPECT,
     INPUT,
+    NO_SETTINGS,
     Arguments,
     Program,
     Value,
     constant,
+    is_literal,
     substitute,
     values_in,
 )
@@ -33,6 +35,7 @@ from .traced import NUMBERS, Traced, fixed, fixed_size, real
 
 MAX_CALLS = 500_000
 _LITERALS = {int, float, bool, str, type(None), type(...)}
+_SCALARS = (np.generic, *NUMBERS)
 # Whether these give a view can depend on the layout, so their result is always taken as one.
 _MAY_VIEW = {np.reshape, np.ravel, np.transpose}
 _TO_PLAIN = {np.array, np.asarray, np.ascontiguousarray}
@@ -102,30 +105,44 @@ class Trace:
 
     def call(self, f: Function, args: Arguments, settings: Settings, varies: bool = False) -> Array:
         """Run `f` on the real values, and record it. `varies` is as in Value."""
-        recorded = substitute(args, self.operand)
-        recorded_settings = substitute(settings, self.operand) if settings else settings
+        # A long loop spends its trace here, so the usual arguments are dealt with in line.
+        recorded: list[object] = []
+        examples, is_constant = [], True
+        for x in args:
+            if type(x) is Traced:
+                value = x._recorded if x._source is None else x._latest()
+                is_constant = is_constant and value.function is CONSTANT
+                recorded.append(value)
+                examples.append(x._example)
+            elif type(x) in _LITERALS or (type(x) is tuple and is_literal(x)):
+                recorded.append(x)
+                examples.append(x)
+            else:
+                recorded.append(substitute(x, self.operand))
+                examples.append(substitute(x, real))
+                is_constant = is_constant and _are_constant(recorded[-1:])
+        named = substitute(settings, self.operand) if settings else NO_SETTINGS
         try:
-            result = f(*substitute(args, real), **(settings and substitute(settings, real)))
+            result = f(*examples, **substitute(settings, real)) if settings else f(*examples)
         except Exception as error:
             self.refuse(f"{getattr(f, '__name__', f)} raised {error!r}")
-        for operand in values_in((recorded, *recorded_settings.values())):
-            if operand.function != CONSTANT:
-                return self.record(f, recorded, recorded_settings, result, varies)
-        return mapped(self.constant, result)
+        if is_constant and _are_constant(named.values()):
+            return mapped(self.constant, result)
+        return self.record(f, tuple(recorded), named, result, varies)
 
     def record(
         self, f: Function | str, args: Arguments, settings: Settings, result: object, varies: bool
     ) -> Array:
-        value = Value(f, args, settings, result)
+        value, calls = Value(f, args, settings, result), self.program.calls
         value.varies = varies
-        self.program.calls.append(value)
-        if len(self.program.calls) > MAX_CALLS:
+        calls.append(value)
+        if len(calls) > MAX_CALLS:
             self.refuse(f"it makes more than {MAX_CALLS:,} NumPy calls")
-        if type(result) is np.ndarray or isinstance(result, (np.generic, *NUMBERS)):
+        if value.kind is np.ndarray or isinstance(result, _SCALARS):
             if value.dtype is not None and value.dtype.kind not in "fiubc":
                 self.refuse(f"it computes with {value.dtype} data")
             traced = Traced(self, value, result)
-            return bool(traced) if type(result) is bool else traced  # `is True` cannot be traced
+            return bool(traced) if value.kind is bool else traced  # `is True` cannot be traced
         if not isinstance(result, tuple | list):
             self.refuse(f"NumPy gave it a {type(result).__name__}")
         value.shape = (len(result),)
@@ -136,6 +153,15 @@ class Trace:
 
     def call_function(self, function: Function, args: Arguments, settings: Settings) -> Array:
         """Record a call of one of NumPy's functions, or of a kernel."""
+        if function is assigned or function is added_at:
+            return self.update(function, *args, **settings)
+        if (
+            function in _MAY_VIEW
+            and not settings
+            and type(args[0]) is Traced
+            and is_literal(args[1:])
+        ):
+            return _tied(self.call(function, args, NO_SETTINGS), function, args[:1])
         if function in known.LAYOUT_QUERIES or function is np.may_share_memory:
             if function is np.size:
                 args, settings = (args[0], *map(fixed, args[1:])), substitute(settings, fixed)
@@ -155,8 +181,6 @@ class Trace:
             result = _SHORTCUTS[function](*args, **settings)
             if result is not NotImplemented:
                 return result
-        if function is assigned or function is added_at:
-            return self.update(function, *args, **settings)
         is_reduction = function in _REDUCTIONS and len(args) in (1, 2)
         if is_reduction and set(settings) <= {"axis", "keepdims"}:
             settings = {"axis": args[1] if len(args) == 2 else None, **settings}
@@ -181,7 +205,7 @@ class Trace:
                 self.refuse(f"it calls {ufunc.__name__}, which is not known to be free of effects")
             _PURE_UFUNCS.add(ufunc)
         if method == "__call__" and not settings:
-            return self.call(ufunc, inputs, settings)
+            return self.call(ufunc, inputs, NO_SETTINGS)
         (out, *more) = settings.pop("out", (None,))
         if method == "at" and ufunc is np.add:
             out, index, value = inputs
@@ -211,16 +235,16 @@ class Trace:
         self, function: Function, value: Array, base: Array, index: Index, reuse: bool = False
     ) -> Array:
         """Record `assigned` or `added_at`. The program decides for itself what it can reuse."""
-        args = substitute((value, base), self.operand)
-        settings = {"index": substitute(index, self.operand)}
-        if all(x.function == CONSTANT for x in values_in((args, settings["index"]))):
+        args, is_fixed = (substitute(value, self.operand), self.operand(base)), is_literal(index)
+        settings = {"index": index if is_fixed else substitute(index, self.operand)}
+        if args[1].function is CONSTANT and _are_constant((args, settings["index"])):
             return self.call(function, (value, base), {"index": index})
         if type(base) is Traced:
             reuse = reuse and not base._shared and base._example.flags.owndata
         buffer = base._example if type(base) is Traced else base
         if reuse and type(buffer) is np.ndarray:
             buffer.flags.writeable = True
-        new, where = substitute((value, index), real)
+        new, where = substitute(value, real), index if is_fixed else substitute(index, real)
         try:
             result = function(new, buffer, index=where, reuse=reuse)
         except Exception as error:
@@ -230,6 +254,10 @@ class Trace:
 
 _PURE_UFUNCS: set[np.ufunc] = set()
 _REARRANGING = {np.reshape, np.ravel, np.transpose, np.swapaxes, np.concatenate, np.stack, np.mean}
+
+
+def _are_constant(tree: Tree) -> bool:
+    return all(x.function is CONSTANT for x in values_in(tree))
 
 
 def _has_static_shape(function: Function, args: Arguments) -> bool:

@@ -25,6 +25,9 @@ DRAW = "draw"  # args: the generator, the method's name, the previous draw, then
 EXPECT = "expect"  # args: a value, and the bool or int that it was while tracing
 EXPECT_FINITE = "expect finite"
 
+NO_SETTINGS: Settings = {}  # shared, since a long trace would hold a great many empty dicts
+_PLACES = {int, type(None), type(...)}
+
 
 class Value:
     """`function(*args, **settings)`, where other values stand among the arguments."""
@@ -68,6 +71,16 @@ def values_in(tree: Tree) -> Iterator[Value]:
             yield part
         elif type(part) in (tuple, list, slice):
             yield from values_in(part)
+
+
+def is_literal(index: tuple[object, ...]) -> bool:
+    """Whether a tuple holds only whole numbers, None, `...` and slices of those."""
+    for x in index:
+        if type(x) not in _PLACES and not (
+            type(x) is slice and {type(x.start), type(x.stop), type(x.step)} <= _PLACES
+        ):
+            return False
+    return True
 
 
 def substitute(tree: Tree, change: Callable[[Array], object]) -> Tree:
