@@ -1,0 +1,61 @@
+"""Each engine in its best form.
+
+An engine imports its library and returns `build(name)`, which gives a `call()` that computes that
+workload's derivative and waits for the result.
+"""
+
+import functools
+from types import SimpleNamespace
+
+import numpy as np
+
+from .workloads import WORKLOADS
+
+
+def ours(compiled, plain_loops):
+    import autograd_lite as ag
+
+    def replaced(array, index, values):
+        array = array.copy()
+        array[index] = values
+        return array
+
+    lib = SimpleNamespace(np=np, plain_loops=plain_loops, replaced=replaced, **vars(ag))
+
+    def build(name):
+        function, arguments = WORKLOADS[name](lib)
+        return functools.partial(ag.compile(function) if compiled else function, *arguments)
+
+    return build
+
+
+def jax_jit():
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    lib = SimpleNamespace(
+        np=jax.numpy,
+        plain_loops=False,
+        replaced=lambda array, index, values: array.at[index].set(values),
+        grad=jax.grad,
+        jacobian=jax.jacfwd,  # the one Jacobian here is tall
+        hessian=jax.hessian,
+        scan=jax.lax.scan,
+        vmap=jax.vmap,
+    )
+
+    def build(name):
+        function, arguments = WORKLOADS[name](lib)
+        function, arguments = jax.jit(function), jax.block_until_ready(jax.device_put(arguments))
+        return lambda: jax.block_until_ready(function(*arguments))
+
+    return build
+
+
+ENGINES = {
+    "compiled": lambda: ours(compiled=True, plain_loops=False),
+    "eager": lambda: ours(compiled=False, plain_loops=False),
+    "compiled for": lambda: ours(compiled=True, plain_loops=True),
+    "eager for": lambda: ours(compiled=False, plain_loops=True),
+    "jax.jit": jax_jit,
+}
