@@ -54,9 +54,8 @@ def _cofactors_rule(g: Array, out: Array, a: Array) -> Array:
     return np.sum(np.where(replaced, 0, _cofactors(variants)), -3)
 
 
-@operation(_cofactors_rule)
 @kernel
-def _cofactors(a: Array) -> Array:
+def cofactors(a: Array) -> Array:
     """The gradient of the determinant, which exists even where the inverse does not."""
     det = np.linalg.det(a)[..., None, None]
     finite = np.isfinite(a).all((-2, -1))
@@ -71,6 +70,7 @@ def _cofactors(a: Array) -> Array:
     return result
 
 
+_cofactors = operation(_cofactors_rule)(cofactors)
 _det = operation(lambda g, out, a: g[..., None, None] * _cofactors(a))(np.linalg.det)
 
 

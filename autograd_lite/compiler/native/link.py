@@ -49,7 +49,7 @@ def native_body(program: Program) -> Body:
     exporting: dict[int, list[str]] = defaultdict(list)
     for k, (value, x) in enumerate(exports.items()):
         writer.names[value] = f"_export{k}"
-        as_number = "[()]" * (value.kind is not np.ndarray)
+        as_number = ".item()" if value.dtype is None else "[()]" * (value.kind is not np.ndarray)
         exporting[x.node.stage].append(f"_export{k} = _views[{k}]{as_number}")
     writer.namespace |= {"_code": code, "_sleepers": driver().sleepers, "_wake": driver().wake}
 
@@ -72,7 +72,7 @@ def native_body(program: Program) -> Body:
             return writer.output(x)
         array = outputs[partition.outputs[position]]
         if x.kind is not np.ndarray:
-            return f"{array}[()]"
+            return f"{array}.item()" if x.dtype is None else f"{array}[()]"
         # Users get a view, so that a shape or flag that they set is not on an array we use again.
         return f"{array}[...]" if position in program.in_users_hands else array
 

@@ -1,5 +1,6 @@
 """Splitting a program into native stretches, and the NumPy calls that run between them."""
 
+import operator
 from collections import defaultdict
 
 import numpy as np
@@ -8,7 +9,7 @@ from ..program import CONSTANT, INPUT, Program, Value, uniform
 from . import ir
 from .graph import Graph
 from .ir import Access, IRNode, packed_strides, squeeze, whole
-from .lower import Lowering, NoNativeForm, is_supported, is_view, lower, require
+from .lower import Lowering, NoNativeForm, dtype_of, is_supported, is_view, lower, require
 
 
 class Partition:
@@ -20,21 +21,28 @@ class Partition:
         self.exports: dict[Value, Access] = {}  # native results that NumPy calls read
         self.outputs: dict[int, IRNode] = {}  # the program's outputs that native code writes
         self._native: dict[Value, Access] = {}
+        self._tuples: dict[Value, tuple[Access, ...]] = {}  # of calls with several results
         self._sources: dict[Value, Access] = {}
         self._stage: dict[Value, int] = {}  # of the values that NumPy code has
         lowering, nodes = Lowering(self.graph, self._operand), self.graph.nodes
         for call in program.calls:
+            if call.function is operator.getitem and call.args[0] in self._tuples:
+                self._native[call] = self._tuples[call.args[0]][call.args[1]]
+                continue
             count = len(nodes)
             try:
-                require(any(x in self._native or x.dtype is not None for x in call.operands()))
+                # Python's own integers may be of any size.
+                require(any(x in self._native or x.kind is not int for x in call.operands()))
                 result = lower(lowering, call)
             except NoNativeForm:
                 nodes[count:] = [x for x in nodes[count:] if x.kind != ir.CHECK]
                 self._run_in_numpy(call)
             else:
-                if result is not None:
-                    assert (result.shape, result.dtype) == (call.shape, call.dtype), call.function
+                if isinstance(result, Access):
+                    assert (result.shape, result.dtype) == (call.shape, dtype_of(call))
                     self._native[call] = result
+                elif result is not None:
+                    self._tuples[call] = result
         for position, value in enumerate(program.outputs):
             if value in self._native:
                 self.outputs[position] = self._own_memory(self._native[value].squeezed())
@@ -47,7 +55,7 @@ class Partition:
         return self._sources[value]
 
     def _source(self, value: Value) -> Access:
-        dtype = np.dtype(value.kind) if value.dtype is None else value.dtype
+        dtype = dtype_of(value)
         require(is_supported(dtype))
         if (number := uniform(value)) is not None:
             return self.graph.literal(number, dtype).broadcast(value.shape)

@@ -9,16 +9,17 @@ import numpy as np
 
 from ....core.mutation.indexing import added_at, assigned
 from ....core.standin import meaning_of
+from ....ops.linalg import cofactors
 from ...program import EXPECT, EXPECT_FINITE, Value, cast
 from ..ir import BOOL, INDEX, Access
-from . import arithmetic, moves, products
-from .operands import Lowering, NoNativeForm, is_supported, require
+from . import arithmetic, linalg, moves, products
+from .operands import Lowering, NoNativeForm, dtype_of, is_supported, require
 from .views import is_view, sliced, view
 
-__all__ = ["Lowering", "NoNativeForm", "is_supported", "is_view", "lower", "require"]
+__all__ = ["Lowering", "NoNativeForm", "dtype_of", "is_supported", "is_view", "lower", "require"]
 
 _REDUCTIONS = {"add", "multiply", "maximum", "minimum", "logical_and", "logical_or"}
-_FORMS: dict[object, Callable[..., Access]] = {
+_FORMS: dict[object, Callable[..., Access | tuple[Access, ...]]] = {
     np.where: arithmetic.where,
     np.clip: arithmetic.clip,
     cast: arithmetic.astype,
@@ -27,6 +28,12 @@ _FORMS: dict[object, Callable[..., Access]] = {
     np.matmul: products.matmul,
     np.tensordot: products.tensordot,
     np.einsum: products.einsum,
+    np.linalg.solve: linalg.solve,
+    np.linalg.inv: linalg.inv,
+    np.linalg.det: linalg.det,
+    np.linalg.slogdet: linalg.slogdet,
+    np.linalg.cholesky: linalg.cholesky,
+    cofactors: linalg.cofactors,
     np.copy: moves.copy,
     np.reshape: moves.reshape,
     np.ravel: moves.reshape,
@@ -35,13 +42,15 @@ _FORMS: dict[object, Callable[..., Access]] = {
     added_at: moves.update,
     np.concatenate: moves.join,
     np.stack: moves.join,
+    np.tril: moves.triangle,
+    np.triu: moves.triangle,
     np.pad: moves.pad,
 }
 _signature = functools.cache(inspect.signature)
 
 
-def lower(lowering: Lowering, call: Value) -> Access | None:
-    """Add the call's nodes to the graph. A check has no result."""
+def lower(lowering: Lowering, call: Value) -> Access | tuple[Access, ...] | None:
+    """Add the call's nodes to the graph. A check has no result, and some calls have several."""
     function, args, settings, graph = call.numpy_function, call.args, call.settings, lowering.graph
     for x in call.operands():
         require(x.size and (is_supported(x.dtype) or x.kind in (int, float, bool)))
@@ -52,7 +61,7 @@ def lower(lowering: Lowering, call: Value) -> Access | None:
     if function == EXPECT_FINITE:
         graph.check(graph.map("isfinite", lowering.array(args[0]), dtype=BOOL))
         return None
-    require(call.size and is_supported(call.dtype))
+    require(call.size and (is_supported(call.dtype) or function is np.linalg.slogdet))
     if is_view(call) and function is operator.getitem:
         return sliced(lowering.array(args[0]), args[1])
     if is_view(call):

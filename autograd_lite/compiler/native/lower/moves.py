@@ -28,6 +28,15 @@ def reshape(lowering: Lowering, call: Value, x: Value, shape: object = None) -> 
     return lowering.graph.reshape(lowering.array(x, call.dtype), call.shape)
 
 
+def triangle(lowering: Lowering, call: Value, m: Value, k: int = 0) -> Access:
+    require(type(k) is int and len(call.shape) > 1)
+    rows, columns = (lowering.array(lowering.constant(np.arange(n))) for n in call.shape[-2:])
+    rows = lowering.graph.map("add", rows.arranged((*rows.shape, 1), [0, None]), k)
+    op = "less_equal" if call.function is np.tril else "greater_equal"
+    kept = lowering.graph.map(op, columns, rows)
+    return lowering.graph.map("where", kept, lowering.array(m, call.dtype), 0)
+
+
 def _picked(lowering: Lowering, x: Access, index: Index) -> tuple[Access, Access | None]:
     """What `index` picks from `x`: an access, and for arrays of indices, how far on in memory
     each element lies. Those arrays must stand together."""
