@@ -18,6 +18,7 @@ lint: .venv/has-dev
 
 bench: .venv/has-peers
 	$(BIN)/python benchmarks/steps/run.py
+	$(BIN)/python -m benchmarks.science.run
 
 bench-more: .venv/has-dev
 	status=0; for name in starting row_loops classical checkpointing large_data; do \

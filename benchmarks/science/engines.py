@@ -4,7 +4,6 @@ An engine imports its library and returns `build(name)`, which gives a `call()` 
 workload's derivative and waits for the result.
 """
 
-import functools
 from types import SimpleNamespace
 
 import numpy as np
@@ -24,7 +23,13 @@ def ours(compiled, plain_loops):
 
     def build(name):
         function, arguments = WORKLOADS[name](lib)
-        return functools.partial(ag.compile(function) if compiled else function, *arguments)
+        function = ag.compile(function) if compiled else function
+
+        def call():
+            return function(*arguments)
+
+        call.function = function
+        return call
 
     return build
 

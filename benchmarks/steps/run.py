@@ -3,49 +3,22 @@
 import argparse
 import json
 import math
-import os
-import statistics
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 from engines import ENGINES, LACKING
 from report import draw_chart, print_tables
+from timing import take_turns
 from workloads import NAMES
-
-SETTLE_SECONDS = 0.15  # for the last engine's spinning threads to go to sleep
 
 
 def measure(workload, engines, rounds, seconds):
-    environment = {
-        k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-    }
-    workers, results = {}, {}
-    try:
-        for engine in engines:
-            command = [sys.executable, str(Path(__file__).with_name("worker.py")), engine, workload]
-            workers[engine] = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
-            )
-            results[engine] = json.loads(workers[engine].stdout.readline()) | {"rounds": []}
-            time.sleep(SETTLE_SECONDS)
-        for _ in range(rounds):
-            for engine, worker in workers.items():
-                print(seconds, file=worker.stdin, flush=True)
-                results[engine] |= json.loads(worker.stdout.readline())
-                results[engine]["rounds"].append(results[engine]["step"])
-                time.sleep(SETTLE_SECONDS)
-    finally:
-        for worker in workers.values():
-            worker.communicate()
+    worker = Path(__file__).with_name("worker.py")
+    results = take_turns({e: [worker, e, workload] for e in engines}, rounds, seconds)
     losses = {engine: result["loss"] for engine, result in results.items()}
     if not all(math.isclose(loss, losses[engines[0]], rel_tol=1e-4) for loss in losses.values()):
         sys.exit(f"On {workload} the engines disagree about the third step's loss: {losses}")
-    return {
-        engine: result | {"step": statistics.median(result["rounds"])}
-        for engine, result in results.items()
-    }
+    return results
 
 
 def main():
