@@ -54,8 +54,9 @@ def _cofactors_rule(g: Array, out: Array, a: Array) -> Array:
     return np.sum(np.where(replaced, 0, _cofactors(variants)), -3)
 
 
-@kernel
-def cofactors(a: Array) -> Array:
+@operation(_cofactors_rule)
+@kernel(computes="cofactors")
+def _cofactors(a: Array) -> Array:
     """The gradient of the determinant, which exists even where the inverse does not."""
     det = np.linalg.det(a)[..., None, None]
     finite = np.isfinite(a).all((-2, -1))
@@ -70,7 +71,6 @@ def cofactors(a: Array) -> Array:
     return result
 
 
-_cofactors = operation(_cofactors_rule)(cofactors)
 _det = operation(lambda g, out, a: g[..., None, None] * _cofactors(a))(np.linalg.det)
 
 
@@ -98,7 +98,7 @@ def slogdet(a: Array) -> Any:
     examples=[lambda f, r, n=n: f(well_conditioned(r(2, 2, 2)) / 2, n) for n in (5, 1, 0, -2)],
 )
 def matrix_power(a: Array, n: int) -> Array:
-    identity = np.linalg.matrix_power(values_of(a), 0)  # NumPy checks the shape
+    identity = np.linalg.matrix_power(np.empty(a.shape, a.dtype), 0)  # NumPy checks the shape
     n = operator.index(n)
     if n == 0:
         return np.where(False, a, identity)

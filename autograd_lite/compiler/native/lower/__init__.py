@@ -9,7 +9,6 @@ import numpy as np
 
 from ....core.mutation.indexing import added_at, assigned
 from ....core.standin import meaning_of
-from ....ops.linalg import cofactors
 from ...program import EXPECT, EXPECT_FINITE, Value, cast
 from ..ir import BOOL, INDEX, Access
 from . import arithmetic, linalg, moves, products
@@ -33,7 +32,7 @@ _FORMS: dict[object, Callable[..., Access | tuple[Access, ...]]] = {
     np.linalg.det: linalg.det,
     np.linalg.slogdet: linalg.slogdet,
     np.linalg.cholesky: linalg.cholesky,
-    cofactors: linalg.cofactors,
+    "cofactors": linalg.cofactors,
     np.copy: moves.copy,
     np.reshape: moves.reshape,
     np.ravel: moves.reshape,
@@ -72,7 +71,7 @@ def lower(lowering: Lowering, call: Value) -> Access | tuple[Access, ...] | None
         require(not settings and function.nout == 1)
         return arithmetic.ufunc(lowering, call)
 
-    form = _FORMS.get(function)
+    form = _FORMS.get(meaning_of(function).get("computes", function))
     if function is np.dot and all(len(getattr(x, "shape", ())) <= 2 for x in args):
         form = products.matmul
     elif isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
