@@ -15,25 +15,29 @@ _ARITHMETIC = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "di
 _BITWISE = {"bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor"}
 _ROUNDING = {"floor", "ceil", "trunc", "rint"}
 _INTRINSICS = {"sqrt", "fabs", "copysign", *_ROUNDING}
-_LONG = {"exp", "expm1", "log", "log1p", "tanh", "logaddexp"}
+_LONG = {"exp", "expm1", "log", "log1p", "tanh", "logaddexp", "sin", "cos"}
 
 _TRIGONOMETRY = ("sin", "cos", "tan", "sinh", "cosh")
-FROM_LIBM = {name: name for name in (*_TRIGONOMETRY, "cbrt", "exp2", "log2", "log10")}
+FROM_LIBM = {name: name for name in ("tan", "sinh", "cosh", "cbrt", "exp2", "log2", "log10")}
 FROM_LIBM |= {f"arc{name}": f"a{name}" for name in (*_TRIGONOMETRY, "tan2", "tanh")}
 FROM_LIBM |= {"power": "pow", "hypot": "hypot"}
 GENERAL_OPS = {"add", "subtract", "multiply", "negative", "positive", "square", "absolute", "sign"}
-GENERAL_OPS |= {"maximum", "minimum", *_COMPARISONS}
+GENERAL_OPS |= {"maximum", "minimum", "fmod", "remainder", "floor_divide", *_COMPARISONS}
 FLOAT_OPS = {"divide", "reciprocal", "isnan", "isinf", "isfinite", *_INTRINSICS, *_LONG}
 INTEGER_OPS = {"invert", *_BITWISE}
 
 LN2_HIGH, LN2_LOW = 0.693359375, -2.1219444005469058e-4  # n * LN2_HIGH is exact
+# Three parts of pi / 2. The first two have 33 bits, so that their multiples are exact.
+HALF_PI = 1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21
+TURNS_UP_TO = 2.0**19  # a larger angle needs more parts, and goes to the C library
 
 
 def c_function(op: str, dtype: DType) -> str | None:
     """The function of the C library that the code for `op` may call. Older processors have no
     instruction for rounding."""
-    name = FROM_LIBM.get(op, op if op in _ROUNDING else None)
-    return name and name + "f" * (dtype.itemsize == 4)
+    name = FROM_LIBM.get(op, op if op in (*_ROUNDING, "sin", "cos") else None)
+    name = "fmod" if op in ("fmod", "remainder", "floor_divide") else name
+    return name + "f" * (dtype.itemsize == 4) if name and dtype.kind == "f" else None
 
 
 def cost_of(op: str) -> int:
@@ -51,6 +55,8 @@ class Elementwise:
         b, like = self.b, [x for x in args if isinstance(x, Term)][-1]
         terms = [x if isinstance(x, Term) else constant(x, like.dtype, like.lanes) for x in args]
         x, y, kind = terms[0], terms[-1], like.dtype.kind
+        if op == "divide" and kind != "f":
+            return b.term(f"{'s' if kind == 'i' else 'u'}div {x}, {y.name}", x)
         if op in _ARITHMETIC:
             return b.term(f"{'f' * (kind == 'f')}{_ARITHMETIC[op]} {x}, {y.name}", x)
         if op in _BITWISE:
@@ -66,12 +72,11 @@ class Elementwise:
             return b.term(f"select {x}, {terms[1]}, {y}", y)
         if op in _INTRINSICS or op == "fmuladd":
             return x._replace(name=b.call(x.type, f"llvm.{op}.{x.suffix}", *terms))
-        if function := c_function(op, x.dtype):
-            return self._lane_by_lane(function, terms)
-        return getattr(self, op)(*terms)
+        return self._lane_by_lane(op, *terms) if op in FROM_LIBM else getattr(self, op)(*terms)
 
-    def _lane_by_lane(self, function: str, terms: list[Term]) -> Term:
+    def _lane_by_lane(self, op: str, *terms: Term) -> Term:
         b, result, element = self.b, terms[0], type_of(terms[0].dtype)
+        function = str(c_function(op, result.dtype))
         for k in range(result.lanes):
             one = b.call(element, function, *(b.lane(x, k) for x in terms))
             result = b.term(f"insertelement {result}, {element} {one}, i32 {k}", result)
@@ -88,6 +93,9 @@ class Elementwise:
         grows = old == BOOL or dtype.itemsize > old.itemsize
         if dtype.kind == "f":
             how = {"f": "fpext" if grows else "fptrunc", "i": "sitofp", "u": "uitofp"}[old.kind]
+        elif old.kind == "f":  # what does not fit has failed a check, but must still be a number
+            how = f"fpto{'s' if dtype.kind == 'i' else 'u'}i {x} to {type_of(dtype, x.lanes)}"
+            return self.b.term(f"freeze {self.b.term(how, x, dtype)}", x, dtype)
         else:
             how = "trunc" if not grows else "sext" if old.kind == "i" else "zext"
         return self.b.term(f"{how} {x} to {type_of(dtype, x.lanes)}", x, dtype)
@@ -138,6 +146,40 @@ class Elementwise:
 
     def minimum(self, x: Term, y: Term) -> Term:
         return self("where", self("bitwise_or", self("less", x, y), self.isnan(x)), x, y)
+
+    def _quotient(self, x: Term, y: Term) -> Term:
+        """Of integers, towards zero. Dividing by 0, or the least one by -1, would trap."""
+        flips = self("bitwise_and", self("less", y, 0), self("equal", y, -1))
+        is_zero = self("equal", y, 0)
+        quotient = self("divide", x, self("where", self("bitwise_or", flips, is_zero), 1, y))
+        return self("where", is_zero, 0, self("where", flips, self.negative(x), quotient))
+
+    def fmod(self, x: Term, y: Term) -> Term:
+        if x.dtype.kind == "f":
+            return self._lane_by_lane("fmod", x, y)
+        rest = self("subtract", x, self("multiply", self._quotient(x, y), y))
+        return self("where", self("equal", y, 0), 0, rest)
+
+    def _overshoots(self, rest: Term, y: Term) -> Term:
+        """Whether rounding a quotient towards zero has rounded it up."""
+        differ = self("bitwise_xor", self("less", rest, 0), self("less", y, 0))
+        return self("bitwise_and", differ, self("not_equal", rest, 0))
+
+    def remainder(self, x: Term, y: Term) -> Term:
+        rest = self.fmod(x, y)
+        rest = self("where", self._overshoots(rest, y), self("add", rest, y), rest)
+        return self("copysign", rest, y) if x.dtype.kind == "f" else rest
+
+    def floor_divide(self, x: Term, y: Term) -> Term:
+        rest = self.fmod(x, y)
+        excess = self.cast(self._overshoots(rest, y), x.dtype)
+        if x.dtype.kind != "f":
+            return self("subtract", self._quotient(x, y), excess)
+        nearly = self("subtract", self("divide", self("subtract", x, rest), y), excess)
+        below, ratio = self("floor", nearly), self("divide", x, y)
+        is_low = self("greater", self("subtract", nearly, below), 0.5)
+        whole = self("copysign", self("add", below, self.cast(is_low, x.dtype)), ratio)
+        return self("where", self("equal", y, 0), ratio, whole)
 
     def _clamp(self, x: Term, low: float, high: float) -> Term:
         x = self("where", self("less", x, low), low, x)
@@ -220,6 +262,43 @@ class Elementwise:
         return self(
             "where", self("bitwise_or", self("equal", u, 1), self("equal", x, math.inf)), x, result
         )
+
+    def _wave(self, op: str, angle: Term) -> Term:
+        """sin or cos, in float64."""
+        b, x, magic = self.b, self.cast(angle, np.dtype(np.float64)), 1.5 * 2.0**52
+        shifted = self("fmuladd", x, 2 / math.pi, magic)
+        n = self("subtract", magic, shifted)  # x + n * pi / 2 = r + tail, within pi / 4 of 0
+        high, step = self("fmuladd", n, HALF_PI[0], x), self("multiply", n, HALF_PI[1])
+        r = self("add", high, step)
+        low = self("fmuladd", n, HALF_PI[2], self("add", self("subtract", high, r), step))
+        r, rough = self("add", r, low), r
+        tail, z = self("add", self("subtract", rough, r), low), self.square(r)
+        degree = 17 if angle.dtype.itemsize == 8 else 10
+        series = [(-1) ** (k // 2) / math.factorial(k) for k in range(degree + 1)]
+        odd, even = self._polynomial(z, series[3::2]), self._polynomial(z, series[4::2])
+        sine = self("add", r, self("fmuladd", self("multiply", r, z), odd, tail))
+        rest = self("fmuladd", self.square(z), even, self.negative(self("multiply", r, tail)))
+        cosine = self("add", 1, self("fmuladd", z, -0.5, rest))
+        quarter = self("add", self._reinterpret(shifted), int(op == "cos"))
+        is_odd, is_late = (self("not_equal", self("bitwise_and", quarter, k), 0) for k in (1, 2))
+        result = self("where", is_odd, cosine, sine)
+        result = self.cast(self("where", is_late, self.negative(result), result), angle.dtype)
+        if op == "sin":
+            result = self("where", self("equal", angle, 0), angle, result)
+        is_huge = self("greater", self("fabs", angle), TURNS_UP_TO)
+        bits = f"i{x.lanes} " + b.emit(f"bitcast {is_huge} to i{x.lanes}")
+        turns = b.emit(f"zext i1 {b.emit(f'icmp ne {bits}, 0')} to i64")
+
+        def mend(_: object, results: list[Term]) -> list[Term]:
+            return [self("where", is_huge, self._lane_by_lane(op, angle), results[0])]
+
+        return b.loop(0, turns, [result], mend)[0]  # one turn if any lane is huge, else none
+
+    def sin(self, x: Term) -> Term:
+        return self._wave("sin", x)
+
+    def cos(self, x: Term) -> Term:
+        return self._wave("cos", x)
 
     def logaddexp(self, x: Term, y: Term) -> Term:
         gap = self("where", self("equal", x, y), 0, self("fabs", self("subtract", x, y)))

@@ -77,7 +77,7 @@ def native_body(program: Program) -> Body:
         return f"{array}[...]" if position in program.in_users_hands else array
 
     results = [result(position, x) for position, x in enumerate(program.outputs)]
-    layouts = [(program.outputs[k].shape, program.outputs[k].dtype) for k in partition.outputs]
+    layouts = [(program.outputs[k].shape, node.dtype) for k, node in partition.outputs.items()]
     views, size = [_view(x, memory) for x in exports.values()], memory.size
 
     def make_scratch() -> list[object]:

@@ -83,8 +83,8 @@ def _stacked(graph: Graph, rows: Sequence[Access]) -> Access:
 def _factored(lowering: Lowering, a: Value) -> tuple[list[_Elimination], list[Access]]:
     """Gaussian elimination with partial pivoting: its steps, and the rows that it leaves, each
     from the diagonal on. All calls on one matrix share them."""
-    if (_factored, a) in lowering.shared:
-        return lowering.shared[_factored, a]
+    if (key := (_factored, lowering.array(a))) in lowering.shared:
+        return lowering.shared[key]
     graph, matrix, n = lowering.graph, _matrix(lowering, a), a.shape[-1]
     largest = graph.reduce("maximum", graph.map("fabs", matrix), [0], matrix.shape[1:])
     noise = graph.map("multiply", largest, NOISE)
@@ -103,7 +103,7 @@ def _factored(lowering: Lowering, a: Value) -> tuple[list[_Elimination], list[Ac
             pair = [_from(rows[top], 1), _from(rows[below], 1)]
             _Elimination(0, 1, factor=factor).apply(graph, pair)
             rows[below] = pair[1]
-    lowering.shared[_factored, a] = steps, rows
+    lowering.shared[key] = steps, rows
     return steps, rows
 
 

@@ -9,9 +9,11 @@ from ....core.careful.sums import DType
 from ....core.graph import Array
 from ...program import Value, constant
 from ..graph import Graph
-from ..ir import BOOL, INDEX, Access
+from ..ir import Access
 
 FLOAT = np.dtype(np.float64)
+Result = Access | tuple[Access, ...] | None  # a check has none, and some calls have several
+Form = Callable[..., Result]  # form(lowering, call, *args, **settings)
 
 
 class NoNativeForm(Exception):
@@ -46,14 +48,24 @@ class Lowering:
     def array(self, x: object, dtype: DType | None = None) -> Access:
         """An argument, converted as NumPy would convert it."""
         if type(x) is Value:
-            is_number = x.dtype is None  # NumPy would check that a Python int fits a narrow dtype
-            require(not is_number or dtype is None or dtype.kind == "f" or dtype in (INDEX, BOOL))
-            array = self.operand(x)
-            require(dtype is None or dtype.kind in "fb" or array.dtype.kind != "f")
-            return array if dtype is None else self.graph.cast(array, dtype)
+            array = self.shared.get(x) or self.operand(x)
+            return array if dtype is None else self.converted(array, dtype, x.dtype is None)
         if type(x) not in (int, float, bool) or dtype is None:
             raise NoNativeForm
         try:
             return self.graph.literal(x, dtype)
         except (OverflowError, ValueError):
             raise NoNativeForm from None
+
+    def converted(self, x: Access, dtype: DType, exactly: bool = False) -> Access:
+        """`x` in `dtype`. A float must fit an integer dtype, and with `exactly` so must an int."""
+        graph = self.graph
+        result = graph.cast(x, dtype)
+        if dtype.kind in "iu" and x.dtype.kind == "f":
+            limits, wide = np.iinfo(dtype.name), graph.cast(x, FLOAT)
+            graph.check(graph.map("greater", wide, limits.min - 1.0))
+            graph.check(graph.map("less", wide, limits.max + 1.0))
+        elif dtype.kind in "iu" and exactly and not np.can_cast(x.dtype, dtype):
+            graph.check(graph.map("equal", graph.cast(result, x.dtype), x))
+            graph.check(graph.map("equal", graph.map("less", result, 0), graph.map("less", x, 0)))
+        return result

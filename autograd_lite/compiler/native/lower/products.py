@@ -1,5 +1,6 @@
 """Sums of products."""
 
+import functools
 import math
 import re
 from typing import Any
@@ -7,11 +8,17 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...program import Value, values_in
-from ..ir import Access, Ints
+from ..ir import BOOL, Access, Ints
 from .operands import Lowering, NoNativeForm, require
 
 BLAS_FROM = 2**27  # multiplications, in a product that is large on every side
 Axes = list[int | None]
+
+
+def _require_small(call: Value, a: Value, b: Value, summed: Ints) -> None:
+    products = call.size * math.prod(summed)
+    is_large = products >= BLAS_FROM and min(call.size, a.size, b.size) >= 2**15
+    require(not is_large or len(call.shape) > 3 or len(summed) > 1)
 
 
 def _contract(
@@ -19,9 +26,7 @@ def _contract(
 ) -> Access:
     """`a_axes` gives the axis of `a`, if any, for each axis of the result, then of the sum."""
     require(call.dtype.kind == "f")
-    products = call.size * math.prod(summed)
-    is_large = products >= BLAS_FROM and min(call.size, a.size, b.size) >= 2**15
-    require(not is_large or len(call.shape) > 3 or len(summed) > 1)
+    _require_small(call, a, b, summed)
     shape = (*call.shape, *summed)
     x, y = lowering.array(a, call.dtype), lowering.array(b, call.dtype)
     return lowering.graph.contract(x.arranged(shape, a_axes), y.arranged(shape, b_axes), call.shape)
@@ -54,23 +59,26 @@ def tensordot(lowering: Lowering, call: Value, a: Value, b: Value, axes: Any = 2
 
 
 def einsum(
-    lowering: Lowering,
-    call: Value,
-    subscripts: object,
-    a: Value,
-    b: Value,
-    *,
-    optimize: object = None,
+    lowering: Lowering, call: Value, subscripts: object, *operands: Value, optimize: object = False
 ) -> Access:
-    parts = re.fullmatch(r"(\w*),(\w*)->(\w*)", subscripts if type(subscripts) is str else "")
-    if parts is None or type(a) is not Value or type(b) is not Value:
+    parts = re.fullmatch(r"([\w,]*)(->(\w*))?", str(subscripts).replace(" ", ""))
+    if parts is None or type(subscripts) is not str or {*map(type, operands)} != {Value}:
         raise NoNativeForm
-    left, right, result = parts.groups()
-    require(len(set(left)) == len(left) and len(set(right)) == len(right))
-    lengths = dict(sorted(zip(left + right, a.shape + b.shape, strict=True)))  # 1 broadcasts
-    summed = [label for label in lengths if label not in result]
-    a_axes, b_axes = (
-        [own.index(label) if label in own else None for label in (*result, *summed)]
-        for own in (left, right)
-    )
-    return _contract(lowering, call, a, b, a_axes, b_axes, tuple(lengths[k] for k in summed))
+    terms, labels = parts[1].split(","), parts[1].replace(",", "")
+    result = parts[3] if parts[2] else [c for c in sorted(labels) if labels.count(c) == 1]
+    sizes = [n for x in operands for n in x.shape]
+    lengths = dict(sorted(zip(labels, sizes, strict=True)))  # 1 broadcasts
+    loops = [*result, *(label for label in lengths if label not in result)]
+    shape, graph = tuple(lengths[label] for label in loops), lowering.graph
+    # With more than two, the order of the products matters unless they are few.
+    require(len(terms) < 3 or math.prod(shape) <= (2**14 if optimize else 2**20))
+    require(call.dtype != BOOL)
+    factors = []
+    for term, x in zip(terms, operands, strict=True):  # a repeated label reads a diagonal
+        moves = [tuple(int(c == label) for c in term) for label in loops]
+        factors.append(lowering.array(x, call.dtype).through(shape, moves, (0,) * len(term)))
+    if len(factors) == 2 and call.dtype.kind == "f":
+        _require_small(call, operands[0], operands[1], shape[len(result) :])
+        return graph.contract(factors[0], factors[1], call.shape)
+    product = functools.reduce(functools.partial(graph.map, "multiply"), factors)
+    return graph.reduce("add", product, range(len(result), len(loops)), call.shape)
