@@ -20,10 +20,10 @@ bench: .venv/has-peers
 	$(BIN)/python benchmarks/steps/run.py
 	$(BIN)/python -m benchmarks.science.run
 
-bench-more: .venv/has-dev
+bench-more: .venv/has-peers
 	status=0; for name in starting row_loops classical checkpointing large_data; do \
 		$(BIN)/python benchmarks/$$name.py || status=1; \
-	done; exit $$status
+	done; $(BIN)/python -m benchmarks.science.kernels.run || status=1; exit $$status
 
 clean:
 	rm -rf .venv build dist output *.egg-info

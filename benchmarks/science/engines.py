@@ -8,10 +8,12 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from .kernels import in_numpy
+from .kernels.workloads import KERNELS
 from .workloads import WORKLOADS
 
 
-def ours(compiled, plain_loops):
+def ours(compiled, plain_loops=False, native=None):
     import autograd_lite as ag
 
     def replaced(array, index, values):
@@ -19,11 +21,13 @@ def ours(compiled, plain_loops):
         array[index] = values
         return array
 
-    lib = SimpleNamespace(np=np, plain_loops=plain_loops, replaced=replaced, **vars(ag))
+    lib = SimpleNamespace(
+        np=np, plain_loops=plain_loops, replaced=replaced, kernels=in_numpy, **vars(ag)
+    )
 
     def build(name):
-        function, arguments = WORKLOADS[name](lib)
-        function = ag.compile(function) if compiled else function
+        function, arguments = (WORKLOADS | KERNELS)[name](lib)
+        function = ag.compile(function, native=native) if compiled else function
 
         def call():
             return function(*arguments)
@@ -37,11 +41,14 @@ def ours(compiled, plain_loops):
 def jax_jit():
     import jax
 
+    from .kernels import in_jax
+
     jax.config.update("jax_enable_x64", True)
     lib = SimpleNamespace(
         np=jax.numpy,
         plain_loops=False,
         replaced=lambda array, index, values: array.at[index].set(values),
+        kernels=in_jax,
         grad=jax.grad,
         jacobian=jax.jacfwd,  # the one Jacobian here is tall
         hessian=jax.hessian,
@@ -50,7 +57,7 @@ def jax_jit():
     )
 
     def build(name):
-        function, arguments = WORKLOADS[name](lib)
+        function, arguments = (WORKLOADS | KERNELS)[name](lib)
         function, arguments = jax.jit(function), jax.block_until_ready(jax.device_put(arguments))
         return lambda: jax.block_until_ready(function(*arguments))
 
@@ -58,9 +65,10 @@ def jax_jit():
 
 
 ENGINES = {
-    "compiled": lambda: ours(compiled=True, plain_loops=False),
-    "eager": lambda: ours(compiled=False, plain_loops=False),
+    "compiled": lambda: ours(compiled=True),
+    "eager": lambda: ours(compiled=False),
     "compiled for": lambda: ours(compiled=True, plain_loops=True),
     "eager for": lambda: ours(compiled=False, plain_loops=True),
+    "native": lambda: ours(compiled=True, native=True),
     "jax.jit": jax_jit,
 }

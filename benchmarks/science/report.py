@@ -95,17 +95,16 @@ def print_changing(results):
 
 
 def print_kernels(results):
-    print_figures(results)
     rows, ratios = [], []
     for name, row in results.items():
-        if not {"native", "jax.jit"} <= row.keys():
-            return
-        start = row["native"]["calls"][0]
-        ratios.append(row["jax.jit"]["step"] / row["native"]["step"])
-        rows.append(
-            [name, judged(short(start), start <= KERNEL_START_SECONDS), f"{ratios[-1]:.2f}×"]
-        )
+        ours, jax = row["native"], row["jax.jit"]
+        ratios.append(jax["step"] / ours["step"])
+        start = judged(short(ours["calls"][0]), ours["calls"][0] <= KERNEL_START_SECONDS)
+        figures = map(short, [jax["calls"][0], ours["step"] * 1e3, jax["step"] * 1e3])
+        label = f"{name} (eager)" if ours["fallback"] else name
+        rows.append([label, start, *figures, f"{ratios[-1]:.2f}×"])
     mean = statistics.geometric_mean(ratios)
-    rows.append(["Geometric mean", "", judged(f"{mean:.2f}×", mean >= KERNEL_TARGET)])
-    head = [f"Start, s (at most {KERNEL_START_SECONDS})", f"Over jax.jit (mean {KERNEL_TARGET}×)"]
-    table("Native code (targets in brackets)", ["Kernel", *head], rows)
+    rows.append(["Geometric mean", "", "", "", "", judged(f"{mean:.2f}×", mean >= KERNEL_TARGET)])
+    head = ["Kernel", "Start, s", "JAX's start, s", "A call, ms", "JAX's call, ms", "Over jax.jit"]
+    targets = f"a start of at most {KERNEL_START_SECONDS} s, and a mean of {KERNEL_TARGET}×"
+    table(f"Kernels as native code (targets: {targets})", head, rows)

@@ -1,5 +1,6 @@
 """One engine on one workload, in a process of its own."""
 
+import signal
 import sys
 import time
 
@@ -17,7 +18,8 @@ def numbers_in(result):
     return np.ravel(result).tolist()
 
 
-def main(engine, workload, calls):
+def main(engine, workload, calls, limit):
+    signal.alarm(int(limit))  # ends this process, even inside a compiler
     build = ENGINES[engine]()
     imports = peak_megabytes()
     call = build(workload)
@@ -27,7 +29,9 @@ def main(engine, workload, calls):
         warm_up(call)
     warm, result = time.perf_counter() - start, call()
     memory = peak_megabytes() - imports
-    tell(calls=seconds, warm=warm, memory=memory, result=numbers_in(result))
+    fallback = getattr(getattr(call, "function", None), "fallback", None)
+    signal.alarm(0)
+    tell(calls=seconds, warm=warm, memory=memory, fallback=fallback, result=numbers_in(result))
     serve_rounds(call, imports)
 
 
