@@ -10,10 +10,13 @@ import numpy as np
 
 from ..core.graph import Array
 from ..core.record import operation
+from ..core.standin import kernel
 from ..core.table import implements
 from ..core.tensor import values_of
 from .composites import as_floats
 from .outputs import operation_with_outputs
+
+TRIANGLE_BLOCK = 64  # rows, up to which LAPACK's general solver is as quick as halving again
 
 
 def well_conditioned(x: Array) -> Array:
@@ -33,10 +36,27 @@ def from_triangle(a: Array, triangle: str) -> Array:
     return np.where(lower.T if triangle in ("U", "u") else lower, a, a.mT)
 
 
+def solve_rule(g: Array, out: Array, a: Array, b: Array) -> list[Array]:
+    by_b = np.linalg.solve(a.mT, g)
+    return [-by_b @ out.mT, by_b]
+
+
+@operation(joint=solve_rule)
+@kernel(equals=np.linalg.solve)
+def _solve_upper(a: Array, b: Array) -> Array:
+    """Solve with a matrix that has zeros below its diagonal, which NumPy would factor again."""
+    if a.shape[-1] <= TRIANGLE_BLOCK:
+        return np.linalg.solve(a, b)
+    half = a.shape[-1] // 2
+    bottom = _solve_upper(a[..., half:, half:], b[..., half:, :])
+    top = _solve_upper(a[..., :half, :half], b[..., :half, :] - a[..., :half, half:] @ bottom)
+    return np.concatenate([top, bottom], -2)
+
+
 def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
     inner = out.mT @ g
     inner = np.tril(inner, -1) + np.tril(np.triu(inner)) / 2
-    return np.linalg.solve(out.mT, np.linalg.solve(out.mT, inner.mT).mT)
+    return _solve_upper(out.mT, _solve_upper(out.mT, inner.mT).mT)
 
 
 _cholesky = operation(_cholesky_rule)(np.linalg.cholesky)
@@ -199,7 +219,7 @@ def _qr_rule(g: Array, out: Array, a: Array, mode: str, used: Array = None) -> A
     zero = np.linalg.diagonal(r) == 0
     r = r + zero[..., None] * np.eye(k, dtype=r.dtype)
     poles = np.where((zero & needed).any(-1), np.nan, 1).astype(r.dtype)[..., None, None]
-    return np.concatenate([np.linalg.solve(r, top.mT).mT * poles, q @ g_beside], -1)
+    return np.concatenate([_solve_upper(r, top.mT).mT * poles, q @ g_beside], -1)
 
 
 _qr = operation_with_outputs(_qr_rule, takes_used=True)(np.linalg.qr)

@@ -12,7 +12,7 @@ from ..core.standin import kernel
 from ..core.table import implements
 from ..core.tensor import values_of
 from .composites import as_floats, cast, composite, operand
-from .factorizations import from_triangle, well_conditioned
+from .factorizations import from_triangle, solve_rule, well_conditioned
 from .outputs import operation_with_outputs
 
 SQUARE = [lambda f, r: f(well_conditioned(r(3, 3))), lambda f, r: f(well_conditioned(r(2, 2, 2)))]
@@ -26,12 +26,7 @@ def inv(a: Array) -> Array:
     return _inv(a)
 
 
-def _solve_rule(g: Array, out: Array, a: Array, b: Array) -> list[Array]:
-    by_b = np.linalg.solve(a.mT, g)
-    return [-by_b @ out.mT, by_b]
-
-
-_solve = operation(joint=_solve_rule)(np.linalg.solve)
+_solve = operation(joint=solve_rule)(np.linalg.solve)
 
 
 @composite(

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_array_max_
 from samples import SAMPLES
 
 import autograd_lite as ag
-from autograd_lite.compiler.native.lower import formulas
+from autograd_lite.compiler.native.lower import formulas, products
 from autograd_lite.compiler.native.partition import Partition
 from autograd_lite.compiler.runner import OTHER_PATH
 from autograd_lite.core.table import EXAMPLES
@@ -102,6 +102,30 @@ def test_a_matrix_at_the_edge_gets_numpys_own_answer(name):
     diagonals = [1e200, 1e200, 1e-200], [1e-160, 1e-160, 1e200], [1, np.nan, 1], [np.inf, 1, 1]
     for a in [*edges, *map(np.diag, diagonals)]:
         assert_same_outcome(compiled, a)
+
+
+@pytest.mark.parametrize("factor", [np.linalg.cholesky, lambda a: np.linalg.qr(a).R])
+def test_large_factors_are_not_factored_again(factor, monkeypatch):
+    def f(a):
+        return np.sum(np.sin(factor(a @ a.mT / 150 + np.eye(150))))
+
+    a, step, solve, sizes = normal(2, 150, 150), 1e-6, np.linalg.solve, []
+    way = np.cos(np.arange(a.size)).reshape(a.shape)
+    gradient = ag.compile(ag.grad(f), native=True)(a)
+    assert_allclose(
+        np.vdot(gradient, way), (f(a + step * way) - f(a - step * way)) / 2 / step, 1e-5
+    )
+    change = ag.grad(f)(a + step * way) - ag.grad(f)(a - step * way)
+    assert_allclose(ag.grad(lambda a: np.sum(ag.grad(f)(a) * way))(a), change / 2 / step, 0, 1e-5)
+    monkeypatch.setattr(np.linalg, "solve", lambda a, b: sizes.append(a.shape[-1]) or solve(a, b))
+    assert_allclose(ag.grad(f)(a), gradient, 0, 1e-11)
+    assert 0 < max(sizes) <= 64
+
+
+def test_a_product_with_equal_rows_computes_one(monkeypatch):
+    monkeypatch.setattr(products, "BLAS_FROM", 200**3)  # the whole of it would go to NumPy
+    native(lambda a: (np.ones((200, 200)) @ a, a @ np.full((3, 200, 200), 2.0)), normal(200, 200))
+    native(ag.grad(lambda a, b: np.sum(a @ b @ a), (0, 1)), normal(2, 5, 7), normal(7, 5))
 
 
 FLOATS = [0.0, -2.5, 1e308, math.inf, math.nan]

@@ -5,6 +5,7 @@ import math
 import re
 from typing import Any
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...program import Value, values_in
@@ -15,10 +16,18 @@ BLAS_FROM = 2**27  # multiplications, in a product that is large on every side
 Axes = list[int | None]
 
 
-def _require_small(call: Value, a: Value, b: Value, summed: Ints) -> None:
-    products = call.size * math.prod(summed)
-    is_large = products >= BLAS_FROM and min(call.size, a.size, b.size) >= 2**15
-    require(not is_large or len(call.shape) > 3 or len(summed) > 1)
+def _summed(lowering: Lowering, call: Value, x: Access, y: Access) -> Access:
+    """Sum `x * y` over the axes that follow the result's."""
+    rank, axes = len(call.shape), range(len(x.shape))
+    # The gradient of a sum has one number all over. Rows that would be equal are computed once.
+    shape = tuple(
+        n if k >= rank or any(x.moves[k] + y.moves[k]) else 1 for k, n in enumerate(x.shape)
+    )
+    sizes = math.prod(shape[:rank]), *(math.prod(np.compress(z.strides, shape)) for z in (x, y))
+    is_large = math.prod(shape) >= BLAS_FROM and min(sizes) >= 2**15
+    require(not is_large or rank > 3 or len(shape) > rank + 1)
+    x, y = (z.arranged(shape, axes) for z in (x, y))
+    return lowering.graph.contract(x, y, shape[:rank]).broadcast(call.shape)
 
 
 def _contract(
@@ -26,10 +35,9 @@ def _contract(
 ) -> Access:
     """`a_axes` gives the axis of `a`, if any, for each axis of the result, then of the sum."""
     require(call.dtype.kind == "f")
-    _require_small(call, a, b, summed)
     shape = (*call.shape, *summed)
     x, y = lowering.array(a, call.dtype), lowering.array(b, call.dtype)
-    return lowering.graph.contract(x.arranged(shape, a_axes), y.arranged(shape, b_axes), call.shape)
+    return _summed(lowering, call, x.arranged(shape, a_axes), y.arranged(shape, b_axes))
 
 
 def matmul(lowering: Lowering, call: Value, a: Value, b: Value) -> Access:
@@ -78,7 +86,6 @@ def einsum(
         moves = [tuple(int(c == label) for c in term) for label in loops]
         factors.append(lowering.array(x, call.dtype).through(shape, moves, (0,) * len(term)))
     if len(factors) == 2 and call.dtype.kind == "f":
-        _require_small(call, operands[0], operands[1], shape[len(result) :])
-        return graph.contract(factors[0], factors[1], call.shape)
+        return _summed(lowering, call, *factors)
     product = functools.reduce(functools.partial(graph.map, "multiply"), factors)
     return graph.reduce("add", product, range(len(result), len(loops)), call.shape)
