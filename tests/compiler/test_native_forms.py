@@ -183,6 +183,7 @@ def test_division_with_a_remainder(dtype):
 def test_small_powers_at_any_size():
     x = np.append(normal(600), [0, -0.0, np.inf, -np.inf, np.nan, 1e-200, 1e200])
     native(lambda x: [x**p for p in (0, 3, -2, -0.5, 1.5, -3.5)], x, tolerance=2e-15)
+    native(lambda x: np.power(x, 0.5), x if np.isnan(np.power([-np.inf] * 9, 0.5)[0]) else abs(x))
     native(lambda n: (n**2, n**5, n**0), np.arange(-9, 9, dtype=np.int8))
 
 
@@ -243,6 +244,32 @@ def test_empty_results_and_writes():
         return y, x[3:] * 2, np.sort(y[:, :0] + 1)
 
     native(f, normal(3, 4), np.arange(0))
+
+
+@pytest.mark.parametrize("ends", [(1, 3), (2, 2), (-3, 9)])
+def test_a_slice_with_computed_ends(ends):
+    def f(x, ends):
+        rows, y = slice(ends[0], ends[1]), np.sin(x)
+        y[rows] += x[rows] ** 2
+        return np.sum(y * y) + x[rows, 0] @ y[rows, -1] + np.sum(x[: ends[1]] ** 3)
+
+    compiled = native(ag.value_and_grad(f), normal(5, 3), np.array(ends))
+    others = itertools.product(range(-6, 8), repeat=2)
+    assert sum(assert_same_outcome(compiled, normal(5, 3), np.array(x)) for x in others) > 1
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (3,), (1, 3), (3, 1), (1, 3, 3)])
+def test_a_write_that_spreads_between_computed_ends(shape):
+    def f(x, start, new):
+        y = x * 1
+        y[start : start + 3] = new
+        return y
+
+    compiled = ag.compile(f, native=True)
+    for start in np.arange(3):
+        args = normal(5, 3), start, normal(*shape) if shape else 0.5
+        assert_same(compiled(*args), f(*args))
+        assert assert_same_outcome(compiled, *args)
 
 
 def test_an_index_out_of_range_raises():

@@ -70,8 +70,12 @@ def _with_nothing(lowering: Lowering, call: Value) -> Result:
     """A call with an empty operand or result, as at the ends of a loop over a triangle."""
     function, graph = call.numpy_function, lowering.graph
     if function is assigned or function is added_at:
-        require(not any(x.size for x in values_in(call.settings["index"])))
+        if any(x.size for x in values_in(call.settings["index"])):  # its next values may pick more
+            require(call.size)
+            return indexing.update(lowering, call, *call.args, **call.settings)
         return lowering.array(call.args[1])
+    if function is operator.getitem and all(x.size for x in call.operands()) and not is_view(call):
+        return indexing.gather(lowering, call, *call.args)
     is_sum = function in (np.matmul, np.dot, np.add.reduce) and "initial" not in call.settings
     is_empty = not call.size and (is_view(call) or not all(x.size for x in call.operands()))
     require(is_empty or (is_sum and len(call.args) < 4))

@@ -44,7 +44,9 @@ def apply(lowering: Lowering, name: str, arrays: list[Access], result: DType) ->
         require(name in INTEGER_OPS or name in COMPARISONS)
     if name == "power" and arrays[1].node.kind == ir.LITERAL:
         x, exponent = arrays[0].broadcast(shape), float(arrays[1].node.data)
-        if exponent % 1 == 0.5 and abs(exponent) < 4:
+        if exponent == 0.5:  # as in NumPy
+            return graph.map("sqrt", x)
+        if exponent % 1 == 0.5 and abs(exponent) < 4:  # at -0.0 and -inf, a power drops the sign
             is_edge = graph.map("bitwise_or", *(graph.map("equal", x, y) for y in (0, -np.inf)))
             x = graph.map("sqrt", graph.map("where", is_edge, graph.map("fabs", x), x))
             exponent *= 2

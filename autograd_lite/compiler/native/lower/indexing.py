@@ -6,8 +6,9 @@ import math
 import numpy as np
 
 from ....core.careful.scatters import may_repeat_often
+from ....core.graph import Shape
 from ....core.mutation.indexing import Index, assigned
-from ...program import CONSTANT, Value, values_in
+from ...program import CONSTANT, Value, is_literal, values_in
 from .. import ir
 from ..ir import BOOL, INDEX, Access, squeeze, whole
 from .operands import Lowering, require
@@ -36,21 +37,49 @@ def _with_arrays(lowering: Lowering, index: Index) -> Index:
     return tuple(parts)
 
 
+def _clamped(lowering: Lowering, places: object, n: int, most: int) -> tuple[Access, Access]:
+    """Places along an axis of length `n`, counted from its start, and the nearest up to `most`."""
+    graph, place = lowering.graph, lowering.array(places, INDEX)
+    place = graph.map("where", graph.map("less", place, 0), graph.map("add", place, n), place)
+    return place, graph.map("minimum", graph.map("maximum", place, 0), most)
+
+
 def _offset(lowering: Lowering, places: Value | int, n: int, stride: int) -> Access:
     """How far on in memory these places along an axis lie. They are checked once."""
     graph, key = lowering.graph, (_offset, places, n, stride)
     if key not in lowering.shared:
-        place = lowering.array(places, INDEX)
-        place = graph.map("where", graph.map("less", place, 0), graph.map("add", place, n), place)
-        inside = graph.map("minimum", graph.map("maximum", place, 0), n - 1)
+        place, inside = _clamped(lowering, places, n, n - 1)
         graph.check(graph.map("equal", place, inside))
         lowering.shared[key] = graph.map("multiply", inside, stride)
     return lowering.shared[key]
 
 
-def _picked(lowering: Lowering, x: Access, index: Index) -> tuple[Access, Access | None]:
+def _window(lowering: Lowering, x: Access, index: Index, shape: Shape) -> tuple[Access, Access]:
+    """`_picked` for `x[start:stop]` with computed ends, which must lie as far apart as traced."""
+    graph, rows, n = lowering.graph, index[0], x.shape[0]
+    require(rows.step is None and is_literal(index[1:]))
+    if (key := (_window, rows.start, rows.stop, n)) not in lowering.shared:
+        require(len(shape) == len(sliced(x, (slice(None), *index[1:])).shape))
+        ends = rows.start or 0, n if rows.stop is None else rows.stop
+        start, stop = (_clamped(lowering, end, n, n)[1] for end in ends)
+        found = graph.map("maximum", graph.map("subtract", stop, start), 0)
+        graph.check(graph.map("equal", found, shape[0]))
+        lowering.shared[key] = shape[0], graph.map("minimum", start, n - shape[0])
+    length, start = lowering.shared[key]
+    part, offset = (
+        sliced(x, (slice(length), *index[1:])),
+        graph.map("multiply", start, x.strides[0]),
+    )
+    return part, graph.in_memory(offset).broadcast(part.shape)
+
+
+def _picked(
+    lowering: Lowering, x: Access, index: Index, shape: Shape
+) -> tuple[Access, Access | None]:
     """What `index` picks from `x`: an access, and if that cannot say it all, how far on in memory
-    each element lies."""
+    each element lies. `shape` is what was picked in the trace, or () if that is not known."""
+    if index and type(index[0]) is slice and not is_literal(index[:1]):
+        return _window(lowering, x, index, shape)
     graph, parts = lowering.graph, _with_arrays(lowering, index)
     if Value not in map(type, parts):
         return sliced(x, index), None
@@ -75,7 +104,9 @@ def _picked(lowering: Lowering, x: Access, index: Index) -> tuple[Access, Access
 def gather(lowering: Lowering, call: Value, x: Value, index: Index) -> Access:
     require(type(x) is Value and x.dtype is not None and type(index) is tuple)
     graph = lowering.graph
-    part, offset = _picked(lowering, graph.in_memory(lowering.array(x)), index)
+    part, offset = _picked(lowering, graph.in_memory(lowering.array(x)), index, call.shape)
+    if not part.size:
+        return graph.literal(0, call.dtype).broadcast(call.shape)
     if offset is None:
         return part
     return graph.in_memory(graph.map("gather", offset, part, order=range(len(squeeze(call.shape)))))
@@ -86,14 +117,17 @@ def update(lowering: Lowering, call: Value, value: object, base: Value, index: I
     require(call.dtype != BOOL or op == "copy")
     is_float = type(value) is Value and np.dtype(value.dtype or value.kind).kind == "f"
     require(op == "copy" or call.dtype.kind == "f" or not (is_float or type(value) is float))
-    start, new = lowering.array(base), lowering.array(value, call.dtype)
-    if op == "copy" and len(index) == new.size == 1 and getattr(index[0], "dtype", None) == BOOL:
+    start, is_one = lowering.array(base), len(index) == getattr(value, "size", 1) == 1
+    if op == "copy" and is_one and getattr(index[0], "dtype", None) == BOOL:
         mask = lowering.array(index[0])  # as in x[x < 0] = 0
         mask = graph.reshape(mask, mask.shape + (1,) * (len(call.shape) - len(mask.shape)))
-        return graph.map("where", mask, graph.reshape(new, ()), start)
-    target, offset = _picked(lowering, graph.copy(start), index)
+        return graph.map("where", mask, graph.reshape(lowering.array(value, call.dtype), ()), start)
+    shape: Shape = getattr(value, "shape", ())
+    may_spread = op == "copy" and shape[:1] == (1,)  # one row may be written to many
+    target, offset = _picked(lowering, graph.copy(start), index, () if may_spread else shape)
     if not target.size:
         return start
+    new = lowering.array(value, call.dtype)
     if len(new.shape) > len(target.shape):
         new = graph.reshape(new, new.shape[len(new.shape) - len(target.shape) :])
     axes = zip(target.shape, target.moves, strict=True)

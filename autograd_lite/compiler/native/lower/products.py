@@ -3,9 +3,9 @@
 import functools
 import math
 import re
+from itertools import compress
 from typing import Any
 
-import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...program import Value, values_in
@@ -23,7 +23,7 @@ def _summed(lowering: Lowering, call: Value, x: Access, y: Access) -> Access:
     shape = tuple(
         n if k >= rank or any(x.moves[k] + y.moves[k]) else 1 for k, n in enumerate(x.shape)
     )
-    sizes = math.prod(shape[:rank]), *(math.prod(np.compress(z.strides, shape)) for z in (x, y))
+    sizes = math.prod(shape[:rank]), *(math.prod(compress(shape, z.strides)) for z in (x, y))
     is_large = math.prod(shape) >= BLAS_FROM and min(sizes) >= 2**15
     require(not is_large or rank > 3 or len(shape) > rank + 1)
     x, y = (z.arranged(shape, axes) for z in (x, y))
