@@ -95,7 +95,9 @@ class Compiled(Wrapper):
                 return self._eagerly(args, settings, reason)
         if self._credit < CALLS_PER_TRACE:
             reason = self._refused[0][1] if self._refused and not self._versions else ""
-            reason = reason or "its shapes, branches or settings change too often"
+            cause = self._versions[0].capture.difference if self._versions else ""
+            often = "its shapes, branches or settings change too often"
+            reason = reason or often + f": {cause}" * bool(cause)
             return self._eagerly(args, settings, reason)
         self._credit = min(self._credit, MAX_VERSIONS * CALLS_PER_TRACE) - CALLS_PER_TRACE
         with self._lock:

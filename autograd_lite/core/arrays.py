@@ -5,15 +5,17 @@ import math
 import numpy as np
 
 from .graph import Array
+from .standin import StandIn
 
 NUMBERS = (float, int, np.floating, np.integer, np.bool_)
+_COPIED: tuple[type, ...] = (np.ndarray, *NUMBERS, StandIn)  # np.array would not ask a stand-in
 
 
 def to_array(data: Array) -> Array:
     """A new array of real numbers."""
     if isinstance(data, np.ndarray) and hasattr(data, "mask"):
         raise TypeError("A masked array would lose its mask. Pass x.filled(0), and use np.where.")
-    array = np.copy(data) if isinstance(data, (np.ndarray, *NUMBERS)) else np.array(data)
+    array = np.copy(data) if isinstance(data, _COPIED) else np.array(data)
     if array.dtype.kind not in "fiub":
         raise TypeError(
             f"Tensors hold real numbers, but got {array.dtype} data. Convert it first: "

@@ -349,7 +349,7 @@ def an_argument_that_is_a_gradient(wrap):
         yield f(make()), w.grad
 
 
-@program(False)
+@program(None)
 def data_known_by_identity(wrap):
     w = parameter(X)
     held = w.data

@@ -388,7 +388,7 @@ def masked_writes_dicts_and_memory_maps(wrap):
         yield step(X.view(np.memmap), k), w, kept
 
 
-@scenario(False)
+@scenario(True)
 def shuffling_in_place(wrap):
     @wrap
     def f(x):
@@ -399,14 +399,14 @@ def shuffling_in_place(wrap):
     yield f(X), f(-X)
 
 
-@scenario(False)
+@scenario(True)
 def appending_to_a_list(wrap):
     seen = []
     f = wrap(lambda x: seen.append(x.sum()) or len(seen))
     yield [f(X + k) for k in range(40)], seen
 
 
-@scenario(False)
+@scenario(True)
 def writing_to_an_argument(wrap):
     @wrap
     def f(x):
@@ -425,7 +425,7 @@ def effects_that_no_trace_can_see(wrap):
         yield f(X), f(X), f(X)
 
 
-@scenario(False)
+@scenario(True)
 def pandas_on_data(wrap):
     f = wrap(lambda x: pd.Series(x).rolling(2).mean().to_numpy())
     g = wrap(lambda frame: frame["a"].to_numpy() * 2)

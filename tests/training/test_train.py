@@ -67,7 +67,7 @@ def test_each_epoch_sees_every_row_once_in_a_new_order(monkeypatch):
     first, second = np.concatenate(seen).reshape(2, 23).tolist()
     assert sorted(first) == sorted(second) == sorted(X[:, 0])
     assert X[:, 0].tolist() != first != second
-    assert history.fallback and not history.compiled
+    assert history.compiled
 
 
 def test_a_seed_fixes_the_result():

@@ -24,7 +24,10 @@ def guard_identities(mirror: Mirror, stores: bool) -> None:
         groups[dict] += mirror.attribute_dicts
     for group in groups.values():
         if len({id(thing) for _, thing in group}) < len(group):
-            mirror.trace.refuse("it reaches one object's attributes by two routes")
+            reason = "it reaches one object's attributes both directly and as a dict"
+            mirror.trace.refuse(
+                reason, "Use the attributes alone, or a dict(vars(x)) made beforehand."
+            )
         followed = [code for code, _ in group if code.partition(".")[0] in guards.read]
         pinned = frozenset(id(x) for code, x in group if code.partition(".")[0] not in guards.read)
         ids = ", ".join(f"id({code})" for code in followed)

@@ -10,6 +10,7 @@ import numpy as np
 from ...core.tensor import Tensor
 from .guards import Guards
 from .known import is_stable
+from .refusals import DO_IT_OUTSIDE, Cause
 
 # Special names that lead to nothing behind the copies' backs. Others, such as `__globals__`,
 # `__mro__` and `__wrapped__`, would show the copies for what they are.
@@ -30,27 +31,28 @@ def _with_inner(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 @functools.lru_cache(1024)
-def _names(code: types.CodeType) -> frozenset[str]:
+def names_in(code: types.CodeType) -> frozenset[str]:
     """The globals and attributes that `code` mentions, and its strings, for `getattr`."""
     mentioned = (x for part in _with_inner(code) for x in part.co_names + part.co_consts)
     return frozenset(x for x in mentioned if type(x) is str and x.isidentifier())
 
 
 @functools.lru_cache(1024)
-def _escape(code: types.CodeType) -> str | None:
-    for name in sorted(_names(code)):
+def _escape(code: types.CodeType) -> Cause | None:
+    for name in sorted(names_in(code)):
         if name in _SINGLETONS or (name[:2] == name[-2:] == "__" and name not in _HARMLESS):
-            return f"uses {name}"
+            fix = "Write `if flag:`, with no `is`." if name in _SINGLETONS else DO_IT_OUTSIDE
+            return f"which uses {name}", fix
     for part in _with_inner(code):
         if part.co_exceptiontable or "__class__" in part.co_names:
             ops = list(dis.get_instructions(part))
             for before, op, after in zip(ops, ops[1:], ops[2:], strict=False):
                 if op.opname == "PUSH_EXC_INFO" and after.opname == "POP_TOP":
-                    return "has a bare `except:`"
+                    return "which has a bare `except:`", "Name the error, as in `except KeyError:`."
                 reads_class = op.opname == "LOAD_ATTR" and op.argval == "__class__"
                 is_plain_use = "self" in (before.argval, after.argval) or after.argval == "__name__"
                 if reads_class and not is_plain_use:
-                    return "uses __class__, where type() would be understood"
+                    return "which uses __class__", "Write type(x) instead."
     return None
 
 
@@ -67,14 +69,14 @@ def _is_ours(member: object) -> bool:
     return type(member).__module__ == "builtins" or is_stable(type(member).__module__)
 
 
-def objection(code: types.CodeType, guards: Guards) -> str | None:
+def objection(code: types.CodeType, guards: Guards) -> Cause | None:
     """Why `code` cannot be traced, if that shows. Tensor's methods run as they are, with no
     copy, so those that it names must be and stay the library's own."""
     members = {k: x for kind in Tensor.__mro__[-2::-1] for k, x in vars(kind).items()}
     for name, member in members.items():
-        is_named = name in _names(code)
+        is_named = name in names_in(code)
         if is_named:
             guards.require(f"{guards.name(Tensor)}.{name} is {guards.name(member)}")
         if (is_named or name.startswith("__")) and not _is_ours(member):
-            return f"may use Tensor.{name}, which has been patched"
+            return f"which may call the patched Tensor.{name}", "Make that a plain function."
     return _escape(code)

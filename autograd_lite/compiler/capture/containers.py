@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
-from collections.abc import Iterator
+import enum
+import operator
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Iterator, Sequence
 from types import FunctionType
 from typing import Any
 
-from .guards import Place
-from .mirror import Mirror, Store
-from .placeholders import Opaque
+import numpy as np
 
-MAX_ITEMS = 2000  # a longer list or dict is a record being kept, not part of a model
-DICTS = (dict, OrderedDict)
-CONTAINERS = (list, set, frozenset, *DICTS)
+from .guards import Place
+from .mirror import MISSING, TAKES_INDEX, Mirror, Store
+from .placeholders import Opaque
+from .records import History, Table
+from .refusals import NEW_SHAPE
+
+LONG = 200  # a list with more items is data or a record, not part of a model
+MAX_ITEMS = 20_000  # to check one by one at each call
+FEW = 8  # up to so many, each length or each item picked can have a trace of its own
+DICTS = (dict, OrderedDict, defaultdict, Counter)
+CHANGING = (list, deque, *DICTS)
+CONTAINERS = (set, frozenset, *CHANGING)
+_CONSTANTS = {str, int, float, bool, type(None)}
 _TUPLE_METHODS = {"_replace", "__replace__", "_asdict", "__repr__", "__getnewargs__"}
 
 
@@ -28,28 +38,49 @@ def is_plain_tuple(kind: type) -> bool:
 def _is_plain_key(key: object) -> bool:
     if type(key) is tuple:
         return all(type(part) in (str, int) for part in key)
-    return type(key) in (str, int, float, bool, type(None))
+    return type(key) in _CONSTANTS or isinstance(key, np.integer | np.str_ | enum.Enum)
 
 
 def copy_container(mirror: Mirror, thing: Any, name: str, place: Place) -> object:
-    kind, guards = type(thing), mirror.guards
-    if len(thing) > MAX_ITEMS:
-        return Opaque(mirror.trace, thing, f"{place.path}, which has over {MAX_ITEMS} items")
-    keys = range(len(thing)) if isinstance(thing, list | tuple) else thing
-    if not all(map(_is_plain_key, keys)):
-        return Opaque(mirror.trace, thing, f"{place.path}, whose keys are objects")
+    kind, guards, grows = type(thing), mirror.guards, f"{place.path} grows"
+    has_grown = grows in mirror.earlier
+    # Each lesson costs a dry run, so after a few a list must have grown to be tried as a record.
+    is_long = len(thing) > (FEW if TAKES_INDEX in mirror.earlier else LONG)
+    is_likely = (is_long or (kind is list and not thing)) and len(mirror.lessons) < 4
+    if kind in CHANGING and (has_grown or is_likely) and id(thing) not in mirror.lessons:
+        return (Table if kind in DICTS else History)(mirror, thing, name, place)
+    keys = range(len(thing)) if isinstance(thing, Sequence) else thing
     fixed = isinstance(thing, tuple | frozenset) and not place.fresh  # pinned, and cannot change
+    is_data = keys is not thing and len(thing) > LONG and set(map(type, thing)) <= _CONSTANTS
+    if is_data and not mirror.has_changed(place.item(name, ":", ":"), list(map(id, thing))):
+        guards.require(f"{guards.name(_are_same)}({name}, {guards.name(list(thing))})", True)
+        fixed = True
+    if len(thing) > MAX_ITEMS and not fixed:
+        why, fix = f"which has over {MAX_ITEMS:,} items", "Make it a NumPy array beforehand."
+        return Opaque(mirror.trace, thing, place.path, why, fix)
+    by_identity = [key for key in keys if not _is_plain_key(key)]
+    if by_identity and (
+        kind not in DICTS or {type(k).__hash__ for k in by_identity} != {object.__hash__}
+    ):
+        why = f"which has a {type(by_identity[0]).__name__} as a key"
+        return Opaque(mirror.trace, thing, place.path, why, "Use strings or numbers as keys.")
+    mirror.trace.note(NEW_SHAPE, len(thing), place.path)
     if not fixed and keys is not thing:
         guards.require(f"len({name}) == {len(thing)}", passing=True)
+    elif not fixed and by_identity:
+        guards.require(f"{guards.name(_are_same)}({name}, {guards.name(list(thing))})", True)
     elif not fixed:
         guards.require_equal(f"list({name})", list(keys), passing=True)
         if set(kinds := list(map(type, keys))) - {str}:  # since 1 == 1.0 == True
             guards.require_equal(f"list(map(type, {name}))", kinds, passing=True)
 
     def place_of(key: object) -> Place:
-        return place.item(name, repr(key) if type(key) is int else guards.name(key), key)
+        label = key if _is_plain_key(key) else id(key)
+        return place.item(name, repr(key) if type(key) is int else guards.name(key), label)
 
-    def item(key: object) -> object:
+    def item(key: Any) -> object:
+        if fixed and type(thing[key]) in _CONSTANTS:
+            return thing[key]
         return mirror(thing[key], place_of(key).fixed_if(fixed))
 
     if isinstance(thing, tuple):
@@ -58,21 +89,48 @@ def copy_container(mirror: Mirror, thing: Any, name: str, place: Place) -> objec
         return thing
     if kind is set:
         in_order = _SetInOrder(thing)
-        mirror.forbid_changes(lambda: list(set.__iter__(in_order)), place.path)
+        fix = "Append to a list instead, and make the set outside."
+        mirror.forbid_changes(lambda: list(set.__iter__(in_order)), place.title, fix)
         return in_order
-    copy = mirror.remember(thing, name, kind())  # before its items, which may lead back to it
-    before = {key: item(key) for key in keys}
-    copy.extend(before.values()) if kind is list else copy.update(before)
+    copy: Any = deque(maxlen=thing.maxlen) if kind is deque else kind()
+    mirror.remember(thing, name, copy)  # before its items, which may lead back to it
+    if kind is deque:
+        guards.require(f"{name}.maxlen == {thing.maxlen}")
+    if kind is defaultdict:
+        copy.default_factory = mirror.attribute(thing, name, place, "default_factory")
+    real_keys = {
+        k if _is_plain_key(k) else mirror(k, Place(None, place_of(k).path)): k for k in keys
+    }
+    before = {key: item(real) for key, real in real_keys.items()}
+    _refill(copy, list(before.items() if kind in DICTS else before.values()))
 
     def watcher() -> list[Store]:
-        after = dict(enumerate(copy)) if kind is list else copy
-        if list(after) != list(before):
-            mirror.trace.refuse(f"it adds to or takes from {place.title}")
+        after = copy if kind in DICTS else dict(enumerate(copy))
+        if len(after) > len(before):
+            mirror.earlier[grows] = MISSING
+            if has_grown and len(before) >= FEW:
+                if kind is deque and thing.maxlen:  # it will not grow for ever
+                    guards.require(f"len({name}) < {thing.maxlen}")
+                fix = "Keep a running total or best, or read the last few items, as in x[-10:]."
+                reason = f"it reads all of {place.title}, which grows at each call"
+                mirror.trace.refuse(reason, fix, place.path)
+        if len(after) != len(before) or (kind in DICTS and not _are_same(after, list(before))):
+            contents = list(copy.items() if kind in DICTS else copy)
+            return [Store(_refill, (copy, contents), place.path)]
         changed = [key for key in before if after[key] is not before[key]]
-        return [(str(place_of(key).code), after[key]) for key in changed]
+        return [Store(str(place_of(real_keys[k]).code), after[k], place.path) for k in changed]
 
     mirror.watchers.append(watcher)
     return copy
+
+
+def _are_same(items: Any, others: list[object]) -> bool:
+    return len(items) == len(others) and all(map(operator.is_, items, others))
+
+
+def _refill(container: Any, contents: list[Any]) -> None:
+    container.clear()
+    container.update(dict(contents)) if isinstance(container, dict) else container.extend(contents)
 
 
 class _SetInOrder(set[object]):

@@ -2,8 +2,10 @@
 
 import enum
 import functools
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
-from typing import Any
+import logging
+import sys
+from types import BuiltinMethodType, FunctionType, GenericAlias, MethodType, ModuleType, UnionType
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,27 +16,42 @@ from ...core.tensor import Tensor
 from ...transforms.no_grad import no_grad
 from . import known
 from .classes import can_copy, copy_object
-from .containers import CONTAINERS, DICTS, copy_container, is_plain_tuple
+from .containers import CHANGING, CONTAINERS, copy_container, is_plain_tuple
 from .functions import copy_function
 from .generators import GENERATORS, Generator
 from .guards import Place
-from .library import for_callable
+from .library import COPIERS, for_callable
+from .memory import flat_index, layout_in, owner_of
 from .mirror import USES_IS, Mirror
 from .namespaces import ModuleCopy
-from .placeholders import Opaque, Redirect
+from .outside import Outside
+from .placeholders import Opaque, QuietLogger, Redirect
+from .primitives import copy_primitive
+from .refusals import NEW_SETTING, NEW_SHAPE
 from .shadow import Shadows
 from .traced import Traced
 
 _EQUAL_IS_SAME = (str, bytes, range, complex)
-_INERT = (bool, type(None), type(...), type(NotImplemented), object, no_grad)
+_INERT = (
+    bool,
+    type(None),
+    type(...),
+    type(NotImplemented),
+    object,
+    no_grad,
+    GenericAlias,
+    UnionType,
+)
+_AS_THEY_ARE = set(map(id, (serials, np.s_, np.index_exp, cast, sys.float_info)))
+_ARRAYS = (np.ndarray, np.memmap, Watched)
 _METHODS = (MethodType, BuiltinMethodType)
 
 
 class Copier(Mirror):
-    def __init__(self, earlier: dict[str, object]) -> None:
-        super().__init__(earlier)
-        self.arrays: list[Traced] = []
+    def __init__(self, earlier: dict[str, object], lessons: dict[int, Any]) -> None:
+        super().__init__(earlier, lessons)
         self.shadows = Shadows(self)
+        self.outside = Outside(self, self.shadows)
         self.generators: list[Generator] = []
 
     def __call__(self, thing: Any, place: Place) -> Any:
@@ -44,8 +61,10 @@ class Copier(Mirror):
         if kind in _EQUAL_IS_SAME or isinstance(thing, np.dtype):
             if place.code is not None:
                 guards.require_equal(guards.follow(thing, place), thing)
+                self.trace.note(NEW_SETTING, thing, place.path)
             return thing
-        if kind in _INERT or thing is serials:
+        is_annotation = kind.__module__ == "typing" and not isinstance(thing, type)
+        if kind in _INERT or is_annotation or id(thing) in _AS_THEY_ARE:
             guards.pin(thing, place)
             return thing
         if id(thing) in self.copies:
@@ -54,8 +73,11 @@ class Copier(Mirror):
                 guards.require(f"{place.code} is {name}")
             return copy
 
+        self.paths[id(thing)] = place.path
         if kind is float:
             return self._number(thing, place)
+        if kind in _ARRAYS and (view := self._as_view(thing, place)) is not None:
+            return view
         if kind is np.memmap or kind is Watched:
             self.has_array_subclass, name = True, guards.follow(thing, place)
             plain = np.asarray(thing)
@@ -65,7 +87,7 @@ class Copier(Mirror):
             return self.remember(thing, name, copy)
         # An object is either followed, so that another like it will do at the next run, or pinned.
         is_data = is_concrete(thing) or isinstance(thing, np.generic)
-        by_content = is_data or kind in (list, *DICTS, *_METHODS)
+        by_content = is_data or kind in (*CHANGING, *_METHODS)
         if kind is BuiltinMethodType and isinstance(thing.__self__, ModuleType | None):
             by_content = False  # a function such as `len`, which is not made anew at each look
         likely_new = place.fresh and (isinstance(thing, tuple) or hasattr(kind, "__array__"))
@@ -86,8 +108,13 @@ class Copier(Mirror):
             return False
         if isinstance(thing, FunctionType):
             module = thing.__globals__.get("__name__")
-            return not (hasattr(thing, "operation") or known.is_stable(module))
-        return isinstance(thing, (tuple, slice, Tensor, *GENERATORS)) or can_copy(type(thing))
+            return not (
+                hasattr(thing, "operation") or known.is_stable(module) or known.is_foreign(thing)
+            )
+        is_read_whole = isinstance(thing, (tuple, slice, Tensor, *GENERATORS))
+        if known.is_foreign(thing):
+            return not known.is_stateless(thing)
+        return is_read_whole or can_copy(type(thing))
 
     def _number(self, number: float, place: Place) -> float | Traced:
         guards, is_finite = self.guards, number - number == 0
@@ -104,11 +131,42 @@ class Copier(Mirror):
         is_object = type(number) is float and USES_IS in self.earlier
         return self.remember(number, name, copy) if is_object else copy
 
-    def _array(self, array: Array, name: str, place: Place) -> Traced | Opaque:
+    def _array(self, array: Array, name: str, place: Place) -> object:
+        if array.dtype.kind in "USMm":  # labels and dates
+            return self.outside.foreign(array, place.title, name)
         if array.dtype.kind not in "fiub" or not array.dtype.isnative:
-            return Opaque(self.trace, array, f"{place.path}, an array of {array.dtype}")
-        self.arrays.append(self.input(array, name, place.path))
-        return self.arrays[-1]
+            why, fix = f"an array of {array.dtype}", "Turn it into real numbers beforehand."
+            return Opaque(self.trace, array, place.path, why, fix)
+        traced = self.input(array, name, place.path)
+        self.arrays[traced._recorded] = traced
+        self.trace.note(NEW_SHAPE, (array.shape, array.dtype), place.path)
+        return traced
+
+    def _as_view(self, array: Array, place: Place) -> Traced | None:
+        """An array whose memory is also written by another name, as a view of what owns it."""
+        guards, owner = self.guards, owner_of(array)
+        lender = self.lessons.get(id(owner))
+        if lender is None or array is lender or array.dtype != owner.dtype or not array.size:
+            return None
+        self.has_array_subclass |= type(array) is not np.ndarray
+        name = guards.follow(array, place)
+        guards.require(f"type({name}) is {guards.name(type(array))}")
+        code = f"{guards.name(owner_of)}({name})"
+        if lender is owner:
+            whole = self(owner, Place(code, f"{place.path}.base", place.fresh))
+        else:
+            whole, is_whole = self(lender, Place(None, place.path))._lent_as(code, name)
+            if is_whole:
+                return self.remember(array, name, whole)
+        guards.require_equal(f"{guards.name(layout_in)}({name}, {code})", layout_in(array, owner))
+        route = [flat_index(array, owner)]
+        view = Traced(self.trace, whole._recorded, array.view(np.ndarray))
+        view._take(whole._flat(*route, array.shape))
+        view._view_of(whole, route)
+        if not array.flags.writeable:
+            reason = f"it writes to {place.title}, which is read-only"
+            view._on_write = lambda: self.trace.refuse(reason, "Write to a .copy() of it.")
+        return self.remember(array, name, view)
 
     def _copy(self, thing: Any, name: str, place: Place) -> object:
         kind, part = type(thing), functools.partial(self.attribute, thing, name, place)
@@ -118,15 +176,23 @@ class Copier(Mirror):
             return copy_container(self, thing, name, place)
         if kind is slice:
             return slice(part("start"), part("stop"), part("step"))
-        if kind is FunctionType:
+        if known.is_foreign(thing):
+            return self.outside.foreign(thing, place.title, name)
+        if kind is FunctionType and hasattr(thing, "definition"):
+            return copy_primitive(self.outside, thing, place)
+        if kind is FunctionType and thing not in COPIERS:
             return copy_function(self, thing, name, place)
-        if kind in _METHODS and type(thing.__self__) in GENERATORS:
+        if kind in _METHODS and (
+            type(thing.__self__) in GENERATORS or known.is_foreign(thing.__self__)
+        ):
             self.guards.require(f"{name}.__name__ == {thing.__name__!r}")
             return getattr(part("__self__"), thing.__name__)
         if kind is MethodType:
             return MethodType(part("__func__"), part("__self__"))
         if kind is functools.partial:
             return functools.partial(part("func"), *part("args"), **part("keywords"))
+        if kind in (logging.Logger, logging.RootLogger):
+            return QuietLogger(self.trace, self.guards, thing, name)
         if kind is ModuleType:
             return ModuleCopy(self, thing)
         if kind in GENERATORS:

@@ -1,21 +1,24 @@
 """One dry run of a function, from its arguments to a Capture or a Refusal."""
 
+import contextlib
 import contextvars
 import inspect
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from ...core.graph import Array, Function, Node, Settings, observer, recording, setting
 from ...core.mutation.ledger import apart
 from ..program import Program
-from . import aliases
+from . import aliases, writes
 from .copier import Copier
 from .generators import Generator
 from .guards import Guards, Place
+from .mirror import NOTES, TAKES_INDEX
+from .reach import refuse_shared_changes
+from .refusals import MEND_THE_ERROR, Notes, Untraceable, difference
 from .shadow_effects import TensorEffects
-from .tracer import Untraceable
 
 
 class Capture(NamedTuple):
@@ -28,6 +31,7 @@ class Capture(NamedTuple):
     # With these the dry run can count as the first call. They are emptied afterwards.
     examples: list[Array]  # its values for the program's outputs
     generators: list[Generator]
+    difference: str = ""  # why the trace before this one would not do, with the line and the fix
 
 
 class Refusal(NamedTuple):
@@ -50,7 +54,18 @@ def dry_run(
     f: Function, args: Sequence[object], settings: Settings, earlier: dict[str, object]
 ) -> Capture | Refusal:
     """Run `f` on copies. `earlier` is Mirror's, and is kept from one dry run to the next."""
-    copier, errors = Copier(earlier), _float_error_variable()
+    lessons: dict[int, object] = {}
+    while True:
+        copier = Copier(earlier, lessons)
+        found = _attempt_dry_run(copier, f, args, settings)
+        if not copier.has_learned:
+            return found
+
+
+def _attempt_dry_run(
+    copier: Copier, f: Function, args: Sequence[object], settings: Settings
+) -> Capture | Refusal:
+    errors = _float_error_variable()
     guards, name, trace = copier.guards, copier.guards.name, copier.trace
     guards.require(f"{name(recording.get)}() is {recording.get()}")
     guards.require(f"{name(observer.get)}() is None")
@@ -70,7 +85,8 @@ def dry_run(
     except Untraceable:
         pass
     except Exception as error:
-        trace.refusal = trace.refusal or f"tracing it raised {error!r}"
+        with contextlib.suppress(Untraceable):
+            trace.refuse(f"tracing it raised {error!r}", MEND_THE_ERROR, error)
     return capture if trace.refusal is None else Refusal(guards, trace.refusal)
 
 
@@ -87,10 +103,19 @@ def _capture(copier: Copier, result: object, passes: list[list[Node]]) -> Captur
     # Tensors come first, since a result may be the array that `.grad` or `.data` then lends.
     changes_tensors = effects.commit_shadows()
     stores = [change for watcher in copier.watchers for change in watcher()]
+    if copier.trace.takes_index:
+        copier.expect_changes(TAKES_INDEX)
+    refuse_shared_changes(copier, copier.outside.of_primitives)
     effects.finish(stores, result)
     aliases.guard_identities(copier, bool(stores))
-    effects.guard_memory(copier.arrays)
+    effects.guard_memory()
+    writes.guard_writes(copier)
     if aliases.any_overlap(effects.handed_out):
-        copier.trace.refuse("two of its results share memory, as y and y[0] do without .copy()")
-    program, changes = copier.trace.program, bool(changes_tensors or stores or generators)
-    return Capture(copier.guards, program, effects.lines, changes, effects.examples, generators)
+        copier.trace.refuse(
+            "two of its results share memory", "Add .copy() to one, as in y[0].copy()."
+        )
+    changes = bool(changes_tensors or stores or generators or writes.written(copier))
+    trace, earlier = copier.trace, copier.earlier
+    why = difference(trace.notes, cast(Notes, earlier.get(NOTES, {})), trace.users_code)
+    earlier[NOTES], lines, examples = trace.notes, effects.lines, effects.examples
+    return Capture(copier.guards, trace.program, lines, changes, examples, generators, why)

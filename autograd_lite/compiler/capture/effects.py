@@ -1,16 +1,33 @@
 """What a dry run returned and stored, as code that does the same with the program's outputs."""
 
+from types import MemberDescriptorType, SimpleNamespace
+from typing import NoReturn
+
 import numpy as np
 
 from ...core.graph import Array
 from ...core.standin import is_concrete, is_plain
 from ...core.tensor import Tensor
 from ..program import CONSTANT, Value
+from . import writes
 from .containers import is_plain_tuple
+from .guards import title_of
 from .mirror import Mirror, Store
 from .traced import Traced
 
-_LITERALS = (int, float, bool, str, bytes, complex, type(None), np.generic, np.dtype)
+_LITERALS = (
+    int,
+    float,
+    bool,
+    str,
+    bytes,
+    complex,
+    type(None),
+    type(...),
+    range,
+    np.generic,
+    np.dtype,
+)
 
 
 class Effects:
@@ -27,8 +44,21 @@ class Effects:
         self._alive: list[object] = []
 
     def finish(self, stores: list[Store], result: object) -> None:
-        ending = [f"{code} = {self._build(value, 'stored')}" for code, value in stores]
-        self.lines += [*ending, f"return {self._build(result, 'result')}"]
+        ending, returned = list(map(self._statement, stores)), self._build(result, "result")
+        ending += map(self._statement, writes.commits(self.mirror))
+        self.lines += [*ending, f"return {returned}"]
+
+    def _statement(self, store: Store) -> str:
+        target, value, path = store
+        if isinstance(target, str):
+            return f"{target} = {self._build(value, path)}"
+        return f"{self.guards.name(target)}({', '.join(self._build(x, path) for x in value)})"
+
+    def _refuse(self, what: str, label: str, fix: str) -> NoReturn:
+        if label.partition(" ")[0] == "result":
+            self.trace.refuse(f"it returns {what}", fix)
+        path = label.partition(" ")[0]
+        self.trace.refuse(f"it stores {what} in {title_of(path)}", fix, path)
 
     def _output(self, array: Array, label: str) -> str:
         value: Value = self.trace.operand(array)
@@ -61,7 +91,10 @@ class Effects:
         if type(thing) is Traced:
             root = thing._bases()[-1]
             if root is not thing and (root._given or id(root) in self._lent):
-                self.trace.refuse("it returns a view of an array that it was given")
+                base, _, route = thing._source or (root, None, None)
+                if type(route) is tuple:
+                    return f"{build(base, label)}[{build(route, label)}]"
+                self._refuse("a view of an array that it was given", label, "Add .copy() to it.")
             self.handed_out += [thing] * is_plain(thing)
         if kind is Traced or is_concrete(thing):
             self.trace.program.in_users_hands.add(len(self.examples))
@@ -79,8 +112,24 @@ class Effects:
             parts = "".join(f"{build(x, f'{label} {k}')}, " for k, x in enumerate(thing))
             maker = "" if kind in (list, tuple) else name(kind)
             return f"[{parts}]" if kind is list else f"{maker}({parts})"
-        self.trace.refuse(f"it returns or stores a {thing.__class__.__name__}")
+        if type(thing) is slice:
+            return f"slice(*{build((thing.start, thing.stop, thing.step), label)})"
+        if (real := self.mirror.real_of.get(id(kind), kind)) is not kind:  # a class of the user's
+            return f"{name(_instance)}({name(real)}, {build(vars(thing), label)})"
+        fix = "Hand on only numbers, arrays and tensors, in lists, tuples, dicts or dataclasses."
+        self._refuse(f"a {thing.__class__.__name__}", label, fix)
 
     def _tensor(self, tensor: Tensor, label: str) -> str:
         """Code for a tensor that the dry run has made. shadow_effects.py writes it."""
         raise NotImplementedError
+
+
+def _instance(kind: type, attributes: dict[str, object]) -> object:
+    """An instance that has these attributes. The dry run has already been through `__init__`."""
+    thing: object = (SimpleNamespace if issubclass(kind, SimpleNamespace) else object).__new__(kind)
+    for name, value in attributes.items():
+        if isinstance(getattr(kind, name, None), MemberDescriptorType):  # a slot
+            object.__setattr__(thing, name, value)
+        else:
+            vars(thing)[name] = value
+    return thing

@@ -7,29 +7,28 @@ from . import bytecode
 from .guards import Place
 from .known import is_stable
 from .library import for_callable
-from .mirror import USES_IS, Mirror
+from .mirror import USES_IS, Mirror, Store
 from .namespaces import copy_globals
-from .placeholders import Opaque, Redirect
+from .placeholders import Opaque
+from .refusals import is_installed
 
 
 def copy_function(mirror: Mirror, f: FunctionType, name: str, place: Place) -> object:
     guards, module = mirror.guards, f.__globals__.get("__name__") or ""
     stable, package = is_stable(module), f.__globals__.get("__package__") or ""
     is_engine = package in packages.ENGINE
-    if hasattr(f, "definition"):  # a user's primitive, which is defined again from copies
-        define, *parts = f.definition
-        parts = [mirror(part, Place(None, f"{place.path}.{k}")) for k, part in enumerate(parts)]
-        return Redirect(mirror.trace, f, define(*parts))
     if is_engine and (hasattr(f, "operation") or not f.__closure__):
         return f
     if package.startswith(tuple(packages.READERS)) or module.partition(".")[0] == "numpy":
         title = f.__code__.co_qualname.partition(".<locals>")[0]  # for a wrapper, what made it
         return for_callable(mirror, f) or Opaque(mirror.trace, f, title)
+    if not is_installed(f.__code__.co_filename):
+        mirror.trace.users_code.append(f.__code__)
     if not stable:
         guards.pin(f.__code__, place.attribute(name, "__code__"))
     if not stable and module not in bytecode.UNDERSTOOD:
         if (objection := bytecode.objection(f.__code__, guards)) is not None:
-            return Opaque(mirror.trace, f, f.__name__, objection)
+            return Opaque(mirror.trace, f, f.__name__, *objection)
         if bytecode.uses_is(f.__code__):
             mirror.expect_changes(USES_IS)
     if place.fresh:
@@ -55,9 +54,11 @@ def copy_function(mirror: Mirror, f: FunctionType, name: str, place: Place) -> o
             at = place.attribute(name, attribute)
             setattr(copy, attribute, mirror(found, at.fixed_if(stable)))
     if not stable and set(vars(f)) - {"__wrapped__"}:
+        mirror.lessons[id(vars(f))] = vars(f)  # it has to be a real dict
         copy.__dict__ = mirror.attribute(f, name, place, "__dict__")
     else:
-        mirror.forbid_changes(lambda: list(vars(copy)), f"an attribute of {f.__name__}")
+        fix = "Give the attribute a first value before the first call."
+        mirror.forbid_changes(lambda: list(vars(copy)), f"an attribute of {f.__name__}", fix)
         if not stable:
             guards.require(f"len({name}.__dict__) == {len(vars(f))}")
     return copy
@@ -68,8 +69,12 @@ def _fill(mirror: Mirror, cell: CellType, copy: CellType, place: Place, fixed: b
     try:
         contents = cell.cell_contents
     except ValueError:
-        mirror.trace.refuse("it refers to a variable that has no value yet")
+        reason = f"it refers to {place.title}, which has no value yet"
+        mirror.trace.refuse(reason, "Give it one, such as None, before the first call.", place.path)
     copy.cell_contents = before = mirror(contents, place.fixed_if(fixed))
-    mirror.watchers.append(
-        lambda: [] if copy.cell_contents is before else [(str(place.code), copy.cell_contents)]
-    )
+
+    def watcher() -> list[Store]:
+        after = copy.cell_contents
+        return [] if after is before else [Store(str(place.code), after, place.path)]
+
+    mirror.watchers.append(watcher)

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from ...core.graph import Array, Function
+from ...core.standin import is_plain
 from ..program import DRAW, substitute
 from . import known
+from .guards import title_of
 from .mirror import Mirror
 from .placeholders import Redirect
+from .refusals import MEND_THE_ERROR
 from .traced import Traced, fixed, real
 from .tracer import Trace
 
@@ -32,9 +35,17 @@ class _Drawing:
 
     def __getattr__(self, name: str) -> Redirect:
         method = getattr(self._twin, name)
+        if name == "shuffle":
+            return Redirect(self._trace, method, self._shuffle)
         if name not in known.DRAWS:
-            self._trace.refuse(f"it uses a random generator's {name}")
+            fix = "Make and seed the generator outside, and only draw from it inside."
+            self._trace.refuse(f"it uses a random generator's {name}", fix)
         return Redirect(self._trace, method, functools.partial(self._draw, method))
+
+    def _shuffle(self, x: Array, axis: int = 0) -> None:
+        if not is_plain(x):
+            self._trace.refuse("it shuffles a list", "Use rng.permutation(len(items)).")
+        x[...] = np.take(x, self._draw(self._twin.permutation, x.shape[axis]), axis)
 
     def __repr__(self) -> str:
         self._trace.refuse("it turns a random generator into text")
@@ -49,7 +60,11 @@ class Generator(_Drawing):
         self._trace, self._original, self._twin = mirror.trace, source, copy.deepcopy(source)
         self._input = mirror.input(source, name, path)._recorded
         if any(_bits_of(source) is _bits_of(other._original) for other in others):
-            self._trace.refuse("two of its random generators draw on one bit generator")
+            self._trace.refuse(
+                f"{title_of(path)} shares its bit generator with another generator",
+                "Use one of them, or rng.spawn(2).",
+                path,
+            )
 
     def _draw(self, method: Function, *args: object, **settings: object) -> Array:
         trace = self._trace
@@ -58,7 +73,7 @@ class Generator(_Drawing):
         try:
             result = method(*substitute(args, real), **substitute(settings, real))
         except Exception as error:
-            trace.refuse(f"a random draw raised {error!r}")
+            trace.refuse(f"a random draw raised {error!r}", MEND_THE_ERROR)
         operands = (self._input, method.__name__, trace.last_draw, *operands)
         drawn = trace.record(DRAW, operands, recorded_settings, result, True)
         trace.last_draw = drawn._recorded
@@ -78,7 +93,7 @@ class _SeededGenerator(_Drawing):
 
 def default_rng(trace: Trace, seed: object = None) -> object:
     if seed is None:
-        trace.refuse("it makes a random generator with no seed")
+        trace.refuse("it makes a random generator with no seed", "Make it once, outside.")
     return seed if isinstance(seed, np.random.Generator) else _SeededGenerator(trace, seed)
 
 

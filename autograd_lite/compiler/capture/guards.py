@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import keyword
+from collections import ChainMap
 from typing import Any, NamedTuple
 
 from ...core.standin import is_concrete
@@ -29,8 +30,12 @@ class Place(NamedTuple):
 
     @property
     def title(self) -> str:
-        """The path, less the module or function that a variable belongs to."""
-        return self.path.rpartition(":")[2]
+        return title_of(self.path)
+
+
+def title_of(path: str) -> str:
+    """A path, less the module or function that a variable belongs to."""
+    return path.rpartition(":")[2]
 
 
 class Guards:
@@ -62,9 +67,13 @@ class Guards:
     def require_equal(self, code: str, thing: object, passing: bool = False) -> None:
         self.require(f"{code} == {self.name(thing)}", passing)
 
+    def value(self, code: str) -> Any:
+        """What `code` gives now."""
+        return eval(code, {}, ChainMap(self.read, self.objects))
+
     def expect(self, question: str) -> bool:
         """The answer to `question` now, which is then required."""
-        answer = bool(eval(question, self.objects | self.read))
+        answer = bool(self.value(question))
         self.require(question if answer else f"not ({question})")
         return answer
 

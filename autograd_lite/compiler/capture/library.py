@@ -1,20 +1,26 @@
 """What a dry run calls in place of the functions of Python and NumPy."""
 
+import copy
 import functools
+from collections import deque
 
 import numpy as np
 
 from ...core.graph import Array, Function
 from ...core.tensor import Tensor, as_constant
 from ...core.trees import leaves
+from ..program import substitute
 from . import known
+from .foreign import Foreign
 from .generators import default_rng
 from .mirror import Mirror
 from .placeholders import Redirect
 from .questions import BUILTINS, Questions
+from .records import length
 from .traced import Traced, real
-from .tracer import Trace
+from .tracer import WRITERS, Trace
 
+COPIERS = (copy.copy, copy.deepcopy)
 _NUMERIC = (int, float, np.ndarray, np.generic)
 
 
@@ -44,8 +50,15 @@ class _BuiltinType(type):
 
 def for_callable(mirror: Mirror, function: Function) -> Function | None:
     """What the dry run calls in place of a library's function or class; None if it is unknown."""
-    if function in (np.issubdtype, np.promote_types):  # would take a Traced for its dtype
-        return Redirect(mirror.trace, function, lambda *args: function(*map(real, args)))
+    if function in (
+        np.issubdtype,
+        np.promote_types,
+        np.finfo,
+        np.iinfo,
+    ):  # would take a Traced for its dtype
+        return Redirect(
+            mirror.trace, function, lambda *args, **kw: function(*map(real, args), **kw)
+        )
     if function in known.PLAIN_PYTHON or function in known.LAYOUT_QUERIES:
         return function
     if (instead := _instead_of(mirror, function)) is None:
@@ -62,6 +75,14 @@ def _instead_of(mirror: Mirror, function: Function) -> Function | None:
         return getattr(Questions(mirror), function.__name__)
     if function is float or function is int or function in known.NUMBER_FUNCTIONS:
         return functools.partial(_on_numbers, trace, function)
+    if function in known.SUMS_OF_NUMBERS:
+        return lambda *lists: trace.call(function, [list(x) for x in lists], {})
+    if function in COPIERS:
+        return functools.partial(_copied, trace, function)
+    if function is len:
+        return length
+    if function in WRITERS:
+        return functools.partial(_on_arrays, trace, function)
     if function is np.errstate:
         return functools.partial(_errstate, trace)
     if function is np.random.default_rng:
@@ -71,9 +92,21 @@ def _instead_of(mirror: Mirror, function: Function) -> Function | None:
     return None
 
 
+def _copied(trace: Trace, function: Function, tree: object) -> object:
+    def check(x: object) -> None:
+        if not (x is None or isinstance(x, (str, *_NUMERIC))):
+            getattr(x, "__array__", None)  # an object that has no copy gives its own reason
+            fix = "Copy the arrays in it, as in [p.data.copy() for p in net.parameters()]."
+            trace.refuse(f"it copies a {x.__class__.__name__}", fix)
+
+    substitute(tree, check)
+    return function(tree)
+
+
 def _errstate(trace: Trace, **modes: str) -> np.errstate:
     if set(modes.values()) - {"ignore", "warn"}:
-        trace.refuse("it raises on floating-point errors")
+        fix = 'Use "ignore", and test the result with np.isfinite.'
+        trace.refuse("it asks NumPy to act on floating-point errors", fix)
     return np.errstate(**modes)  # type: ignore[arg-type]
 
 
@@ -91,8 +124,12 @@ def _on_numbers(trace: Trace, function: Function, *args: Array, **settings: obje
 
 
 def _on_arrays(trace: Trace, function: Function, *args: Array, **settings: object) -> Array:
-    if not any(isinstance(x, Tensor) for x in leaves((args, settings))):
+    args = tuple([list(x) if type(x) is deque else x for x in args])
+    others = [x for x in leaves((args, settings)) if type(x) is Foreign or isinstance(x, Tensor)]
+    if not others:
         return trace.call_function(function, args, settings)
+    if all(type(x) is Foreign for x in others):
+        return others[0].__array_function__(function, (), args, settings)
     if function in (np.array, np.asarray) and isinstance(args[0], Tensor):
         array = as_constant(args[0], "a plain array")
         return np.copy(_on_arrays(trace, function, array, *args[1:], **settings))

@@ -10,29 +10,46 @@ holds it in the generated code, and where it was read from.
 import operator
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-from ...core.graph import T
+from ...core.graph import Function, T
+from ..program import Value
 from .guards import Guards, Place
 from .traced import Traced
 from .tracer import Trace
 
 MISSING = object()
 USES_IS = "is"  # a key of `earlier` that is no path: the function compares objects with `is`
-Store = tuple[str, object]  # the code of a place, and what the dry run has put there
+TAKES_INDEX = "index"  # another: it may pick from a list by a number that changes
+NOTES = "notes"  # another: those of the latest trace
+
+
+class Store(NamedTuple):
+    """A change that the dry run has made to a copy, and that a real call makes at its end."""
+
+    target: str | Function  # the code of a place, or a function that changes its first argument
+    value: Any  # what was put there, or the function's arguments
+    path: str
 
 
 class Mirror:
     """One dry run's copies. `earlier` remembers what past dry runs found at each path: a number
-    or an object that has changed since is read at each run, where a first trace would pin it."""
+    or an object that has changed since is read at each run, where a first trace would pin it.
 
-    def __init__(self, earlier: dict[str, object]) -> None:
+    Some objects need another kind of copy than the usual one, which shows only once they are in
+    use. The dry run then starts again, and `lessons` has what is known of each, by its id.
+    """
+
+    def __init__(self, earlier: dict[str, object], lessons: dict[int, Any]) -> None:
+        self.lessons, self.has_learned = lessons, False
+        self.arrays: dict[Value, Traced] = {}  # the caller's own, by their value at the start
         self.trace, self.guards, self.earlier = Trace(), Guards(), earlier
         self.outer_error = sys.exception()  # the caller may be in an `except` block
         self.has_array_subclass = False
         self.copies: dict[int, tuple[object, str]] = {}  # id of an original -> its copy and name
         self.originals: dict[int, str] = {}  # id of a copy -> the code that names its original
         self.real_of: dict[int, Any] = {}  # id of a copy -> its original
+        self.paths: dict[int, str] = {}  # id of an original -> where it was first found
         self.namespaces: dict[int, dict[str, object]] = {}  # id of a module's globals -> their copy
         self.attribute_dicts: list[tuple[str, object]] = []  # of instances and modules, with code
         self.watchers: list[Callable[[], list[Store]]] = []  # each reports on one copy, at the end
@@ -52,6 +69,10 @@ class Mirror:
         self._alive += [thing, copy]
         return copy
 
+    def learn(self, thing: object, lesson: object = None) -> None:
+        if id(thing) not in self.lessons:
+            self.lessons[id(thing)], self.has_learned = thing if lesson is None else lesson, True
+
     def expect_changes(self, path: str) -> None:
         self.earlier[path] = MISSING
 
@@ -69,13 +90,13 @@ class Mirror:
         self.guards.variables[traced._recorded] = variable
         return traced
 
-    def forbid_changes(self, contents: Callable[[], list[object]], what: str) -> None:
+    def forbid_changes(self, contents: Callable[[], list[object]], what: str, fix: str) -> None:
         before = contents()
 
         def watcher() -> list[Store]:
             after = contents()
             if len(after) != len(before) or any(map(operator.is_not, after, before)):
-                self.trace.refuse(f"it changes {what}")
+                self.trace.refuse(f"it changes {what}", fix, what)
             return []
 
         self.watchers.append(watcher)

@@ -41,17 +41,18 @@ class Namespace(dict[str, object]):
         if level == 0 and self.is_users and name in sys.modules:
             guards.pin(sys.modules[name], Place(f"{guards.name(sys.modules)}[{name!r}]", name))
         elif level == 0 and not is_stable(name) and name not in sys.modules:
-            self.mirror.trace.refuse(f"it imports {name}")
+            self.mirror.trace.refuse(f"it imports {name}", "Import it at the top of the file.")
         module = builtins.__import__(name, self.real, None, names, level)
         return self.mirror(module, Place(None, name))
 
     def _changes(self) -> list[Store]:
-        if not self.found.keys() <= self.keys():
-            self.mirror.trace.refuse("it deletes a global")
+        for key in self.found.keys() - self.keys():
+            self.mirror.trace.refuse(f"it deletes {key}", "Set it to None instead.", key)
         changed = [key for key, x in self.items() if self.found.get(key, MISSING) is not x]
         if changed and not self.is_users:
-            self.mirror.trace.refuse(f"it sets {self.title}.{changed[0]}")
-        return [(f"{self.mirror.guards.name(self.real)}[{key!r}]", self[key]) for key in changed]
+            self.mirror.trace.refuse(f"it sets {self.title}.{changed[0]}", about=changed[0])
+        name = self.mirror.guards.name(self.real)
+        return [Store(f"{name}[{key!r}]", self[key], key) for key in changed]
 
 
 class UsersNamespace(Namespace):
@@ -62,7 +63,9 @@ class UsersNamespace(Namespace):
         # stand-in gives, and would then take a path that the plain function does not.
         error = sys.exception()
         if error not in (None, self.mirror.outer_error) and not isinstance(error, _FAITHFUL_ERRORS):
-            self.mirror.trace.refuse(f"it catches {error!r}")
+            self.mirror.trace.refuse(
+                f"it catches {error!r}", "Test with `if` beforehand, instead of `except`."
+            )
         return super().__getitem__(key)
 
 
@@ -92,7 +95,10 @@ class ModuleCopy:
                 code = f"{mirror.guards.name(vars(module))}[{name!r}]"
                 mirror.guards.pin(vars(module)[name], Place(code, name))
         elif name not in namespace:
-            mirror.trace.refuse(f"it looks for {namespace.title}.{name}")
+            mirror.trace.refuse(
+                f"it looks for {namespace.title}.{name}, which is absent",
+                "Give it a first value in that module.",
+            )
         return namespace[name]
 
     def __setattr__(self, name: str, value: object) -> None:

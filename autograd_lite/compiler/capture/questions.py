@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from .foreign import Foreign
 from .guards import Place
 from .mirror import Mirror
 from .traced import Traced
 
 BUILTINS = {callable, getattr, hasattr, id, isinstance, issubclass, type, vars}
+_AS_PLAIN = "Ask that outside, or pass np.asarray(x)."
 _PLAIN_METACLASSES = (type, abc.ABCMeta, enum.EnumType)  # they run none of the user's code
 
 
@@ -24,8 +26,8 @@ class Questions:
     def __init__(self, mirror: Mirror) -> None:
         self.mirror = mirror
 
-    def _real(self, thing: object) -> Any:
-        example = thing._example if type(thing) is Traced else thing
+    def _real(self, thing: Any) -> Any:
+        example = thing._example if type(thing) in (Traced, Foreign) else thing
         return self.mirror.real_of.get(id(thing), example)
 
     def _class_of(self, thing: object) -> type:
@@ -40,12 +42,14 @@ class Questions:
         kind = typing.get_origin(kind) or kind  # typing.Sequence
         is_plain = type(kind) in _PLAIN_METACLASSES and isinstance(kind, type)
         if not is_plain and not kind.__module__.startswith("numpy"):
-            self.mirror.trace.refuse(f"it asks whether something is a {kind!r}")
+            self.mirror.trace.refuse(
+                f"it asks whether something is a {kind!r}", "Ask for a plain class, or use hasattr."
+            )
         if type(kind) is abc.ABCMeta and not kind.__module__.startswith(("numbers", "collections")):
             token = self.mirror.guards.name(abc.get_cache_token)  # it changes at each `register`
             self.mirror.guards.require(f"{token}() == {abc.get_cache_token()}")
         if kind is np.memmap and self.mirror.has_array_subclass:
-            self.mirror.trace.refuse("it asks whether an array is a memory map")
+            self.mirror.trace.refuse("it asks whether an array is a memory map", _AS_PLAIN)
         return kind
 
     def isinstance(self, thing: object, kinds: object) -> bool:
@@ -59,7 +63,10 @@ class Questions:
         if kind is np.ndarray and type(thing) is Traced:
             is_lent = any(x._on_write is not None for x in thing._bases())
             if is_lent or self.mirror.has_array_subclass:
-                self.mirror.trace.refuse("it asks for the type of what may be no plain array")
+                self.mirror.trace.refuse(
+                    "it asks for the type of what may be no plain array",
+                    "Use isinstance(x, np.ndarray).",
+                )
         own = type(thing)  # for an instance made in the dry run, this is already the copy
         return own if self._real(own) is not own else self.mirror(kind, Place(None, kind.__name__))
 
@@ -72,11 +79,13 @@ class Questions:
 
     def hasattr(self, thing: object, name: str) -> bool:
         """A number has no `__len__`, unlike the Traced that carries it."""
-        if name == "__dict__":
+        if name == "__dict__" or (type(thing) is Foreign and name.startswith("_")):
             return hasattr(self._real(thing), name)
         if type(thing) is Traced and not hasattr(thing._example, name):
             if self.mirror.has_array_subclass and name in ("filename", "flush", "mode", "offset"):
-                self.mirror.trace.refuse(f"it looks for .{name} of what may be a memory map")
+                self.mirror.trace.refuse(
+                    f"it looks for .{name} of what may be a memory map", _AS_PLAIN
+                )
             return False
         return type(thing) is Traced or hasattr(thing, name)
 
@@ -93,5 +102,7 @@ class Questions:
                 mirror.guards.require(f"id({name}) == {number}", passing=True)
             return number
         if isinstance(thing, np.ndarray | int | float | str) or type(thing) is Traced:
-            mirror.trace.refuse("it takes the id of a value")  # such as `w.data`
+            mirror.trace.refuse(
+                "it takes the id of a value", "Take that of its tensor, or use names as keys."
+            )
         return id(thing)  # made in this call, so no older object has its id

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from ...core.graph import Array, Node
+from collections.abc import Iterator
+
+from ...core.graph import FINISHED, Array, Node
+from ...core.mutation import loans
 from ...core.mutation.ledger import Pass, apart, latest
-from ...core.tensor import Tensor
+from ...core.mutation.loans import Loan
+from ...core.mutation.release import COMPILED
+from ...core.tensor import Tensor, is_result
 from ..program import Value
-from .guards import Guards, Place
+from .guards import Guards, Place, title_of
 from .mirror import Mirror
+from .placeholders import Opaque
+from .refusals import NEW_SHAPE
 
 
 class Shadows(list["Shadow"]):
@@ -18,14 +25,17 @@ class Shadows(list["Shadow"]):
         self.real_last_pass = latest.backward  # the latest backward() before the call
         self.last_pass: Pass = set()  # stands for it
 
-    def add(self, real: Tensor, code: str, place: Place) -> Shadow:
+    def add(self, real: Tensor, code: str, place: Place) -> Shadow | Opaque:
         guards, value = self.mirror.guards, real._current()
         guards.require(f"{code}._link is None or {guards.name(_settle)}({code})")
         if real._node is None:
             guards.require(f"{code}._node is None")
         elif real._node.op is not None:
             guards.require(f"{code}._node.op is not None")
-            self.mirror.trace.refuse(f"{place.title} was computed outside it, and awaits backward")
+            if not guards.expect(f"{code}._node.stage == {FINISHED}"):
+                why = "which was computed from tracked tensors outside it"
+                fix = "Compile it all, as in ag.compile(ag.grad(f)), or pass its .detach()."
+                return Opaque(self.mirror.trace, real, place.path, why, fix)
         elif place.fresh:
             guards.require(f"{code}._node.op is None")
         else:
@@ -33,6 +43,13 @@ class Shadows(list["Shadow"]):
         path = real.name if isinstance(real.name, str) else place.path
         self.append(Shadow(self, real, value, code, path))
         return self[-1]
+
+    def being_written(self) -> Iterator[tuple[object, str]]:
+        """The real tensors that the dry run may have changed, and what they have lent."""
+        for shadow in self:
+            if shadow._has_changed("_value") or type(shadow._link) is Loan:
+                yield shadow._real, shadow._path
+                yield getattr(shadow._real._link, "array", shadow._real), shadow._path
 
 
 class Shadow(Tensor):
@@ -46,6 +63,7 @@ class Shadow(Tensor):
     _guards: Guards
     _found: dict[str, object]  # the slots as they were read
     _lent_data: bool
+    _left_with: Array  # its value when `.data = ...` cut it off from any array that it had lent
     _lent_gradient: Array  # stands for the array that the real `.grad` had handed out, if any
     _lent_value: Value  # its value at the start
     _told: set[str]  # events for the pass that gave the real tensor its gradient
@@ -54,9 +72,11 @@ class Shadow(Tensor):
     def __init__(self, peers: Shadows, real: Tensor, value: Array, code: str, path: str) -> None:
         self._real, self._code, self._path = real, code, path
         self._peers, self._guards = peers, peers.mirror.guards
-        self._node = self._link = self._name = self._lent_gradient = None
+        self._node = self._link = self._name = self._lent_gradient = self._left_with = None
         self._value, self._told, self._lent_data = self._input(value, "_value", path), set(), False
-        self._attach(real._node and Node())
+        # An earlier loss can be read. Going back through it is an error here, and so runs eagerly.
+        finished = Node(COMPILED, inputs=None, stage=FINISHED)
+        self._attach(finished if is_result(real) else real._node and Node())
         del self._name  # so that `__getattr__` reads it, if it is wanted
         self._found = {"_value": self._value, "_node": self._node}
 
@@ -68,10 +88,27 @@ class Shadow(Tensor):
         self._lent_data = True
         return super().data
 
-    data = property(_lend_data, vars(Tensor)["data"].fset)
+    def _assign_data(self, data: Array) -> None:
+        is_lent = type(self._link) is Loan and data is self._link.array  # as in `w.data -= step`
+        if not is_lent and self._left_with is None:
+            self._left_with = self._current()
+        loans.assign(self, data)
+
+    data = property(_lend_data, _assign_data)
+
+    def _lent_as(self, owner: str, array: str) -> tuple[Array, bool]:
+        """`.data`, whose memory the user holds as `array`; and whether that is all of it."""
+        loan = f"{self._code}._link"
+        self._guards.require(f"{loan}.array is {owner}")
+        if self._left_with is not None:
+            reason = f"it replaces {self._path}.data, and also uses the old array"
+            self._peers.mirror.trace.refuse(reason, "Assign to .data[...] instead.")
+        given = f"{loan}.watched()" if self._node else f"{loan}.array"
+        return self.data, self._guards.expect(f"{array} is {given}")
 
     def _input(self, array: Array, reader: str, path: str) -> Array:
         variable = self._guards.follow(array, Place(f"{self._code}.{reader}", path))
+        self._peers.mirror.trace.note(NEW_SHAPE, (array.shape, array.dtype), path)
         return self._peers.mirror.input(array, variable, path)
 
     def __getattr__(self, slot: str) -> object:
@@ -108,8 +145,13 @@ class Shadow(Tensor):
 
     def _attach(self, node: Node | None) -> None:
         if not self._holds("_name"):
-            self._peers.mirror.trace.refuse(f"it changes whether {self._path} is tracked")
+            self._refuse_tracking()
         super()._attach(node)
+
+    def _refuse_tracking(self) -> None:
+        fix = "Set requires_grad outside, and write tracked values only to tensors made inside."
+        reason = f"it changes whether {title_of(self._path)} is tracked"
+        self._peers.mirror.trace.refuse(reason, fix, self._path)
 
     def _is_fresh_and_read(self) -> bool:
         if self._holds("_grad") or self._real._is_fresh_and_read():

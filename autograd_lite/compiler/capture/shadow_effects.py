@@ -10,9 +10,11 @@ from ...core.mutation.loans import Loan
 from ...core.mutation.release import COMPILED
 from ...core.mutation.views import View, root_of
 from ...core.tensor import Tensor, is_result, wrap
+from . import writes
 from .effects import Effects
+from .guards import title_of
+from .memory import overlaps_none
 from .shadow import Shadow, Shadows
-from .traced import Traced
 
 _LEDGER = ("_grad", "_spent", "_note", "_pass")
 
@@ -52,7 +54,12 @@ class TensorEffects(Effects):
         code, label, lines = shadow._code, shadow._path, []
         shadow._current()
         if shadow._has_changed("_node"):
-            self.trace.refuse(f"it changes whether {label} is tracked")
+            shadow._refuse_tracking()
+        if (old := shadow._left_with) is not None:
+            if old is not shadow._found["_value"]:
+                value = self._output(old, f"old {label}")
+                lines.append(f"if {code}._link is not None: {code}._link.array[...] = {value}")
+            lines.append(f"{code}._link = None")
         if shadow._has_changed("_value"):
             value = self._output(shadow._value, f"new {label}")
             lines.append(f"{code}._value = {value}")
@@ -89,9 +96,10 @@ class TensorEffects(Effects):
     def _tensor(self, tensor: Tensor, label: str) -> str:
         name, array, node = self.guards.name, tensor._current(), tensor._node
         if type(root_of(tensor)) is Shadow:
-            self.trace.refuse("it returns a view of a tensor that it was given")
+            self._refuse("a view of a tensor that it was given", label, "Add .copy() to it.")
         if is_result(tensor) and node not in self.finished:
-            self.trace.refuse("it returns a tracked result that still awaits backward")
+            fix = "Call backward() inside too, or compile ag.grad(f), or hand on its .detach()."
+            self._refuse("a tracked result that still awaits backward", label, fix)
         value, title = self._output(array, label), name(tensor.name)
         if node is None:
             return f"{name(wrap)}({value})" + f".named({title})" * (tensor.name is not None)
@@ -105,22 +113,29 @@ class TensorEffects(Effects):
             self.lines += self._ledger(tensor, code, label, slots)
         return code
 
-    def guard_memory(self, inputs: list[Traced]) -> None:
+    def guard_memory(self) -> None:
         """In the dry run, `.data` and `.grad` overlap no input, so they must not later."""
         name, variables = self.guards.name, self.guards.variables
         written = "".join(f", {s._code}" for s in self.shadows if s._has_changed("_value"))
-        values = [x._recorded for x in inputs]
-        arrays = "".join(f", {variables[x]}" for x in values if x.kind is np.ndarray)
+        names = [variables[x] for x in self.mirror.arrays if x.kind is np.ndarray]
+        arrays = "".join(f", {x}" for x in names)
+        targets = "".join(f", {variables[x]}" for x in writes.written(self.mirror))
         for shadow in self.shadows:
             code, checks = shadow._code, []
             if shadow._has_changed("_value") or shadow._lent_data:
                 checks.append(f"{code}._link is None or {name(_is_apart)}({code}{arrays})")
             elif written:
                 checks.append(f"{code}._link is None or {name(_views_none)}({code}{written})")
+            if targets:
+                checks.append(f"{code}._link is None or {name(_lends_none)}({code}{targets})")
             if shadow._lent_gradient is not None and arrays:
-                checks.append(f"{name(_overlaps_none)}({code}._grad[0]{arrays})")
+                checks.append(f"{name(overlaps_none)}({code}._grad[0]{arrays})")
             if not all(map(self.guards.expect, checks)):
-                self.trace.refuse(f"it reaches the memory of {shadow._path} by two names")
+                if type(loan := shadow._real._link) is Loan:
+                    self.mirror.learn(loan.array, shadow._real)
+                reason = f"it reaches the memory of {title_of(shadow._path)} by two names"
+                fix = "Take its .data, .grad or view inside the function, or pass a .copy()."
+                self.trace.refuse(reason, fix, shadow._path)
 
 
 @functools.cache
@@ -137,12 +152,13 @@ def _finished_result(value: Array, node: Node, name: str | None) -> Tensor:
     return tensor
 
 
-def _overlaps_none(array: Array, *others: Array) -> bool:
-    return not any(np.may_share_memory(array, other) for other in others)
+def _lends_none(tensor: Tensor, *arrays: Array) -> bool:
+    root = root_of(tensor)
+    return type(root._link) is not Loan or _is_apart(root, *arrays)
 
 
 def _is_apart(tensor: Tensor, *arrays: Array) -> bool:
-    return type(tensor._link) is Loan and _overlaps_none(tensor._link.array, *arrays)
+    return type(tensor._link) is Loan and overlaps_none(tensor._link.array, *arrays)
 
 
 def _views_none(tensor: Tensor, *written: Tensor) -> bool:

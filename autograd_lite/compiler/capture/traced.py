@@ -14,9 +14,9 @@ from typing import Any, NoReturn, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...core.graph import Array, Function, Settings, T
+from ...core.graph import Array, Function, Settings, Shape, T
 from ...core.mutation.indexing import Index, assigned, is_basic
-from ...core.mutation.snapshots import read_only
+from ...core.mutation.snapshots import read_only, same_bits
 from ...core.standin import StandIn, is_plain
 from ...core.tensor import Tensor, as_constant, values_of
 from ..program import (
@@ -30,14 +30,24 @@ from ..program import (
     item,
     substitute,
 )
+from .memory import flat_index
+from .refusals import MEND_THE_ERROR, NEW_CONSTANT, NEW_SELECTION, SAY_IT_OUTSIDE, Cause
 
+# How a view comes from its base: by an index; by the `flat_index` in a list; by some function, in
+# which case this is the base's example then; or, for None, in a way that takes no writes.
+Route = Index | list[Any] | np.ndarray[Any, Any] | None
+MAX_PIECES = 64
 Kinds = tuple[type, ...]
 NUMBERS = (int, float, bool)
+_ANSWERING = (Tensor, StandIn)  # as operands these go first, and call Traced in their turn
 _NUMERIC = (np.ndarray, np.generic, int, float, complex)
 
 
 class Recorder(Protocol):
     """What a Traced reports to: the Trace of tracer.py."""
+
+    pieces: dict[Value, tuple[object, object]]
+    takes_index: bool
 
     def call(self, f: Function, args: Arguments, kw: Settings, /, varies: bool = ...) -> Array: ...
     def call_function(self, f: Function, args: Arguments, kw: Settings, /) -> Array: ...
@@ -45,7 +55,9 @@ class Recorder(Protocol):
     def update(self, f: Function, value: Array, base: Array, index: Index, /) -> Array: ...
     def constant(self, data: Array) -> Array: ...
     def expect(self, traced: Traced, convert: Callable[[Array], T]) -> T: ...
-    def refuse(self, reason: str) -> NoReturn: ...
+    def store(self, result: Array, out: Traced) -> Traced: ...
+    def note(self, kind: Cause, answer: object) -> None: ...
+    def refuse(self, reason: str, fix: str = ...) -> NoReturn: ...
 
 
 def real(x: Array) -> Array:
@@ -57,6 +69,17 @@ def fixed(x: Array) -> Array:
     """A whole number as it is now, which the program then checks. Anything else stays."""
     is_whole = type(x) is Traced and isinstance(x._example, int | np.integer)
     return type(x._example)(x._trace.expect(x, int)) if is_whole else x
+
+
+def as_now(x: Array) -> Array:
+    """The real value of `x`, for code that needs one. The program checks that it is still that."""
+    if type(x) is not Traced:
+        return x
+    trace, value, now = x._trace, x._latest(), np.array(real(x))
+    if value.function is not CONSTANT:
+        trace.note(NEW_CONSTANT, hash(now.tobytes()))
+        trace.call(same_bits, (trace.call(np.asarray, (x,), {}), now), {})
+    return now if is_plain(x) else x._example
 
 
 def fixed_size(x: object) -> object:
@@ -73,7 +96,7 @@ def asked_by_user() -> bool:
 
 
 # What each operator does to two Python numbers, or to one.
-_ON_NUMBERS: dict[np.ufunc, Function] = {
+ON_NUMBERS: dict[np.ufunc, Function] = {
     np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul,
     np.divide: operator.truediv, np.floor_divide: operator.floordiv, np.remainder: operator.mod,
     np.power: operator.pow, np.matmul: operator.matmul, np.divmod: divmod,
@@ -89,10 +112,10 @@ _ON_NUMBERS: dict[np.ufunc, Function] = {
 def _operate(ufunc: np.ufunc, *operands: Array) -> Array:
     a, b = operands[0], operands[-1]
     traced, other = (a, b) if type(a) is Traced else (b, a)
-    trace, on_numbers = traced._trace, _ON_NUMBERS[ufunc]
+    trace, on_numbers = traced._trace, ON_NUMBERS[ufunc]
     if traced._recorded.dtype is not None and type(other) in _USUAL and ufunc is not np.power:
         return trace.call(ufunc, operands, NO_SETTINGS)
-    if isinstance(a, Tensor) or isinstance(b, Tensor):
+    if type(other) is not Traced and issubclass(type(other), _ANSWERING):
         return NotImplemented
     if a.__class__ in NUMBERS and b.__class__ in NUMBERS:
         return trace.call(on_numbers, operands, {}, varies=ufunc is np.power)
@@ -107,16 +130,15 @@ def _operate(ufunc: np.ufunc, *operands: Array) -> Array:
     return trace.call(ufunc, operands, {})
 
 
-def _refusal(what: str) -> Function:
-    return lambda self, *args, **settings: self._trace.refuse(f"it {what}")
-
-
 class Traced(StandIn):
     """The compiler's stand-in. Its example is the array or number of this dry run."""
 
-    __slots__ = ("__weakref__", "_given", "_on_write", "_recorded", "_shared", "_source", "_trace")
+    __slots__ = (
+        "__weakref__", "_given", "_on_write", "_recorded", "_relaid", "_shared", "_source", "_trace"
+    )  # fmt: skip
+    _relaid: Array  # set only once a write has changed its example's layout: the example before
     __array_priority__ = 100
-    _functions = {f: functools.partial(_operate, f) for f in _ON_NUMBERS} | {
+    _functions = {f: functools.partial(_operate, f) for f in ON_NUMBERS} | {
         f: f for f in (np.reshape, np.swapaxes, np.transpose)
     }
 
@@ -129,14 +151,13 @@ class Traced(StandIn):
         self._shared = shared  # something else carries the same real array
         self._given = given  # it is the caller's own array
         self._on_write: Callable[[], None] | None = None  # see core/mutation/watched.py
-        # For a view: its base, the base's value then, and its index, if indexing made it.
-        self._source: tuple[Traced, Value, Index | None] | None = None
+        self._source: tuple[Traced, Value, Route] | None = None  # a view's base, and its value then
 
     def _in_place(self, ufunc: np.ufunc, b: Array) -> Array:
         return ufunc(self, b, out=(self,)) if is_plain(self) else _operate(ufunc, self, b)
 
-    def _view_of(self, base: Traced, index: Index | None) -> None:
-        self._source = (base, base._recorded, index)
+    def _view_of(self, base: Traced, route: Route) -> None:
+        self._source = (base, base._recorded, route)
 
     def _bases(self) -> list[Traced]:
         """This array, what it is a view of, and so on."""
@@ -148,34 +169,60 @@ class Traced(StandIn):
     def _latest(self) -> Value:
         """This array's value, after any write to an array that it is a view of."""
         if self._source is not None:
-            base, seen, index = self._source
-            if base._latest() is not seen:
-                if index is None:
-                    self._trace.refuse("it reads a view of an array after writing to that array")
-                fresh = base[index]
-                self._recorded, self._example = fresh._recorded, fresh._example
-                self._source = fresh._source
+            base, seen, route = self._source
+            if base._latest() is not seen and (route := self._route()) is not None:
+                self._take(
+                    base[route] if type(route) is tuple else base._flat(route[0], self.shape)
+                )
+                self._view_of(base, route)
         return self._recorded
+
+    def _route(self) -> Index | list[Any] | None:
+        """How this view comes from its base. None if it is a copy, as `reshape` sometimes gives."""
+        assert self._source is not None
+        base, _, route = self._source
+        if type(route) is tuple or type(route) is list:
+            return route
+        is_doubtful = any(hasattr(x, "_relaid") for x in base._bases()[1:])
+        if route is None or is_doubtful or getattr(base, "_relaid", route) is not route:
+            fix = "Take a .copy() of the view, or take the view again after the write."
+            self._trace.refuse("it mixes writes with a view that the compiler cannot follow", fix)
+        if np.may_share_memory(self._example, route):
+            return [flat_index(self._example, route)]
+        self._source = None
+        return None
+
+    def _reshaped(self, shape: Shape) -> Traced:
+        return self._trace.call(np.reshape, (self, shape), NO_SETTINGS)
+
+    def _flat(self, index: Array, shape: Shape) -> Traced:
+        return self._reshaped((-1,))[index]._reshaped(shape)
+
+    def _take(self, other: Traced) -> None:
+        if other._example.strides != self._example.strides and not hasattr(self, "_relaid"):
+            self._relaid = self._example
+        self._recorded, self._example, self._shared = other._recorded, other._example, True
 
     def _become(self, result: Traced) -> None:
         """Take a write."""
-        if self._given:
-            self._trace.refuse("it writes to an array that it was given or has captured")
         if self._on_write is not None:
             self._on_write()
-        if self._source is not None:
-            base, _, index = self._source
-            if index is None:
-                self._trace.refuse("it writes through a reshaped view of a plain array")
-            base[index] = result
-            self._view_of(base, index)
-        self._recorded, self._example, self._shared = result._recorded, result._example, True
+        if self._source is not None and (route := self._route()) is not None:
+            base = self._source[0]
+            if type(route) is tuple:
+                base[route] = result
+            else:
+                parts = result._reshaped((-1,)), base._reshaped((-1,))
+                whole = self._trace.update(assigned, *parts, tuple(route))
+                self._trace.store(whole._reshaped(base.shape), base)
+            self._view_of(base, route)
+        self._take(result)
 
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: Array, **settings: Any
     ) -> Array:
         for x in inputs + settings.get("out", ()):
-            if isinstance(x, Tensor):
+            if type(x) is not Traced and issubclass(type(x), _ANSWERING):
                 return NotImplemented
         return self._trace.call_ufunc(ufunc, method, inputs, settings)
 
@@ -183,7 +230,7 @@ class Traced(StandIn):
         self, f: Function, types: Kinds, args: Arguments, settings: Settings
     ) -> Array:
         for kind in types:
-            if issubclass(kind, Tensor):
+            if kind is not Traced and issubclass(kind, _ANSWERING):
                 return NotImplemented
         return self._trace.call_function(f, args, settings)
 
@@ -197,24 +244,31 @@ class Traced(StandIn):
         index = substitute(index, values_of)
         varies = any(_sizes_result(part) for part in index)
         result = self._trace.call(operator.getitem, (self, index), {}, varies)
+        self._trace.note(NEW_SELECTION, np.shape(real(result)))
         if type(result) is Traced and is_plain(result) and is_basic(index):
             result._view_of(self, index)
         return result
 
     def __setitem__(self, index: Array, value: Array) -> None:
         if not is_plain(self):
-            self._trace.refuse("it assigns to an item of a number")
+            self._trace.refuse("it assigns to an item of a number", MEND_THE_ERROR)
         index = substitute(index if type(index) is tuple else (index,), values_of)
         if isinstance(value, Tensor):
             value = as_constant(value, "part of a plain array")
-        self._become(self._trace.update(assigned, value, self, index))
+        result, pieces = self._trace.update(assigned, value, self, index), self._trace.pieces
+        if self._given and len(pieces) < MAX_PIECES and is_basic(index):
+            can_fail = self.dtype.kind != "f" and self.dtype != getattr(value, "dtype", None)
+            if not can_fail:
+                pieces[result._recorded] = substitute((index, value), _as_it_is_now)
+        self._become(result)
 
     def _other_member(self, name: str) -> object:
         # A stand-in lies in memory as the real array does, but is never writable or its owner.
         is_layout = name in ("flags", "strides") and not asked_by_user()
         if is_layout or name in ("itemsize", "nbytes") or not hasattr(self._example, name):
             return getattr(self._example, name)
-        return self._trace.refuse(f"it uses .{name} of an array")
+        fix = "Use indexing and NumPy's functions, such as x.reshape(-1) or np.real(x), instead."
+        return self._trace.refuse(f"it uses .{name} of an array", fix)
 
     def copy(self, order: str = "C") -> Traced:
         value, now = self._latest(), self._example
@@ -229,6 +283,16 @@ class Traced(StandIn):
             now.copy(order)  # only to check `order`
         self._shared = True
         return Traced(self._trace, value, now, shared=True)  # no write ever changes `now`
+
+    def __deepcopy__(self, memo: object = None) -> Traced:
+        return self.copy("K") if is_plain(self) else self
+
+    def conj(self) -> Array:
+        return np.conj(self) if np.iscomplexobj(self._example) else self
+
+    __copy__, conjugate = __deepcopy__, conj
+    real = property(lambda self: np.real(self) if np.iscomplexobj(self._example) else self)
+    imag = property(lambda self: self._trace.call_function(np.imag, (self,), {}))
 
     def astype(self, dtype: DTypeLike, order: str = "K", *, copy: bool = True) -> Array:
         if order != "K" and is_plain(self):
@@ -246,7 +310,10 @@ class Traced(StandIn):
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if self._latest().function != CONSTANT:
-            self._trace.refuse("it hands an array to code that cannot be traced")
+            fix = (
+                "Write np.stack([a, b]) for a list of values, and np.asarray(x, dtype) to convert."
+            )
+            self._trace.refuse("it hands a value to code that needs the real numbers", fix)
         return np.array(self._example, dtype, copy=copy)
 
     def __float__(self) -> float:
@@ -258,6 +325,7 @@ class Traced(StandIn):
 
     def __index__(self) -> int:
         self._latest()
+        self._trace.takes_index = True
         return self._trace.expect(self, operator.index)
 
     def __int__(self) -> int:
@@ -279,8 +347,23 @@ class Traced(StandIn):
         property(operator.attrgetter(f"_example.{name}"))
         for name in ("shape", "dtype", "ndim", "size")
     )
-    __str__ = __repr__ = __format__ = _refusal("turns a value into text")
-    __contains__ = _refusal("searches an array with `in`")
+
+    def __contains__(self, x: object) -> bool:
+        return len(self) >= 0 and bool(np.any(self == x))  # a number has no length, and no `in`
+
+    def _for_text(self) -> object:
+        if self._latest().function is CONSTANT or isinstance(self._example, int | np.integer):
+            return real(fixed(self))
+        return self._trace.refuse("it turns a value into text", SAY_IT_OUTSIDE)
+
+    def __format__(self, spec: str) -> str:
+        return format(self._for_text(), spec)
+
+    def __str__(self) -> str:
+        return str(self._for_text())
+
+    def __repr__(self) -> str:
+        return repr(self._for_text())
 
 
 def _if_it_has(name: str) -> property:
@@ -290,13 +373,24 @@ def _if_it_has(name: str) -> property:
 
 
 for _name in dir(Traced):
-    if not _name.startswith("_") and _name not in ("dtype", "ndim", "shape", "size"):
+    if not _name.startswith("_") and _name not in (
+        "dtype",
+        "imag",
+        "ndim",
+        "real",
+        "shape",
+        "size",
+    ):
         setattr(Traced, _name, _if_it_has(_name))
 # A `__getattr__` would do for the rest, but it slows the reading of every attribute.
 for _name in {*dir(np.ndarray), *dir(np.float64), *dir(np.int64), *dir(int)} - {*dir(Traced)}:
     if not _name.startswith("_"):
         setattr(Traced, _name, property(functools.partial(Traced._other_member, name=_name)))
 _USUAL = {Traced, np.ndarray, np.float64, np.float32, float, int}
+
+
+def _as_it_is_now(x: Array) -> Array:
+    return x.copy() if is_plain(x) else x
 
 
 def _sizes_result(part: object) -> bool:

@@ -7,6 +7,7 @@ update in it, from the same rules.
 import functools
 import operator
 from collections.abc import Callable
+from types import CodeType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,7 +16,7 @@ from numpy.typing import DTypeLike
 from ...core.graph import Array, Function, Settings, T
 from ...core.mutation.indexing import Index, added_at, assigned, picked
 from ...core.mutation.snapshots import same_bits
-from ...core.standin import is_concrete, is_plain
+from ...core.standin import StandIn, is_concrete, is_plain
 from ...core.trees import Tree, mapped
 from ..program import (
     CONSTANT,
@@ -31,13 +32,30 @@ from ..program import (
     values_in,
 )
 from . import known
+from .refusals import (
+    DO_IT_OUTSIDE,
+    MEND_THE_ERROR,
+    NEW_BRANCH,
+    NEW_NUMBER,
+    UNKNOWN,
+    WRAP_IT,
+    Cause,
+    Notes,
+    Untraceable,
+    message,
+    running_line,
+)
 from .traced import NUMBERS, Traced, fixed, fixed_size, real
 
 MAX_CALLS = 500_000
+MAX_LINES_NOTED = 200  # finding a line takes time
 _LITERALS = {int, float, bool, str, type(None), type(...)}
 _SCALARS = (np.generic, *NUMBERS)
 # Whether these give a view can depend on the layout, so their result is always taken as one.
 _MAY_VIEW = {np.reshape, np.ravel, np.transpose}
+# The views that these give take writes, unlike np.broadcast_to's or np.diagonal's.
+_WRITABLE_VIEWS = {*_MAY_VIEW, np.swapaxes, np.moveaxis, np.squeeze, np.expand_dims, np.flip}
+_WRITABLE_VIEWS |= {np.split, np.array_split, np.hsplit, np.vsplit, np.atleast_1d, np.atleast_2d}
 _TO_PLAIN = {np.array, np.asarray, np.ascontiguousarray}
 _REDUCTIONS: dict[Function, np.ufunc] = {np.sum: np.add, np.prod: np.multiply}
 _REDUCTIONS |= {
@@ -48,10 +66,6 @@ _REDUCTIONS |= {
 }
 
 
-class Untraceable(BaseException):
-    """Ends a dry run. The user's `except Exception` does not catch it."""
-
-
 class Trace:
     """The program being recorded."""
 
@@ -59,10 +73,25 @@ class Trace:
         self.program = Program()
         self.refusal: str | None = None
         self.last_draw: Value | None = None
+        self.users_code: list[CodeType] = []  # of the functions reached so far
+        self.notes: Notes = {}
+        self.lines_noted = 0
+        self.pieces: dict[Value, tuple[object, object]] = {}  # see writes.py
+        self.takes_index = False  # whether Python has asked for a number that changes, as an int
 
-    def refuse(self, reason: str) -> NoReturn:
-        self.refusal = self.refusal or reason
+    def refuse(
+        self, reason: str, fix: str = DO_IT_OUTSIDE, about: str | Exception = ""
+    ) -> NoReturn:
+        self.refusal = self.refusal or message(reason, fix, about, self.users_code)
         raise Untraceable
+
+    def note(self, kind: Cause, answer: object, path: str = "") -> None:
+        """Something that this trace holds fixed, of the object at `path` or else at this line."""
+        if path:
+            self.notes[kind, path, None] = [answer]
+        elif (count := self.lines_noted) < MAX_LINES_NOTED:
+            self.notes.setdefault((kind, "", running_line()), []).append(answer)
+            self.lines_noted = count + 1
 
     def input(self, example: object, label: str) -> Traced:
         value = Value(INPUT, (), {}, example)
@@ -82,6 +111,7 @@ class Trace:
         """The bool or int that `traced` is now. The program checks that it is so again."""
         answer = convert(traced._example)
         if traced._recorded.function != CONSTANT:
+            self.note(NEW_BRANCH if convert is bool else NEW_NUMBER, answer)
             self.program.calls.append(Value(EXPECT, (traced._recorded, answer), {}, None))
         return answer
 
@@ -101,7 +131,11 @@ class Trace:
             return np.dtype(x)
         if kind is range:
             return list(x)
-        return self.refuse(f"it passes a {x.__class__.__name__} to NumPy")
+        if issubclass(kind, StandIn):  # such as a column of a frame, as an index
+            return self.operand(np.asarray(x))
+        getattr(x, "__array__", None)  # an object that has no copy gives its own reason
+        fix = "Pass an array of numbers, or make that call outside the compiled function."
+        return self.refuse(f"it passes a {x.__class__.__name__} to NumPy", fix)
 
     def call(self, f: Function, args: Arguments, settings: Settings, varies: bool = False) -> Array:
         """Run `f` on the real values, and record it. `varies` is as in Value."""
@@ -125,7 +159,7 @@ class Trace:
         try:
             result = f(*examples, **substitute(settings, real)) if settings else f(*examples)
         except Exception as error:
-            self.refuse(f"{getattr(f, '__name__', f)} raised {error!r}")
+            self.refuse(f"{getattr(f, '__name__', f)} raised {error!r}", MEND_THE_ERROR)
         if is_constant and _are_constant(named.values()):
             return mapped(self.constant, result)
         return self.record(f, tuple(recorded), named, result, varies)
@@ -137,7 +171,8 @@ class Trace:
         value.varies = varies
         calls.append(value)
         if len(calls) > MAX_CALLS:
-            self.refuse(f"it makes more than {MAX_CALLS:,} NumPy calls")
+            fix = "Write the long loop with ag.scan, or compile only its body."
+            self.refuse(f"it makes more than {MAX_CALLS:,} NumPy calls", fix)
         if value.kind is np.ndarray or isinstance(result, _SCALARS):
             if value.dtype is not None and value.dtype.kind not in "fiubc":
                 self.refuse(f"it computes with {value.dtype} data")
@@ -166,11 +201,13 @@ class Trace:
             if function is np.size:
                 args, settings = (args[0], *map(fixed, args[1:])), substitute(settings, fixed)
             return function(*substitute(args, real), **substitute(settings, real))
+        if function in WRITERS:
+            return WRITERS[function](*args, **settings)
         if not known.is_pure_array_function(function):
-            self.refuse(f"it calls {function.__name__}, which is not known to be free of effects")
+            self.refuse(f"it calls {function.__name__}, {UNKNOWN}", WRAP_IT)
         if settings.get("out") is not None:
             out = settings.pop("out")
-            return self._store(self.call_function(function, args, settings), out)
+            return self.store(self.call_function(function, args, settings), out)
         if function is picked:
             x = args[0] if type(args[0]) is Traced else self.constant(np.array(args[0]))
             return x[settings["index"]]
@@ -191,7 +228,7 @@ class Trace:
             args, settings = (*args[:1], *substitute(args[1:], fix)), substitute(settings, fix)
         given = (*args, *settings.values())
         if function in _MAY_VIEW and {x.upper() for x in given if type(x) is str} & {"A", "K"}:
-            self.refuse("it depends on the layout of an array in memory")
+            self.refuse("it depends on the layout of an array in memory", 'Give order="C" or "F".')
         result = self.call(function, args, settings, varies=not _has_static_shape(function, args))
         if type(result) is Traced:
             return _tied(result, function, given)
@@ -202,7 +239,7 @@ class Trace:
     ) -> Array:
         if ufunc not in _PURE_UFUNCS:
             if not known.is_pure_array_function(ufunc):
-                self.refuse(f"it calls {ufunc.__name__}, which is not known to be free of effects")
+                self.refuse(f"it calls {ufunc.__name__}, {UNKNOWN}", WRAP_IT)
             _PURE_UFUNCS.add(ufunc)
         if method == "__call__" and not settings:
             return self.call(ufunc, inputs, NO_SETTINGS)
@@ -210,23 +247,31 @@ class Trace:
         if method == "at" and ufunc is np.add:
             out, index, value = inputs
             result = self.update(added_at, value, out, index if type(index) is tuple else (index,))
+        elif method == "__call__" and not more and out is not None and "where" in settings:
+            where = settings.pop("where")
+            result = self.store(self.call(ufunc, inputs, settings), out.copy())
+            result = self.call(np.where, (where, result, out), {})
         elif method == "at" or more or (out is not None and "where" in settings):
-            self.refuse(f"it writes in place with {ufunc.__name__}")
+            fix = "Assign the result instead, as in a[index] = np.maximum(a[index], b)."
+            self.refuse(f"it writes in place with {ufunc.__name__}.{method}", fix)
         elif method == "__call__":
             result = self.call(ufunc, inputs, settings)
         else:
             result = self.call(getattr(ufunc, method), inputs, substitute(settings, fixed_size))
-        stored = result if out is None else self._store(result, out)
+        stored = result if out is None else self.store(result, out)
         return None if method == "at" else stored
 
-    def _store(self, result: Array, out: object) -> Traced:
+    def store(self, result: Array, out: object) -> Traced:
         """Honour `out=`."""
         if type(out) is not Traced:
-            self.refuse("it stores a result in an array that it did not make")
+            self.refuse(
+                f"it gives a {out.__class__.__name__} as out=", "Assign the result instead."
+            )
         if not np.can_cast(result.dtype, out.dtype, "same_kind"):
-            self.refuse(f"it stores {result.dtype} in an array of {out.dtype}")
+            self.refuse(f"it stores {result.dtype} in an array of {out.dtype}", MEND_THE_ERROR)
         fits = type(result) is Traced and is_plain(result)
-        if not (fits and (result.shape, result.dtype) == (out.shape, out.dtype)):
+        fits = fits and (result.shape, result.dtype) == (out.shape, out.dtype)
+        if not (fits and (out._source or result._example.strides == out._example.strides)):
             result = self.update(assigned, result, out, (...,))
         out._become(result)
         return out
@@ -248,7 +293,7 @@ class Trace:
         try:
             result = function(new, buffer, index=where, reuse=reuse)
         except Exception as error:
-            self.refuse(f"an assignment raised {error!r}")
+            self.refuse(f"an assignment raised {error!r}", MEND_THE_ERROR)
         return self.record(function, args, settings, result, False)
 
 
@@ -276,7 +321,7 @@ def _tied(result: object, function: object, given: tuple[object, ...]) -> object
                     return x
                 is_view = now.base is not None
                 if function in _MAY_VIEW or (is_view and np.may_share_memory(now, x._example)):
-                    result._view_of(x, None)
+                    result._view_of(x, x._example if function in _WRITABLE_VIEWS else None)
     return result
 
 
@@ -298,6 +343,19 @@ def _like(function: Function) -> Function:
     return make
 
 
+def _copy_to(dst: Traced, src: Array, casting: Any = "same_kind", where: Array = True) -> None:
+    np.copyto(real(dst).copy(), substitute(src, real), casting, real(where))  # for its errors
+    dst[...] = src if where is True else np.where(where, src, dst)
+
+
+def _fill_diagonal(a: Traced, val: Array, wrap: bool = False) -> None:
+    places = np.full(a.shape, -1)
+    np.fill_diagonal(places, np.arange(a.size) % np.size(val), wrap)
+    a[np.nonzero(places >= 0)] = np.ravel(val)[places[places >= 0]] if np.ndim(val) else val
+
+
+# NumPy's functions that write to their first argument.
+WRITERS: dict[Function, Function] = {np.copyto: _copy_to, np.fill_diagonal: _fill_diagonal}
 # Calls on a Traced that need not be recorded as they are. Each may give NotImplemented.
 _SHORTCUTS: dict[Function, Function] = {
     np.copy: _copy,

@@ -1,0 +1,135 @@
+"""Saying why a dry run ended, at which of the user's lines, and what to do about it."""
+
+import dis
+import functools
+import inspect
+import itertools
+import linecache
+import operator
+import os
+import re
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterable, Sequence
+from types import CodeType, FrameType
+
+from ...core.packages import ROOT
+from .guards import title_of
+
+Line = tuple[CodeType, int]
+Cause = tuple[str, str]  # a reason, and its fix
+Notes = dict[tuple[Cause, str, Line | None], list[object]]  # see `Trace.note`
+
+# Why a function may need one trace after another.
+NEW_SHAPE = "{} keeps changing its size or dtype", "Pad it to a few sizes, and mask the rest."
+NEW_SETTING = "{} keeps changing", "Pass a number or an array in its place."
+NEW_BRANCH = (
+    "it keeps taking other branches",
+    "Choose by np.where, and loop a fixed number of times.",
+)
+NEW_NUMBER = (
+    "a size, key or seed keeps changing",
+    "Fix the size and mask the rest; make keys and seeds outside.",
+)
+NEW_SELECTION = "a selection keeps changing its size", "Write np.where(mask, x, 0) for x[mask]."
+NEW_CONSTANT = (
+    "what it takes as a constant keeps changing",
+    "Give a column as .to_numpy(), and call a solver in an ag.primitive.",
+)
+
+DO_IT_OUTSIDE = "Do that outside the compiled function, and pass in what comes of it."
+UNKNOWN = "which is not known to be free of effects"
+WRAP_IT = "Call it outside the compiled function; or, if it only computes, in an ag.primitive."
+SAY_IT_OUTSIDE = "Return the values or append them to a list, and report them outside."
+MEND_THE_ERROR = "If the plain function works, put that line in an ag.primitive, or outside."
+
+
+class Untraceable(BaseException):
+    """Ends a dry run. The user's `except Exception` does not catch it."""
+
+
+@functools.cache
+def is_installed(filename: str) -> bool:
+    """Whether a file belongs to Python or to a library, rather than to the user."""
+    homes = (sysconfig.get_path("stdlib"), *sys.modules[ROOT].__path__)
+    is_below = filename.startswith(("<frozen", *(home + os.sep for home in homes)))
+    return is_below or "site-packages" in filename or "dist-packages" in filename
+
+
+def fix_for(thing: object) -> str:
+    """What to do about a function or an object of which nothing is known."""
+    kind = type(getattr(thing, "__self__", thing) if inspect.isroutine(thing) else thing)
+    homes = {kind.__module__, str(getattr(thing, "__module__", ""))}
+    if thing is print or homes & {"_io", "io", "_warnings", "warnings"}:
+        return SAY_IT_OUTSIDE
+    if any("random" in home for home in homes):
+        return "Make rng = np.random.default_rng(seed) outside, and draw from that."
+    if not callable(thing):
+        return "Take what is needed from it outside, as numbers, arrays, a dict or a dataclass."
+    return DO_IT_OUTSIDE if homes & {"time", "posix", "datetime"} else WRAP_IT
+
+
+def _frames() -> list[tuple[FrameType, int]]:
+    """Those of the dry run that is going on, with their lines, from the inside out."""
+    stack = traceback.walk_stack(sys._getframe())
+    return list(itertools.takewhile(lambda at: at[0].f_code.co_name != "_attempt_dry_run", stack))
+
+
+def _innermost(frames: Iterable[tuple[FrameType, int]]) -> Line | None:
+    lines = [(f.f_code, line) for f, line in frames if not is_installed(f.f_code.co_filename)]
+    # The methods that dataclasses write have no text to show, so they come last.
+    return min(lines, key=lambda line: line[0].co_filename == "<string>", default=None)
+
+
+def running_line() -> Line | None:
+    return _innermost(_frames())
+
+
+def _line_about(path: str, codes: Sequence[CodeType]) -> Line | None:
+    """The first line that mentions the end of `path`; or else the outermost function's return."""
+    steps = [(code, step) for code in codes for step in dis.get_instructions(code)]
+    found = [
+        (code, step)
+        for name in re.findall(r"[^\W\d]\w*", path.rpartition(":")[2])[::-1]
+        for code, step in steps
+        if step.opname.startswith(("LOAD", "STORE"))
+        and name in (step.argval if type(step.argval) is tuple else [step.argval])
+    ]
+    found += [(c, step) for c, step in steps[::-1] if c is codes[0] and "RETURN" in step.opname]
+    lines = ((code, step.positions.lineno) for code, step in found if step.positions)
+    return next(((code, line) for code, line in lines if line), None)
+
+
+def _written(reason: str, fix: str, line: Line | None) -> str:
+    """Without a line of the function itself, this names the one that called it."""
+    if (line := line or _innermost(traceback.walk_stack(sys._getframe()))) is None:
+        return f"{reason}.\n{fix}"
+    filename, number = line[0].co_filename, line[1]
+    text = linecache.getline(filename, number).strip()
+    quoted = f"\n    {text}" * bool(text)
+    return f"{reason} ({os.path.basename(filename)}:{number}).{quoted}\n{fix}"
+
+
+def message(reason: str, fix: str, about: str | Exception, codes: Sequence[CodeType]) -> str:
+    """`about` is the error, or the path of the object, for when none of the user's code is running.
+    `codes` are those of the user's functions that the dry run has reached."""
+    frames = _frames()
+    if isinstance(about, Exception):
+        frames, about = list(traceback.walk_tb(about.__traceback__))[::-1], ""
+    # Where another library's code was being traced, name what the user called.
+    below = itertools.takewhile(lambda at: is_installed(at[0].f_code.co_filename), frames)
+    for frame in [at[0] for at in below if getattr(at[0].f_globals, "is_users", False)][-1:]:
+        home = frame.f_globals["__name__"]
+        reason = f"it calls {home}.{frame.f_code.co_qualname}, and there {reason}"
+        fix = fix if home in ("random", "logging") else DO_IT_OUTSIDE
+    return _written(reason, fix, _innermost(frames) or _line_about(about, codes))
+
+
+def difference(notes: Notes, earlier: Notes, codes: Sequence[CodeType]) -> str:
+    """The first thing that two traces hold fixed at different values, and what to do about it."""
+    for key, answers in notes.items():
+        if any(map(operator.ne, answers, earlier.get(key, answers))):
+            (reason, fix), path, line = key
+            return _written(reason.format(title_of(path)), fix, line or _line_about(path, codes))
+    return ""
