@@ -14,6 +14,7 @@ from .transforms.checkpoints import checkpoint
 from .transforms.derivatives import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 from .transforms.no_grad import no_grad
 from .transforms.primitives import primitive
+from .transforms.vmap import vmap
 
 if TYPE_CHECKING:
     from . import datasets, models
@@ -66,6 +67,7 @@ __all__ = [
     "train",
     "value_and_grad",
     "vjp",
+    "vmap",
 ]
 
 

@@ -17,6 +17,7 @@ from typing import Any
 
 from ..core.graph import Function, Settings, observer
 from ..extras import require
+from ..transforms.batching.batched import is_batching
 from .capture.dry_run import Capture, dry_run, raises_on_float_errors
 from .capture.known import Wrapper
 from .numpy import listing
@@ -75,6 +76,8 @@ class Compiled(Wrapper):
     def _search(
         self, args: Arguments, settings: Settings, tried: Version | None, outcome: object
     ) -> object:
+        if is_batching.get():  # vmap needs the plain function; its own result can be compiled
+            return self.__wrapped__(*args, **settings)
         if observer.get() is not None:
             return self._eagerly(args, settings, "it was called inside find_nan")
         if raises_on_float_errors():

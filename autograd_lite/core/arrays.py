@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .graph import Array
-from .standin import StandIn
+from .standin import StandIn, all_examples
 
 NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 _COPIED: tuple[type, ...] = (np.ndarray, *NUMBERS, StandIn)  # np.array would not ask a stand-in
@@ -28,5 +28,7 @@ def all_finite(x: Array) -> bool:
     """Whether `x` holds no NaN and no infinity."""
     # A dot product is the quickest pass over an array; only its overflow needs a second look.
     if type(x) is np.ndarray and math.isfinite((flat := x.ravel("K")).dot(flat)):
+        return True
+    if (every := all_examples(x)) is not x and all_finite(every):
         return True
     return bool(np.isfinite(x).all())

@@ -42,6 +42,9 @@ class Operation:
     # In place of `forward` when recording. It returns `out` and a memo, such as the softmax that
     # a loss has worked out anyway. Each rule then gets the memo, or None, after the inputs.
     with_memo: Function | None = None
+    # `push(tangents, out, *inputs, **settings)` gives the tangent of `out` from one for each input,
+    # None where there is none. Few need it: see transforms/forward.py.
+    push: Function | None = None
     packs: bool = False  # `out` may be several results end to end, which the memo tells apart
     unpacks: bool = False  # cuts one of those results out, from its setting `start`
     sealed: bool = False  # stands for a user's rule that ran on plain arrays, out of our sight
@@ -52,6 +55,7 @@ class Operation:
     elementwise: bool = False  # each entry of `out` comes from the same entry of each input
     linear: bool = False  # in all of its inputs at once, as add and sum are
     product: bool = False  # a sum of products that take one factor from each input
+    affine: bool = False  # a product of its first inputs, plus the last
     rearranges: bool = False  # each entry of `out` is a copy of one entry of an input
     indexes: bool = False  # reads or writes at an index, so its rules only move entries of `g`
     chooses: bool = False  # picks among entries by comparing them, as max and relu do

@@ -13,7 +13,7 @@ stand-ins has three things to mind:
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -31,6 +31,25 @@ class StandIn(ArrayMethods):
     _example: Array
 
     __class__ = property(operator.attrgetter("_example.__class__"))
+
+    def _all_examples(self) -> Array:
+        return self
+
+    def _parts(self) -> list[object]:
+        return [self._example]
+
+
+def parts_of(x: StandIn) -> list[object]:
+    """The objects that a write to `x` would change or replace."""
+    return x._parts()
+
+
+def all_examples(x: Array) -> Array:
+    """Under vmap, the one array that has `x` for every example. Otherwise `x`.
+
+    A shortcut that asks this is taken for all examples or none, so that they stay together.
+    """
+    return x._all_examples() if issubclass(type(x), StandIn) else x
 
 
 def is_concrete(x: object) -> bool:
@@ -53,6 +72,9 @@ class Meaning(TypedDict, total=False):
     # `adds_through(zeros, *args, **settings)` is the view of the zeros that the first argument is
     # added to. It has their axes, then any that overlap, and depends only on the shapes of `args`.
     adds_through: Function
+    # How it takes vmap's examples, if not as its `equals` does: entry by entry, as a stack of
+    # matrices, or merged with the examples that its first axis has. Otherwise they go in a loop.
+    batches_as: Literal["elementwise", "stacks", "examples first"]
 
 
 _NO_MEANING = Meaning()
@@ -72,9 +94,11 @@ def kernel(function: Function | None = None, /, **meaning: Unpack[Meaning]) -> F
 
     @functools.wraps(function)
     def dispatch(*args: Array, **settings: Any) -> Array:
-        for arg in args + settings.get("index", ()):
+        for arg in (given := args + settings.get("index", ())):
             if getattr(type(arg), "__array_function__", _NUMPYS_OWN) is not _NUMPYS_OWN:
-                return arg.__array_function__(dispatch, (type(arg),), args, settings)
+                result = arg.__array_function__(dispatch, tuple(map(type, given)), args, settings)
+                if result is not NotImplemented:
+                    return result
         return function(*args, **settings)
 
     vars(dispatch).update(is_kernel=True, meaning=meaning)

@@ -330,6 +330,11 @@ def is_result(x: object) -> bool:
     return isinstance(x, Tensor) and x._node is not None and x._node.op is not None
 
 
+def state_of(x: Tensor) -> list[object]:
+    """The objects that a write to `x`, or a gradient for it, would replace."""
+    return [x._current(), x._node, x._grad, x._name]
+
+
 def as_tensors(node: Node) -> tuple[Tensor, list[Array]]:
     """`node`'s output and inputs as tracked tensors: a rule run on these is itself recorded."""
     pairs = zip(node.inputs, node.parents, strict=True)

@@ -37,7 +37,7 @@ def _images(x: ArrayLike, function: str) -> Array:
 @operation(
     lambda g, out, x, size, stride: overlap_add(g, shape=x.shape, stride=stride), rearranges=True
 )
-@kernel(is_view=True)
+@kernel(is_view=True, batches_as="examples first")
 def windows(x: Array, size: Pair, stride: Pair) -> Array:
     """A view of (examples, channels, rows, columns, *size): the patch under each position."""
     every = np.lib.stride_tricks.sliding_window_view(x, size, axis=(2, 3))
@@ -49,7 +49,10 @@ def windows(x: Array, size: Pair, stride: Pair) -> Array:
     linear=True,
     selects=True,
 )
-@kernel(adds_through=lambda out, x, shape, stride: windows(out, size=x.shape[4:], stride=stride))
+@kernel(
+    adds_through=lambda out, x, shape, stride: windows(out, size=x.shape[4:], stride=stride),
+    batches_as="examples first",
+)
 def overlap_add(patches: Array, shape: tuple[int, ...], stride: Pair) -> Array:
     """Add each patch back where `windows` took it from."""
     is_long = patches.shape[4] * patches.shape[5] > longest_run(patches.dtype)

@@ -21,6 +21,7 @@ from .module import Module, Seed, Values
     lambda g, out, x, weight, bias: matmul_by_right(g, out, x, weight),
     lambda g, out, x, weight, bias: g,
     symbol="@+",
+    affine=True,
 )
 def _linear(x: Array, weight: Array, bias: Array) -> Array:
     return multiply_matrices(x, weight) + bias

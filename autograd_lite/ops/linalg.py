@@ -50,7 +50,7 @@ def _cofactors_rule(g: Array, out: Array, a: Array) -> Array:
 
 
 @operation(_cofactors_rule)
-@kernel(computes="cofactors")
+@kernel(computes="cofactors", batches_as="stacks")
 def _cofactors(a: Array) -> Array:
     """The gradient of the determinant, which exists even where the inverse does not."""
     det = np.linalg.det(a)[..., None, None]

@@ -28,7 +28,7 @@ def _special(name: str, *rules: Function, examples: Sequence[Function] = ()) -> 
 
 
 @operation(lambda g, out, x, order: g * _polygamma(x, order=order + 1), elementwise=True)
-@kernel
+@kernel(batches_as="elementwise")
 def _polygamma(x: Array, order: int) -> Array:
     return _scipy().polygamma(order, x).astype(x.dtype)
 

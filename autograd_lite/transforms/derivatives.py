@@ -186,7 +186,7 @@ def _run_on(
     return Run(of_picked, rebuild(argnums, (args[number] for number in numbers)))
 
 
-def _named_after(f: Function) -> Function:
+def named_after(f: Function) -> Function:
     return functools.wraps(f, assigned=("__name__", "__doc__"), updated=())
 
 
@@ -207,7 +207,7 @@ def value_and_grad(f: Function, argnums: int | Sequence[int]) -> Function: ...
 def value_and_grad(f: Function, argnums: int | Sequence[int] = 0) -> Function:
     """A function that returns `f`'s value, and its gradient with respect to `argnums`."""
 
-    @_named_after(f)
+    @named_after(f)
     def value_and_gradient(*args: object, **settings: object) -> Any:
         run = _run_on(f, argnums, args, settings)
         if run.flat.size != 1:
@@ -228,7 +228,7 @@ def grad(f: Function, argnums: int | Sequence[int]) -> Function: ...
 def grad(f: Function, argnums: int | Sequence[int] = 0) -> Function:
     """A function that returns the gradient of `f` with respect to the arguments `argnums`."""
     both = value_and_grad(f, argnums)
-    return _named_after(f)(lambda *args, **settings: both(*args, **settings)[1])
+    return named_after(f)(lambda *args, **settings: both(*args, **settings)[1])
 
 
 def vjp(f: Function, x: T) -> tuple[Tree, Callable[[Tree], T]]:
@@ -259,7 +259,7 @@ def hvp(f: Function, x: T, v: T) -> T:
 def jacobian(f: Function, argnums: int | Sequence[int] = 0) -> Function:
     """A function that returns every partial derivative of `f`: output axes, then input axes."""
 
-    @_named_after(f)
+    @named_after(f)
     def all_partials(*args: object, **settings: object) -> Any:
         run = _run_on(f, argnums, args, settings)
         entries = np.arange(run.flat.size).reshape(run.flat.shape)

@@ -142,6 +142,12 @@ class Region:
             return grad(weighed, (0, 1))(list(inputs), g)[0]
 
 
+def region_of(node: Node) -> Region | None:
+    """The region that `node` stands for, if any."""
+    region = getattr(node.op and node.op.forward, "__self__", None)
+    return region if type(region) is Region else None
+
+
 class Mask:
     """An array of zeros and one other value, as dropout makes, at one bit an entry."""
 

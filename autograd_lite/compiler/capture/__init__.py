@@ -13,6 +13,7 @@ questions.py     answers id, isinstance and their kin for the real objects
 mirror.py        what all those copies share
 tracer.py        records the NumPy calls that are made on the stand-ins of traced.py
 guards.py        notes what must stay the same
+onlooker.py      tells vmap and scan whether a call inside the dry run had effects
 known.py         the library functions that it may call (bytecode.py: the Python that it may not)
 
 A copy has to pass for its original, so it keeps its own members under private names, which the

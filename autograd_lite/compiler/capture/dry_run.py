@@ -10,12 +10,14 @@ import numpy as np
 
 from ...core.graph import Array, Function, Node, Settings, observer, recording, setting
 from ...core.mutation.ledger import apart
+from ...transforms.effects import dry_run_under_way
 from ..program import Program
 from . import aliases, writes
 from .copier import Copier
 from .generators import Generator
 from .guards import Guards, Place
 from .mirror import NOTES, TAKES_INDEX
+from .onlooker import Onlooker
 from .reach import refuse_shared_changes
 from .refusals import MEND_THE_ERROR, Notes, Untraceable, difference
 from .shadow_effects import TensorEffects
@@ -75,6 +77,7 @@ def _attempt_dry_run(
     try:
         with (
             setting(observer, lambda order, *_: passes.append(order)),
+            setting(dry_run_under_way, Onlooker(copier)),
             np.errstate(all="ignore"),
             apart(copier.shadows.last_pass),
         ):

@@ -9,6 +9,7 @@ import numpy as np
 from ...core.graph import Array, Function
 from ...core.tensor import Tensor, as_constant
 from ...core.trees import leaves
+from ...transforms.batching.batched import Batched
 from ..program import substitute
 from . import known
 from .foreign import Foreign
@@ -125,6 +126,8 @@ def _on_numbers(trace: Trace, function: Function, *args: Array, **settings: obje
 
 def _on_arrays(trace: Trace, function: Function, *args: Array, **settings: object) -> Array:
     args = tuple([list(x) if type(x) is deque else x for x in args])
+    if Batched in map(type, leaves((args, settings))):
+        return function(*args, **settings)
     others = [x for x in leaves((args, settings)) if type(x) is Foreign or isinstance(x, Tensor)]
     if not others:
         return trace.call_function(function, args, settings)

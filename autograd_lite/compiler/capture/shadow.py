@@ -143,6 +143,11 @@ class Shadow(Tensor):
     def _has_changed(self, slot: str) -> bool:
         return self._holds(slot) and getattr(self, slot) is not self._found.get(slot, self)
 
+    def changes(self) -> list[object]:
+        """The value and the gradient, if the dry run has replaced them."""
+        self._current()
+        return [getattr(self, slot) for slot in ("_value", "_grad") if self._has_changed(slot)]
+
     def _attach(self, node: Node | None) -> None:
         if not self._holds("_name"):
             self._refuse_tracking()

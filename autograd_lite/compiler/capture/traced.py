@@ -15,10 +15,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...core.graph import Array, Function, Settings, Shape, T
-from ...core.mutation.indexing import Index, assigned, is_basic
+from ...core.mutation.indexing import Index, assigned, is_basic, picked
 from ...core.mutation.snapshots import read_only, same_bits
 from ...core.standin import StandIn, is_plain
 from ...core.tensor import Tensor, as_constant, values_of
+from ...transforms.batching.batched import Batched
 from ..program import (
     CONSTANT,
     INPUT,
@@ -242,6 +243,8 @@ class Traced(StandIn):
                 result._source = (self, self._recorded, index)
             return result
         index = substitute(index, values_of)
+        if any(type(part) is Batched for part in index):
+            return picked(self, index=index)
         varies = any(_sizes_result(part) for part in index)
         result = self._trace.call(operator.getitem, (self, index), {}, varies)
         self._trace.note(NEW_SELECTION, np.shape(real(result)))

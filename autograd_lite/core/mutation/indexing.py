@@ -11,7 +11,7 @@ from ..careful.scatters import add_in_place
 from ..careful.sums import wide
 from ..graph import Array, Function
 from ..record import operation
-from ..standin import kernel
+from ..standin import all_examples, kernel
 from ..sweep import Sparse
 from ..table import implements
 from ..tensor import Tensor, values_of, wrap
@@ -65,8 +65,8 @@ class Scatter(Sparse):
             # Assigning touches the new memory once, where adding would touch it twice.
             update = setitem if is_basic(self.index) else add_at
             zeros = np.zeros(self.like.shape, wide(self.like.dtype))
-            return _updated(update, self.g, zeros, self.index, True)
-        return _updated(add_at, self.g, total, self.index, own_total)
+            return updated(update, self.g, zeros, self.index, True)
+        return updated(add_at, self.g, total, self.index, own_total)
 
 
 class Erase(Sparse):
@@ -76,11 +76,12 @@ class Erase(Sparse):
         self.g, self.index = g, index
 
     def add_to(self, total: Array | None, own_total: bool, own_g: bool) -> Array:
-        erased = _updated(setitem, 0.0, self.g, self.index, own_g)
+        erased = updated(setitem, 0.0, self.g, self.index, own_g)
         return erased if total is None else total + erased
 
 
-def _updated(update: Function, value: Array, base: Array, index: Index, own: bool) -> Array:
+def updated(update: Function, value: Array, base: Array, index: Index, own: bool) -> Array:
+    """`base` after `update`, which is setitem or add_at; in place if the caller `own`s it."""
     if not (isinstance(base, Tensor) or isinstance(value, Tensor)):
         return update(value, base, index=index, reuse=own)
     if own and isinstance(base, Tensor):
@@ -226,7 +227,7 @@ def update_in_place(update: Function, value: Array, target: Tensor, index: Index
         return
     result = update(value, target, index=index)
     target._write(result._value, result._node)
-    if target._link is None and target.size >= DRAFT_FROM_SIZE:
+    if target._link is None and all_examples(target._value).size >= DRAFT_FROM_SIZE:
         target._link = Draft(result._value)
         if result._node is not None:
             result._node.out = target._link.blank
