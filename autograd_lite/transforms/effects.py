@@ -48,8 +48,8 @@ class DryRun(Protocol):
         """What has been stored in the copies so far, or drawn from them."""
 
     def count_calls(self) -> int: ...
-    def drop_calls(self, start: int, stop: int) -> None:
-        """Take the calls of a rehearsal out of the program, unless later ones need them."""
+    def drop_calls(self, start: int, middle: int, stop: int) -> None:
+        """Forget the calls from `start` to `middle`, and those up to `stop` that they lead to."""
 
 
 dry_run_under_way: ContextVar[DryRun | None] = ContextVar("dry run", default=None)

@@ -61,15 +61,15 @@ def _stacked_results(f: Function, arrays: Sequence[Array], reached: object) -> T
     # The first example runs by itself, as in the loop. If that changes nothing, then neither will
     # a pass that takes the same branches. Otherwise the loop goes on, and nothing happens twice.
     reach, dry_run = Reach(reached), dry_run_under_way.get()
-    start = dry_run.count_calls() if dry_run else 0
-    results = [f(*(x[0] for x in arrays))]
-    stop = dry_run.count_calls() if dry_run else 0
+    count_calls = dry_run.count_calls if dry_run else int
+    start, first, middle = count_calls(), [x[0] for x in arrays], count_calls()
+    results, stop = [f(*first)], count_calls()
     _require_numbers(results[0])
     if size > 1 and not inspecting.get() and not reach.has_changed():
         result = in_one_pass(f, arrays)
         if result is not ... and not reach.has_changed():
-            if dry_run:
-                dry_run.drop_calls(start, stop)
+            if dry_run:  # or the program would work out the first example twice
+                dry_run.drop_calls(start, middle, stop)
             return result
     results += [f(*(x[k] for x in arrays)) for k in range(1, size)]
     for k, other in enumerate(results):

@@ -1,7 +1,7 @@
 """What vmap and scan ask of a dry run: whether one call inside it had effects."""
 
 from ...core.trees import leaves
-from ..program import INPUT
+from . import writes
 from .copier import Copier
 
 
@@ -16,19 +16,18 @@ class Onlooker:
 
     def changes(self) -> list[object]:
         copier = self._copier
-        stored = [store[1] for watcher in copier.watchers for store in watcher()]
-        written = [x._recorded for x in copier.arrays if x._recorded.function != INPUT]
+        stored = [store.value for watcher in copier.watchers for store in watcher()]
+        written = [x._recorded for x in writes.written(copier).values()]
         updated = [x for shadow in copier.shadows for x in shadow.changes()]
         return leaves([self._trace.last_draw, stored, written, updated])
 
     def count_calls(self) -> int:
         return len(self._trace.program.calls)
 
-    def drop_calls(self, start: int, stop: int) -> None:
+    def drop_calls(self, start: int, middle: int, stop: int) -> None:
         calls = self._trace.program.calls
-        needed, kept = {x for call in calls[stop:] for x in call.operands()}, []
-        for call in reversed(calls[start:stop]):
-            if call in needed:
-                kept.append(call)
-                needed.update(call.operands())
-        calls[start:stop] = kept[::-1]
+        dropped = set(calls[start:middle])
+        for call in calls[middle:stop]:
+            if not dropped.isdisjoint(call.operands()):
+                dropped.add(call)
+        calls[start:stop] = [call for call in calls[start:stop] if call not in dropped]

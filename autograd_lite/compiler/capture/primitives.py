@@ -9,15 +9,14 @@ import numpy as np
 
 from ...core.graph import Array, Function
 from ...core.mutation.snapshots import read_only
-from ...core.standin import StandIn
 from ...core.tensor import Tensor
 from ...core.trees import leaves, mapped
+from ...transforms.batching.batched import Batched
 from ..program import EXPECT
 from .guards import Place
 from .outside import Outside
 from .placeholders import Redirect
 from .refusals import Untraceable
-from .traced import Traced
 
 
 def copy_primitive(outside: Outside, primitive: FunctionType, place: Place) -> Redirect:
@@ -30,9 +29,12 @@ def copy_primitive(outside: Outside, primitive: FunctionType, place: Place) -> R
         as_it_is = _on_own_arrays(real, role != "forward", role == "joint")
 
         def run(*args: Array, **settings: object) -> object:
-            if any(isinstance(x, Tensor) or _is_other_stand_in(x) for x in leaves(args)):
+            is_opaque, given = id(primitive) in mirror.lessons, leaves(args)
+            if any(isinstance(x, Tensor) for x in given):
                 return mirror(real, at)(*args, **settings)  # a rule that is being differentiated
-            if id(primitive) in mirror.lessons:
+            if not is_opaque and Batched in map(type, given):
+                return mirror(real, at)(*args, **settings)
+            if is_opaque:
                 return outside.call(primitive.__name__, as_it_is, args, settings, is_pure=False)
             start = len(calls)
             try:
@@ -53,10 +55,6 @@ def copy_primitive(outside: Outside, primitive: FunctionType, place: Place) -> R
     copies = [copy_of(rule, f"rule{k}") for k, rule in enumerate(rules)]
     defined = define(copy_of(forward, "forward"), copies, copy_of(joint, "joint"))
     return Redirect(mirror.trace, primitive, defined)
-
-
-def _is_other_stand_in(x: object) -> bool:
-    return type(x) is not Traced and issubclass(type(x), StandIn) and isinstance(x, np.ndarray)
 
 
 def _on_own_arrays(real: Function, is_rule: bool, is_joint: bool) -> Function:
