@@ -1,4 +1,8 @@
-"""Each kernel's inputs, and its workload: the gradient of its result's sum by every float input."""
+"""Each kernel's inputs, and its workload: a gradient by every input that holds floats.
+
+The loss is the sum of the result's squares. With a plain sum, a linear kernel's gradient would be a
+constant, which a compiler may work out once.
+"""
 
 import functools
 
@@ -58,15 +62,15 @@ INPUTS = {
 }
 
 
-def gradient_of_sum(name, lib):
+def gradient_of(name, lib):
     kernel = getattr(lib.kernels, name, None) or functools.partial(vars(vectorised)[name], lib.np)
     inputs = INPUTS[name]()
 
     def total(floats, *indices):
-        return kernel(*(x.copy() for x in floats), *indices).sum()
+        return (kernel(*(x.copy() for x in floats), *indices) ** 2).sum()
 
     floats = [x for x in inputs if x.dtype == float]
     return lib.grad(total), (floats, *inputs[len(floats) :])
 
 
-KERNELS = {name: functools.partial(gradient_of_sum, name) for name in INPUTS}
+KERNELS = {name: functools.partial(gradient_of, name) for name in INPUTS}
