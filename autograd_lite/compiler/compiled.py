@@ -62,6 +62,7 @@ class Compiled(Wrapper):
         self._refused: list[tuple[Function, str]] = []
         self._lock = threading.RLock()  # held while tracing, and by any run that may change state
         _locks.add(self._lock)
+        self._difference = ""  # between the latest two traces
         self._earlier: dict[str, object] = {}
         self._credit = MAX_VERSIONS * CALLS_PER_TRACE  # eager calls earn it, and traces spend it
 
@@ -98,9 +99,8 @@ class Compiled(Wrapper):
                 return self._eagerly(args, settings, reason)
         if self._credit < CALLS_PER_TRACE:
             reason = self._refused[0][1] if self._refused and not self._versions else ""
-            cause = self._versions[0].capture.difference if self._versions else ""
             often = "its shapes, branches or settings change too often"
-            reason = reason or often + f": {cause}" * bool(cause)
+            reason = reason or often + f": {self._difference}" * bool(self._difference)
             return self._eagerly(args, settings, reason)
         self._credit = min(self._credit, MAX_VERSIONS * CALLS_PER_TRACE) - CALLS_PER_TRACE
         with self._lock:
@@ -126,6 +126,7 @@ class Compiled(Wrapper):
         if result is OTHER_PATH or result is OTHER_CALL:
             result = commit_dry_run(capture)
         forget_dry_run(capture)
+        self._difference = capture.difference
         self._versions = [version, *self._versions[: MAX_VERSIONS - 1]]
         self._latest, self.fallback = version, None
         return result

@@ -10,7 +10,7 @@ import numpy as np
 from ..core.graph import Function
 from ..core.standin import is_concrete
 from .capture.dry_run import Capture
-from .capture.generators import GENERATORS, keep_draws, restore, state_of
+from .capture.generators import RESTORED, restore, state_of
 from .capture.guards import Guards
 from .numpy.body import Body
 from .numpy.writer import indented, is_fresh
@@ -55,7 +55,7 @@ def runner(capture: Capture, body: Body, lock: RLock) -> Function:
     work = [*body.lines, *(f"_out{k} = {code}" for k, code in enumerate(body.outputs))] or ["pass"]
     if body.uses_numpy:
         work = ["with np.errstate(all='ignore'):", *indented(work)]
-    generators = [guards.variables[x] for x in program.inputs if x.kind in GENERATORS]
+    generators = [guards.variables[x] for x in program.inputs if x.kind in RESTORED]
     lines = [
         *_guarded(checks),
         *(f"{writer.names[x]} = {guards.variables[x]}" for x in program.inputs),
@@ -96,8 +96,8 @@ def recogniser(guards: Guards) -> Function:
 
 def commit_dry_run(capture: Capture) -> object:
     """Make the dry run count as the call: its values are the ones that the program would give."""
-    for generator in capture.generators:
-        keep_draws(generator)
+    for source, state in capture.generators:
+        restore(source, state)
     names = capture.guards.objects | capture.guards.read
     handed_out = set()
     for k, example in enumerate(capture.examples):

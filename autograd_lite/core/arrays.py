@@ -8,14 +8,14 @@ from .graph import Array
 from .standin import StandIn, all_examples
 
 NUMBERS = (float, int, np.floating, np.integer, np.bool_)
-_COPIED: tuple[type, ...] = (np.ndarray, *NUMBERS, StandIn)  # np.array would not ask a stand-in
 
 
 def to_array(data: Array) -> Array:
     """A new array of real numbers."""
     if isinstance(data, np.ndarray) and hasattr(data, "mask"):
         raise TypeError("A masked array would lose its mask. Pass x.filled(0), and use np.where.")
-    array = np.copy(data) if isinstance(data, _COPIED) else np.array(data)
+    is_array = isinstance(data, (np.ndarray, *NUMBERS, StandIn))
+    array = np.copy(data) if is_array else np.array(data)  # only np.copy lets a stand-in answer
     if array.dtype.kind not in "fiub":
         raise TypeError(
             f"Tensors hold real numbers, but got {array.dtype} data. Convert it first: "

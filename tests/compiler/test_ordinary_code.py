@@ -4,6 +4,7 @@ Each program is called several times, with changes in between to what it has cap
 """
 
 import collections
+import copy
 import dataclasses
 import functools
 import itertools
@@ -215,6 +216,43 @@ def histories_of_every_kind(wrap):
 
 
 @program(True)
+def a_history_that_grows_outside(wrap):
+    totals, batches = [0.0], [X * k for k in range(50)]
+
+    @wrap
+    def step(k):
+        totals[-1] += batches[k].max()
+        return totals[k] - totals[k // 2], totals[0]
+
+    for k in range(CALLS):
+        yield step(k), totals
+        totals.append(1.0)
+
+
+@program(True)
+def the_best_so_far_and_counters(wrap):
+    class Run:
+        steps = 0
+
+    w, best, previous = parameter(X), {"loss": math.inf}, None
+
+    @wrap
+    def step(x):
+        nonlocal previous
+        value = loss(w, x)
+        value.backward()
+        w.data -= 0.1 * w.grad
+        Run.steps += 1
+        if value.item() < best["loss"]:
+            best.update(loss=value.item(), step=Run.steps, state=copy.deepcopy([w.data, x]))
+        change, previous = previous is not None and value.item() - previous.item(), value
+        return change
+
+    for k in range(CALLS):
+        yield step(X * (1 + k % 3)), best, Run.steps
+
+
+@program(True)
 def moving_windows(wrap):
     window, queue = [], collections.deque(maxlen=3)
 
@@ -345,6 +383,35 @@ def columns_of_a_frame(wrap):
             frame = frame.assign(y=X**4, group=list("aaabbb"))
 
 
+@program(True)
+def solvers_on_constants(wrap):
+    rates = np.array([1.0, 2.0])
+
+    @wrap
+    def f(x):
+        area, _ = scipy.integrate.quad(lambda t: math.exp(-rates[0] * t), 0, 1)
+        path = scipy.integrate.solve_ivp(lambda t, y: -rates * y, (0, 1), [1.0, 1.0])
+        return x[:2] * area + path.y[:, -1]
+
+    for k in range(6):
+        yield f(X + k)
+        rates[0] += k % 2
+
+
+@program(True)
+def effects_and_scipy_inside_vmap(wrap):
+    sums, total, matrix = [], np.zeros(3), scipy.sparse.csr_array(np.tri(3))
+
+    def row(r):
+        sums.append(r.sum())
+        total[:] += r
+        return r * 2
+
+    f = wrap(lambda x: (ag.vmap(row)(x), ag.vmap(lambda r: matrix @ np.r_[r[1:], 0])(x)))
+    for k in range(4):
+        yield f(X.reshape(2, 3) + k), sums, total
+
+
 # Primitives
 
 
@@ -374,7 +441,7 @@ def a_primitive_that_calls_a_solver(wrap):
 
     for k in range(4):
         step(X + k)
-        yield w, losses, calls[-2:]
+        yield w, losses, calls
         options["power"] = 5
 
 
@@ -398,6 +465,32 @@ def a_primitive_that_iterates_and_keeps_work_for_its_rule(wrap):
         yield f(X + k)
 
 
+@program(True)
+def a_primitives_effects_happen_once_on_any_path(wrap):
+    class Solver:
+        calls = 0
+
+    seen, counts, total = [], np.zeros(1), 0.0
+
+    @ag.primitive(lambda g, out, x: g)
+    def solve(x):
+        nonlocal total
+        total, Solver.calls = total + x[0], Solver.calls + 1
+        counts[0] += 1
+        seen.append(x)
+        return np.vectorize(float)(x)
+
+    @wrap
+    def f(x):
+        y = solve(x)
+        if y[0] > 4:
+            print("large")
+        return solve(2 * y) if y[0] > 0 else y
+
+    for k in (0, 0, 2, 2, 0, 9, 2, 0):
+        yield f(X + k), seen, counts, total, Solver.calls
+
+
 @program(False)
 def a_primitive_that_shares_state_with_the_step(wrap):
     state, rng = {"scale": 1.0, "seen": 0.0}, np.random.default_rng(0)
@@ -406,11 +499,11 @@ def a_primitive_that_shares_state_with_the_step(wrap):
         return np.array([float(repr(value)) for value in x.tolist()])
 
     reads = ag.primitive(None)(lambda x: through_python(x) * state["scale"])
-    writes = ag.primitive(None)(lambda x: state.update(seen=through_python(x)[0]) or x)
+    writes = ag.primitive(None)(lambda x: state.update(seen=state["seen"] + through_python(x)) or x)
     draws = ag.primitive(None)(lambda x: through_python(x) + rng.random())
     for f in (
         lambda x: state.update(scale=x[0]) or reads(x),
-        lambda x: writes(x) + state["seen"],
+        lambda x: state["seen"] * writes(x) + state["seen"],
         lambda x: rng.random() * draws(x),
     ):
         f = wrap(f)
@@ -504,6 +597,7 @@ def test_a_record_costs_no_more_traces_as_it_grows():
 
     for t in range(5000):
         step(X + t, t)
-    assert (len(step._versions), step.fallback, len(losses), len(log)) == (3, None, 5000, 5000)
+    assert len(step._versions) <= 3
+    assert (step.fallback, len(losses), len(log)) == (None, 5000, 5000)
     assert_allclose(samples, (X + np.arange(5000)[:, None]) * np.arange(1, 5001)[:, None])
     assert "np.array(samples" not in step.source  # a row is written with no copy of the rest

@@ -7,7 +7,8 @@ copier.py        picks the kind of copy for each thing that the function reaches
                  shadow.py for a tensor, containers.py, records.py, functions.py, primitives.py,
                  namespaces.py, classes.py, library.py, generators.py, foreign.py for SciPy and
                  pandas, and placeholders.py for whatever is not understood
-outside.py       records calls that are made rather than traced (reach.py: when that is safe)
+outside.py       records calls that are made rather than traced (conflicts.py: when that is safe;
+                 undo.py: taking back their effects)
 refusals.py      says why a function runs eagerly, at which line, and what to do
 questions.py     answers id, isinstance and their kin for the real objects
 mirror.py        what all those copies share

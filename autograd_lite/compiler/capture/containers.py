@@ -43,10 +43,13 @@ def _is_plain_key(key: object) -> bool:
 
 def copy_container(mirror: Mirror, thing: Any, name: str, place: Place) -> object:
     kind, guards, grows = type(thing), mirror.guards, f"{place.path} grows"
-    has_grown = grows in mirror.earlier
+    has_grown = grows in mirror.earlier  # in the function itself
+    is_resized = not place.fresh and mirror.has_changed(
+        place._replace(path=f"{place.path} size"), len(thing)
+    )
     # Each lesson costs a dry run, so after a few a list must have grown to be tried as a record.
     is_long = len(thing) > (FEW if TAKES_INDEX in mirror.earlier else LONG)
-    is_likely = (is_long or (kind is list and not thing)) and len(mirror.lessons) < 4
+    is_likely = (is_long or is_resized or (kind is list and not thing)) and len(mirror.lessons) < 4
     if kind in CHANGING and (has_grown or is_likely) and id(thing) not in mirror.lessons:
         return (Table if kind in DICTS else History)(mirror, thing, name, place)
     keys = range(len(thing)) if isinstance(thing, Sequence) else thing
@@ -64,7 +67,7 @@ def copy_container(mirror: Mirror, thing: Any, name: str, place: Place) -> objec
     ):
         why = f"which has a {type(by_identity[0]).__name__} as a key"
         return Opaque(mirror.trace, thing, place.path, why, "Use strings or numbers as keys.")
-    mirror.trace.note(NEW_SHAPE, len(thing), place.path)
+    mirror.trace.hold_fixed(NEW_SHAPE, len(thing), place.path)
     if not fixed and keys is not thing:
         guards.require(f"len({name}) == {len(thing)}", passing=True)
     elif not fixed and by_identity:

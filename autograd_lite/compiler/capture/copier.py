@@ -61,7 +61,7 @@ class Copier(Mirror):
         if kind in _EQUAL_IS_SAME or isinstance(thing, np.dtype):
             if place.code is not None:
                 guards.require_equal(guards.follow(thing, place), thing)
-                self.trace.note(NEW_SETTING, thing, place.path)
+                self.trace.hold_fixed(NEW_SETTING, thing, place.path)
             return thing
         is_annotation = kind.__module__ == "typing" and not isinstance(thing, type)
         if kind in _INERT or is_annotation or id(thing) in _AS_THEY_ARE:
@@ -139,7 +139,7 @@ class Copier(Mirror):
             return Opaque(self.trace, array, place.path, why, fix)
         traced = self.input(array, name, place.path)
         self.arrays[traced._recorded] = traced
-        self.trace.note(NEW_SHAPE, (array.shape, array.dtype), place.path)
+        self.trace.hold_fixed(NEW_SHAPE, (array.shape, array.dtype), place.path)
         return traced
 
     def _as_view(self, array: Array, place: Place) -> Traced | None:

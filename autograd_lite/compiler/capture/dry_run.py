@@ -14,13 +14,13 @@ from ...transforms.effects import dry_run_under_way
 from ..program import Program
 from . import aliases, writes
 from .copier import Copier
-from .generators import Generator
+from .generators import Source, state_of
 from .guards import Guards, Place
 from .mirror import NOTES, TAKES_INDEX
 from .onlooker import Onlooker
-from .reach import refuse_shared_changes
 from .refusals import MEND_THE_ERROR, Notes, Untraceable, difference
 from .shadow_effects import TensorEffects
+from .undo import Undo
 
 
 class Capture(NamedTuple):
@@ -32,7 +32,7 @@ class Capture(NamedTuple):
     changes_state: bool
     # With these the dry run can count as the first call. They are emptied afterwards.
     examples: list[Array]  # its values for the program's outputs
-    generators: list[Generator]
+    generators: list[tuple[Source | Undo, object]]  # each with the state that the call leaves
     difference: str = ""  # why the trace before this one would not do, with the line and the fix
 
 
@@ -90,6 +90,8 @@ def _attempt_dry_run(
     except Exception as error:
         with contextlib.suppress(Untraceable):
             trace.refuse(f"tracing it raised {error!r}", MEND_THE_ERROR, error)
+    finally:
+        copier.outside.roll_back()
     return capture if trace.refusal is None else Refusal(guards, trace.refusal)
 
 
@@ -102,13 +104,13 @@ def _arguments(copier: Copier, f: Function, args: Sequence[object]) -> list[obje
 
 
 def _capture(copier: Copier, result: object, passes: list[list[Node]]) -> Capture:
-    effects, generators = TensorEffects(copier.shadows, passes), copier.generators
+    effects, generators = TensorEffects(copier.shadows, passes), copier.outside.effects()
+    generators += [(x._original, state_of(x._twin)) for x in copier.generators]
     # Tensors come first, since a result may be the array that `.grad` or `.data` then lends.
     changes_tensors = effects.commit_shadows()
     stores = [change for watcher in copier.watchers for change in watcher()]
     if copier.trace.takes_index:
         copier.expect_changes(TAKES_INDEX)
-    refuse_shared_changes(copier, copier.outside.of_primitives)
     effects.finish(stores, result)
     aliases.guard_identities(copier, bool(stores))
     effects.guard_memory()

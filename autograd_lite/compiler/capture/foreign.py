@@ -17,7 +17,7 @@ from ...core.tensor import Tensor
 from ..program import INPUT, Arguments, Value
 from . import known
 from .placeholders import Opaque
-from .refusals import UNKNOWN, WRAP_IT
+from .refusals import UNKNOWN, fix_for
 from .traced import ON_NUMBERS, as_now
 from .tracer import Trace
 
@@ -96,7 +96,9 @@ class Foreign(StandIn):
 
     def __call__(self, /, *args: object, **settings: object) -> object:
         if not known.is_pure_to_call(self._example):
-            self._outside.trace.refuse(f"it calls {self._title}, {UNKNOWN}", WRAP_IT)
+            self._outside.trace.refuse(
+                f"it calls {self._title}, {UNKNOWN}", fix_for(self._example, self._title)
+            )
         is_fixed = self._recorded.function is INPUT and known.is_stateless(self._example)
         if is_fixed and any(type(x) in CALLBACKS for x in (*args, *settings.values())):
             return self._outside.call_once(self._title, self._example, args, settings)

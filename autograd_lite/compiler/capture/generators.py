@@ -17,8 +17,10 @@ from .placeholders import Redirect
 from .refusals import MEND_THE_ERROR
 from .traced import Traced, fixed, real
 from .tracer import Trace
+from .undo import Undo
 
 GENERATORS = (np.random.Generator, np.random.RandomState)
+RESTORED = (*GENERATORS, Undo)  # inputs that a program changes, and that a failed run puts back
 Source = np.random.Generator | np.random.RandomState
 
 
@@ -106,19 +108,18 @@ def _bits_of(source: Any) -> np.random.BitGenerator:
     return source._bit_generator  # RandomState has no public name for it
 
 
-def state_of(source: Source) -> object:
+def state_of(source: Source | Undo) -> object:
+    if isinstance(source, Undo):
+        return source.state()
     if isinstance(source, np.random.RandomState):
         return source.get_state(legacy=False)
     return source.bit_generator.state
 
 
-def restore(source: Source, state: Any) -> None:
-    if isinstance(source, np.random.RandomState):
+def restore(source: Source | Undo, state: Any) -> None:
+    if isinstance(source, Undo):
+        source.restore(state)
+    elif isinstance(source, np.random.RandomState):
         source.set_state(state)
     else:
         source.bit_generator.state = state
-
-
-def keep_draws(generator: Generator) -> None:
-    """Move the real generator on, as if the dry run had drawn from it."""
-    restore(generator._original, state_of(generator._twin))

@@ -113,7 +113,7 @@ def is_pure_array_function(function: object) -> bool:
 _FOREIGN = re.compile(r"(scipy|pandas|numpy\.polynomial|numpy\.lib\._index_tricks_impl)\b")
 _CALLABLE = re.compile(
     r"numpy|scipy\.(constants|fft|integrate|interpolate|linalg|ndimage|optimize|signal|sparse"
-    r"|spatial|special|stats)"
+    r"|spatial|special|stats|_lib\._sparse)"
 )
 _HAS_EFFECTS = re.compile("^(set|save|load|show|register|skip|use)_|errstate|seterr|plot|rand")
 _PANDAS = """Categorical DataFrame Index Series concat crosstab cut factorize get_dummies isna merge

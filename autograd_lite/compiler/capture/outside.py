@@ -16,21 +16,22 @@ import numpy as np
 
 from ...core.graph import Function, Settings
 from ...core.mutation.snapshots import read_only, same_bits
-from ...core.standin import is_concrete
+from ...core.standin import StandIn, is_concrete
 from ...core.tensor import Tensor
-from ..program import CONSTANT, INPUT, Arguments, Value, substitute, values_in
+from ..program import CONSTANT, EXPECT, INPUT, Arguments, Value, substitute, values_in
 from . import known
+from .conflicts import Reach, refuse_shared_changes, refuse_stale
 from .containers import is_plain_tuple
 from .foreign import CALLBACKS, Foreign
-from .generators import restore, state_of
+from .generators import Source, restore, state_of
 from .guards import Place
 from .memory import owner_of
 from .mirror import Mirror
 from .placeholders import Opaque
-from .reach import Reach, refuse_stale
 from .refusals import MEND_THE_ERROR, WRAP_IT
 from .shadow import Shadows
 from .traced import Traced, as_now, real
+from .undo import Undo
 
 _LITERALS = (int, float, bool, str, type(None), type(...))
 _WRITING = re.compile("inplace|overwrite.*|out|output")  # keywords by which SciPy and pandas write
@@ -39,7 +40,7 @@ _WRITING = re.compile("inplace|overwrite.*|out|output")  # keywords by which Sci
 def call_outside(
     outline: object, after: object, function: Function, /, *args: object, **settings: object
 ) -> list[object]:
-    """What the generated code calls. `after` is an earlier result, which keeps calls in order."""
+    """What the generated code calls. `after` holds earlier results, to keep it in its turn."""
     parts: list[object] = []
     if _outline(function(*args, **settings), parts) != outline:
         raise ValueError("The result has another form than the traced one.")
@@ -72,7 +73,9 @@ class Outside:
 
     def __init__(self, mirror: Mirror, shadows: Shadows) -> None:
         self.mirror, self.trace, self.shadows = mirror, mirror.trace, shadows
-        self.of_primitives: dict[Reach, str] = {}  # with their names
+        # For each primitive: its name, what it might change, and how that was before it ran.
+        self._saved: dict[Reach, tuple[str, Undo, list[Any]]] = {}
+        self._checked = 0  # so many of the program's calls come before the latest primitive's
         self._inputs: dict[int, Value] = {}  # by the id of the real object
         self._stateless: set[Value] = set()
         self._reaches: dict[Value, list[Reach]] = {}  # the user's objects that it may refer to
@@ -100,6 +103,8 @@ class Outside:
             return kind([self._operand(part, title, is_pure) for part in x])
         if kind in (Foreign, Traced, *_LITERALS) or _is_array(x) or isinstance(x, np.dtype):
             return x
+        if issubclass(kind, StandIn):  # a batch, which vmap then goes through one by one
+            return np.asarray(x)
         if isinstance(x, Tensor):
             fix = "Pass its .data, or give the call a rule with ag.primitive."
             self.trace.refuse(f"it passes a tensor to {title}", fix)
@@ -109,7 +114,8 @@ class Outside:
         if is_known or is_inert or (id(x) in mirror.real_of and not is_pure):
             return self.foreign(thing, title, mirror.originals.get(id(x)))
         getattr(x, "__array__", None)  # an object that has no copy gives its own reason
-        return self.trace.refuse(f"it passes a {x.__class__.__name__} to {title}", WRAP_IT)
+        fix = WRAP_IT if is_pure else "Make that once, outside the compiled function."
+        return self.trace.refuse(f"it passes a {x.__class__.__name__} to {title}", fix)
 
     def call(
         self, title: str, f: Function, args: Arguments, settings: Settings, is_pure: bool = True
@@ -146,6 +152,11 @@ class Outside:
             )
         refuse_stale(self.mirror, self.shadows, title, reaches)
 
+        for reach in reaches:
+            if not is_pure and reach not in self._saved:
+                undo = Undo([*reach.users, *reach.variables])
+                self._saved[reach] = title, undo, undo.state(None)
+
         # A second call shows whether a result is random, and whether it is new or a kept array.
         results = self._run(title, reaches, lambda: now[0](*now[1:], **named), 1 + is_pure)
         parts, again = list[Any](), list[Any]()
@@ -162,13 +173,12 @@ class Outside:
             return self._constants(title, results[0])
 
         by_place, by_name = apart(values)
-        after = None if is_pure else trace.last_draw
+        after = None if is_pure else self._turn()
         call = Value(call_outside, (outline, after, *by_place), by_name, parts)
         call.shape, call.varies = (len(parts),), True
         trace.program.calls.append(call)
         if not is_pure:
             trace.last_draw = call
-            self.of_primitives |= dict.fromkeys(reaches, title)
 
         def stand_in(k: int, x: Any) -> object:
             if type(x).__name__ in ("NAType", "NaTType"):  # which people test with `is`
@@ -187,6 +197,27 @@ class Outside:
             return traced
 
         return _rebuilt(results[0], map(stand_in, range(len(parts)), parts))
+
+    def _turn(self) -> list[object]:
+        """What has to be worked out before a primitive runs: draws, and branches on its way."""
+        calls = self.trace.program.calls
+        recent, self._checked = calls[self._checked :], len(calls)
+        return [self.trace.last_draw, *(x.args[0] for x in recent if x.function is EXPECT)]
+
+    def effects(self) -> list[tuple[Source | Undo, object]]:
+        """What primitives have changed, with its state now. A run that fails puts it back."""
+        found: list[tuple[Source | Undo, object]] = []
+        for title, undo, before in self._saved.values():
+            part, _ = undo.changed_since(before)
+            refuse_shared_changes(self.mirror, title, part.things)
+            if part.things:
+                self.mirror.input(part, self.mirror.guards.name(part), title)
+                found.append((part, part.state(None)))
+        return found
+
+    def roll_back(self) -> None:
+        for _, undo, before in reversed(self._saved.values()):
+            Undo.restore(*undo.changed_since(before))
 
     def call_once(self, title: str, f: Function, args: Arguments, settings: Settings) -> Any:
         """A call such as `quad(g, 0, 1)`. What `g` does is traced, and the result is a constant."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from ...core.graph import Function
 from .guards import Guards, title_of
-from .refusals import SAY_IT_OUTSIDE, UNKNOWN, fix_for
+from .refusals import SAY_IT_OUTSIDE, UNKNOWN, Line, fix_for
 from .traced import asked_by_user
 from .tracer import Trace
 
@@ -21,10 +21,20 @@ class Opaque:
     """An object that can be passed along, and that ends the dry run if it is used."""
 
     def __init__(
-        self, trace: Trace, thing: object, path: str, why: str = UNKNOWN, fix: str = ""
+        self,
+        trace: Trace,
+        thing: object,
+        path: str,
+        why: str = UNKNOWN,
+        fix: str = "",
+        line: Line | None = None,
     ) -> None:
         of_kind = f" a {type(thing).__name__}," * (why is UNKNOWN and not callable(thing))
-        refusal = f"it uses {title_of(path)},{of_kind} {why}", fix or fix_for(thing), path
+        refusal = (
+            f"it uses {title_of(path)},{of_kind} {why}",
+            fix or fix_for(thing, title_of(path)),
+            line or path,
+        )
         object.__setattr__(self, "about", (trace, type(thing), refusal))
         for kind, like in _LIKE.items():
             if isinstance(thing, kind):

@@ -26,7 +26,8 @@ _KEYS = (str, int, float, type(None), np.number)
 class Record:
     def __init__(self, mirror: Mirror, real: Any, name: str, place: Place) -> None:
         self._mirror, self._real, self._name, self._place = mirror, real, name, place
-        self._added: list[Any] = []
+        self._added: list[object] = []  # to the end of a list
+        self._assigned: list[tuple[Any, object]] = []  # keys, with their new values
         mirror.watchers.append(self._changes)
 
     @property  # type: ignore[misc]
@@ -34,7 +35,7 @@ class Record:
         return type(self._real)
 
     def _changes(self) -> list[Store]:
-        raise NotImplementedError
+        return [Store(operator.setitem, (self, *pair), self._place.path) for pair in self._assigned]
 
     def _needs_all(self, *args: object, **settings: object) -> NoReturn:
         self._mirror.learn(self._real)
@@ -74,13 +75,15 @@ class Record:
         return self._mirror(len(self._real), place)
 
     def length(self) -> Any:
-        return self._needs_all() if self._added else self._real_length()
+        return self._needs_all() if self._assigned else self._real_length()
 
     def __len__(self) -> int:
         return operator.index(self.length())
 
     def __bool__(self) -> bool:
-        return bool(self._added) or self._mirror.guards.expect(f"len({self._name}) > 0")
+        return bool(self._added or self._assigned) or self._mirror.guards.expect(
+            f"len({self._name}) > 0"
+        )
 
 
 for _name in {f"__{name}__" for name in SPECIAL_METHODS} - {*vars(Record)}:
@@ -93,9 +96,8 @@ class History(Record):
     """A list, or a deque."""
 
     def _changes(self) -> list[Store]:
-        return [Store(type(self._real).extend, (self, self._added), self._place.path)] * bool(
-            self._added
-        )
+        extension = Store(type(self._real).extend, (self, self._added), self._place.path)
+        return super()._changes() + [extension] * bool(self._added)
 
     def append(self, item: object) -> None:
         self._added.append(item)
@@ -119,41 +121,58 @@ class History(Record):
 
     def __getitem__(self, key: Any) -> object:
         real, added, expect = self._real, self._added, self._mirror.guards.expect
-        if type(real) is deque and (added or type(key) is slice):
-            self._needs_all()
-        if type(key) is slice:  # only the last few are the same ones at each call
+        if (
+            type(key) is slice and type(real) is list
+        ):  # only the last few are the same ones at each call
             start, stop = fixed(key.start), fixed(key.stop)
             if not ((start or 0) < 0 and (stop is None or stop < 0)):
                 self._needs_all()
             count = min(-start, len(real) + len(added))
             expect(f"min({-start}, len({self._name}) + {len(added)}) == {count}")
             return [self[k] for k in range(-count, 0)][key]
-        if added and expect(f"{self._code(key)} < 0"):
-            key = int(key) + len(added)
-            if key >= 0:
-                return added[key]
-        code = self._code(key)
-        if not expect(f"-len({self._name}) <= {code} < len({self._name})"):
-            self._needs_all()
+        key, is_added = self._locate(key)
+        if is_added:
+            return added[key]
+        for other, value in reversed(self._assigned):
+            if expect(f"({self._code(other)} - {self._code(key)}) % len({self._name}) == 0"):
+                return value
         return self._read(key)
+
+    def __setitem__(self, key: Any, value: object) -> None:
+        key, is_added = self._locate(key)
+        self._added.__setitem__(key, value) if is_added else self._assigned.append((key, value))
+
+    def _locate(self, key: Any) -> tuple[Any, bool]:
+        """Where an item is, and whether that is among the added ones or in the real list."""
+        guards, length, count = self._mirror.guards, f"len({self._name})", len(self._added)
+        if not isinstance(key, int | np.integer) or (count and type(self._real) is deque):
+            self._needs_all()
+        if count and guards.expect(f"{self._code(key)} < 0"):
+            key = int(key) + count
+            if key >= 0:
+                return key, True
+        code = self._code(key)
+        if guards.expect(f"-{length} <= {code} < {length}"):
+            return key, False
+        if not 0 <= (beyond := guards.value(f"{code} - {length}")) < count:
+            self._needs_all()
+        guards.require(f"{code} - {length} == {beyond}")
+        return beyond, True
 
 
 @Mapping.register
 class Table(Record):
-    """A dict. What is added to it are pairs of a key and a value."""
-
-    def _changes(self) -> list[Store]:
-        return [Store(operator.setitem, (self, *pair), self._place.path) for pair in self._added]
+    """A dict."""
 
     def __setitem__(self, key: object, value: object) -> None:
         parts = key if type(key) is tuple else (key,)
         if not all(isinstance(part, _KEYS) for part in parts):
             self._needs_all()
-        self._added.append((key, value))
+        self._assigned.append((key, value))
 
     def get(self, key: object, default: object = None) -> object:
         expect = self._mirror.guards.expect
-        for other, value in reversed(self._added):
+        for other, value in reversed(self._assigned):
             if other is key or expect(f"{self._code(other)} == {self._code(key)}"):
                 return value
         return self._read(key) if expect(f"{self._code(key)} in {self._name}") else default

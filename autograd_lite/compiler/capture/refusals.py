@@ -18,8 +18,9 @@ from ...core.packages import ROOT
 from .guards import title_of
 
 Line = tuple[CodeType, int]
+About = str | Exception | Line  # what finds the line: the path of an object, an error, or the line
 Cause = tuple[str, str]  # a reason, and its fix
-Notes = dict[tuple[Cause, str, Line | None], list[object]]  # see `Trace.note`
+Notes = dict[tuple[Cause, str, Line | None], list[object]]  # see `Trace.hold_fixed`
 
 # Why a function may need one trace after another.
 NEW_SHAPE = "{} keeps changing its size or dtype", "Pad it to a few sizes, and mask the rest."
@@ -32,7 +33,10 @@ NEW_NUMBER = (
     "a size, key or seed keeps changing",
     "Fix the size and mask the rest; make keys and seeds outside.",
 )
-NEW_SELECTION = "a selection keeps changing its size", "Write np.where(mask, x, 0) for x[mask]."
+NEW_SELECTION = (
+    "an array keeps changing its size",
+    "Keep one size: np.where(mask, x, 0) for x[mask].",
+)
 NEW_CONSTANT = (
     "what it takes as a constant keeps changing",
     "Give a column as .to_numpy(), and call a solver in an ag.primitive.",
@@ -40,9 +44,10 @@ NEW_CONSTANT = (
 
 DO_IT_OUTSIDE = "Do that outside the compiled function, and pass in what comes of it."
 UNKNOWN = "which is not known to be free of effects"
-WRAP_IT = "Call it outside the compiled function; or, if it only computes, in an ag.primitive."
+WRAP_IT = "Call it outside the compiled function, or from an ag.primitive that is defined outside."
+DRAW_IT = "Make rng = np.random.default_rng(seed) outside, and draw from that."
 SAY_IT_OUTSIDE = "Return the values or append them to a list, and report them outside."
-MEND_THE_ERROR = "If the plain function works, put that line in an ag.primitive, or outside."
+MEND_THE_ERROR = "If the plain function has no such error, move that line out of it."
 
 
 class Untraceable(BaseException):
@@ -57,14 +62,14 @@ def is_installed(filename: str) -> bool:
     return is_below or "site-packages" in filename or "dist-packages" in filename
 
 
-def fix_for(thing: object) -> str:
+def fix_for(thing: object, title: str) -> str:
     """What to do about a function or an object of which nothing is known."""
     kind = type(getattr(thing, "__self__", thing) if inspect.isroutine(thing) else thing)
     homes = {kind.__module__, str(getattr(thing, "__module__", ""))}
     if thing is print or homes & {"_io", "io", "_warnings", "warnings"}:
         return SAY_IT_OUTSIDE
-    if any("random" in home for home in homes):
-        return "Make rng = np.random.default_rng(seed) outside, and draw from that."
+    if any(re.search("random|rvs|sample", name) for name in (title, *homes)):
+        return DRAW_IT
     if not callable(thing):
         return "Take what is needed from it outside, as numbers, arrays, a dict or a dataclass."
     return DO_IT_OUTSIDE if homes & {"time", "posix", "datetime"} else WRAP_IT
@@ -86,7 +91,7 @@ def running_line() -> Line | None:
     return _innermost(_frames())
 
 
-def _line_about(path: str, codes: Sequence[CodeType]) -> Line | None:
+def line_about(path: str, codes: Sequence[CodeType]) -> Line | None:
     """The first line that mentions the end of `path`; or else the outermost function's return."""
     steps = [(code, step) for code in codes for step in dis.get_instructions(code)]
     found = [
@@ -111,19 +116,21 @@ def _written(reason: str, fix: str, line: Line | None) -> str:
     return f"{reason} ({os.path.basename(filename)}:{number}).{quoted}\n{fix}"
 
 
-def message(reason: str, fix: str, about: str | Exception, codes: Sequence[CodeType]) -> str:
-    """`about` is the error, or the path of the object, for when none of the user's code is running.
-    `codes` are those of the user's functions that the dry run has reached."""
+def message(reason: str, fix: str, about: About, codes: Sequence[CodeType]) -> str:
+    """`codes` are those of the user's functions that the dry run has reached."""
     frames = _frames()
     if isinstance(about, Exception):
-        frames, about = list(traceback.walk_tb(about.__traceback__))[::-1], ""
+        frames = list(traceback.walk_tb(about.__traceback__))[::-1]
     # Where another library's code was being traced, name what the user called.
     below = itertools.takewhile(lambda at: is_installed(at[0].f_code.co_filename), frames)
     for frame in [at[0] for at in below if getattr(at[0].f_globals, "is_users", False)][-1:]:
         home = frame.f_globals["__name__"]
         reason = f"it calls {home}.{frame.f_code.co_qualname}, and there {reason}"
         fix = fix if home in ("random", "logging") else DO_IT_OUTSIDE
-    return _written(reason, fix, _innermost(frames) or _line_about(about, codes))
+    if isinstance(about, tuple) and not is_installed(about[0].co_filename):
+        return _written(reason, fix, about)
+    path = about if isinstance(about, str) else ""
+    return _written(reason, fix, _innermost(frames) or line_about(path, codes))
 
 
 def difference(notes: Notes, earlier: Notes, codes: Sequence[CodeType]) -> str:
@@ -131,5 +138,5 @@ def difference(notes: Notes, earlier: Notes, codes: Sequence[CodeType]) -> str:
     for key, answers in notes.items():
         if any(map(operator.ne, answers, earlier.get(key, answers))):
             (reason, fix), path, line = key
-            return _written(reason.format(title_of(path)), fix, line or _line_about(path, codes))
+            return _written(reason.format(title_of(path)), fix, line or line_about(path, codes))
     return ""

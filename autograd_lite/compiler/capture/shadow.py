@@ -108,7 +108,7 @@ class Shadow(Tensor):
 
     def _input(self, array: Array, reader: str, path: str) -> Array:
         variable = self._guards.follow(array, Place(f"{self._code}.{reader}", path))
-        self._peers.mirror.trace.note(NEW_SHAPE, (array.shape, array.dtype), path)
+        self._peers.mirror.trace.hold_fixed(NEW_SHAPE, (array.shape, array.dtype), path)
         return self._peers.mirror.input(array, variable, path)
 
     def __getattr__(self, slot: str) -> object:

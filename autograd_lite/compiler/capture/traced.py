@@ -57,7 +57,7 @@ class Recorder(Protocol):
     def constant(self, data: Array) -> Array: ...
     def expect(self, traced: Traced, convert: Callable[[Array], T]) -> T: ...
     def store(self, result: Array, out: Traced) -> Traced: ...
-    def note(self, kind: Cause, answer: object) -> None: ...
+    def hold_fixed(self, kind: Cause, answer: object) -> None: ...
     def refuse(self, reason: str, fix: str = ...) -> NoReturn: ...
 
 
@@ -78,7 +78,7 @@ def as_now(x: Array) -> Array:
         return x
     trace, value, now = x._trace, x._latest(), np.array(real(x))
     if value.function is not CONSTANT:
-        trace.note(NEW_CONSTANT, hash(now.tobytes()))
+        trace.hold_fixed(NEW_CONSTANT, hash(now.tobytes()))
         trace.call(same_bits, (trace.call(np.asarray, (x,), {}), now), {})
     return now if is_plain(x) else x._example
 
@@ -247,7 +247,7 @@ class Traced(StandIn):
             return picked(self, index=index)
         varies = any(_sizes_result(part) for part in index)
         result = self._trace.call(operator.getitem, (self, index), {}, varies)
-        self._trace.note(NEW_SELECTION, np.shape(real(result)))
+        self._trace.hold_fixed(NEW_SELECTION, np.shape(real(result)))
         if type(result) is Traced and is_plain(result) and is_basic(index):
             result._view_of(self, index)
         return result

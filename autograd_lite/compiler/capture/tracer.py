@@ -17,7 +17,7 @@ from ...core.graph import Array, Function, Settings, T
 from ...core.mutation.indexing import Index, added_at, assigned, picked
 from ...core.mutation.snapshots import same_bits
 from ...core.standin import StandIn, is_concrete, is_plain
-from ...core.trees import Tree, mapped
+from ...core.trees import Tree, leaves, mapped
 from ..program import (
     CONSTANT,
     EXPECT,
@@ -37,8 +37,10 @@ from .refusals import (
     MEND_THE_ERROR,
     NEW_BRANCH,
     NEW_NUMBER,
+    NEW_SELECTION,
     UNKNOWN,
     WRAP_IT,
+    About,
     Cause,
     Notes,
     Untraceable,
@@ -79,14 +81,12 @@ class Trace:
         self.pieces: dict[Value, tuple[object, object]] = {}  # see writes.py
         self.takes_index = False  # whether Python has asked for a number that changes, as an int
 
-    def refuse(
-        self, reason: str, fix: str = DO_IT_OUTSIDE, about: str | Exception = ""
-    ) -> NoReturn:
+    def refuse(self, reason: str, fix: str = DO_IT_OUTSIDE, about: About = "") -> NoReturn:
         self.refusal = self.refusal or message(reason, fix, about, self.users_code)
         raise Untraceable
 
-    def note(self, kind: Cause, answer: object, path: str = "") -> None:
-        """Something that this trace holds fixed, of the object at `path` or else at this line."""
+    def hold_fixed(self, kind: Cause, answer: object, path: str = "") -> None:
+        """Note what this trace holds fixed, of the object at `path` or else at this line."""
         if path:
             self.notes[kind, path, None] = [answer]
         elif (count := self.lines_noted) < MAX_LINES_NOTED:
@@ -111,7 +111,7 @@ class Trace:
         """The bool or int that `traced` is now. The program checks that it is so again."""
         answer = convert(traced._example)
         if traced._recorded.function != CONSTANT:
-            self.note(NEW_BRANCH if convert is bool else NEW_NUMBER, answer)
+            self.hold_fixed(NEW_BRANCH if convert is bool else NEW_NUMBER, answer)
             self.program.calls.append(Value(EXPECT, (traced._recorded, answer), {}, None))
         return answer
 
@@ -230,6 +230,8 @@ class Trace:
         if function in _MAY_VIEW and {x.upper() for x in given if type(x) is str} & {"A", "K"}:
             self.refuse("it depends on the layout of an array in memory", 'Give order="C" or "F".')
         result = self.call(function, args, settings, varies=not _has_static_shape(function, args))
+        if function in _SIZED_BY_VALUES and Traced in map(type, args):
+            self.hold_fixed(NEW_SELECTION, [np.shape(real(x)) for x in leaves(result)])
         if type(result) is Traced:
             return _tied(result, function, given)
         return mapped(lambda part: _tied(part, function, given), result)
@@ -297,6 +299,7 @@ class Trace:
         return self.record(function, args, settings, result, False)
 
 
+_SIZED_BY_VALUES = {np.arange, np.flatnonzero, np.nonzero, np.ones, np.unique, np.zeros}
 _PURE_UFUNCS: set[np.ufunc] = set()
 _REARRANGING = {np.reshape, np.ravel, np.transpose, np.swapaxes, np.concatenate, np.stack, np.mean}
 

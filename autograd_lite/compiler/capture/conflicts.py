@@ -5,16 +5,15 @@ The two agree as long as neither changes something that the other goes on to rea
 
 import gc
 import inspect
-import operator
 import re
 import sys
-import zlib
 from collections.abc import Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from ...core.packages import ROOT
 from ...core.tensor import Tensor
 from . import writes
 from .bytecode import names_in
@@ -26,7 +25,9 @@ from .mirror import Mirror
 from .placeholders import Opaque
 from .refusals import is_installed
 from .shadow import Shadows
+from .undo import Variable
 
+_CONTAINING = {"builtins", "collections", "functools", "numpy", "types", ROOT}
 _UNCHANGING = (int, float, complex, str, bytes, type(None), np.generic, np.dtype, ModuleType)
 
 
@@ -55,52 +56,48 @@ def _parts(thing: Any) -> list[object]:
     return gc.get_referents(thing)
 
 
+def _is_a_librarys(thing: object) -> bool:
+    """Whether it is an object or a function of another library, whose insides are its own."""
+    if isinstance(thing, FunctionType):
+        return not (_is_users_function(thing) or str(thing.__module__).startswith(ROOT))
+    home = type(thing).__module__.partition(".")[0]
+    return home not in _CONTAINING and not _is_users(sys.modules.get(type(thing).__module__))
+
+
 class Reach:
     """All that some code can get at, from the object that it starts with."""
 
     def __init__(self, start: object) -> None:
         self.objects: dict[int, Any] = {}
-        self.variables: list[tuple[dict[str, object], str]] = []  # globals: a module's, and a name
-        self.has_users_code, waiting = False, [start]
+        self.variables: list[Variable] = []
+        self.has_users_code = False
+        inside_libraries = self._walk([start], stops=True)
+        self.users = [x for x in self.objects.values() if not _is_a_librarys(x)]
+        self._walk(inside_libraries, stops=False)
+        self.generators = [x for x in self.objects.values() if type(x) in GENERATORS]
+
+    def _walk(self, waiting: list[object], stops: bool) -> list[object]:
+        beyond: list[object] = []
         while waiting:
             thing = waiting.pop()
             thing = owner_of(thing) if isinstance(thing, np.ndarray) else thing
             if not isinstance(thing, _UNCHANGING) and id(thing) not in self.objects:
                 self.objects[id(thing)] = thing
-                waiting += _parts(thing)
+                (beyond if stops and _is_a_librarys(thing) else waiting).extend(_parts(thing))
                 if isinstance(thing, FunctionType) and _is_users_function(thing):
                     waiting += self._globals(thing)
                     self.has_users_code = True
-        self.generators = [x for x in self.objects.values() if type(x) in GENERATORS]
-        self._contents = {key: _contents(x) for key, x in self.objects.items()}
-        self._values = [scope.get(name) for scope, name in self.variables]
+        return beyond
 
     def _globals(self, f: FunctionType) -> Iterator[object]:
         names, scopes = sorted(names_in(f.__code__)), [f.__globals__]
         for scope in scopes:
             for name in names:
-                self.variables.append((scope, name))
+                self.variables.append(Variable(scope, name))
                 yield (thing := scope.get(name))
                 is_new = isinstance(thing, ModuleType) and all(vars(thing) is not x for x in scopes)
                 if is_new and _is_users(thing):
                     scopes.append(vars(thing))
-
-    def changed_objects(self) -> Iterator[object]:
-        for key, thing in self.objects.items():
-            now, then = _contents(thing), self._contents[key]
-            is_same = operator.eq if isinstance(thing, np.ndarray) else operator.is_
-            if len(now) != len(then) or not all(map(is_same, now, then)):
-                yield thing
-
-    def changed_variables(self) -> Iterator[tuple[dict[str, object], str]]:
-        pairs = zip(self.variables, self._values, strict=True)
-        return ((scope, name) for (scope, name), then in pairs if scope.get(name) is not then)
-
-
-def _contents(thing: Any) -> list[object]:
-    if isinstance(thing, np.ndarray) and thing.flags.writeable and thing.dtype.kind in "fiub":
-        return [zlib.crc32(thing.ravel("K").data)]
-    return _parts(thing)
 
 
 def refuse_stale(mirror: Mirror, shadows: Shadows, title: str, reaches: list[Reach]) -> None:
@@ -127,20 +124,17 @@ def refuse_stale(mirror: Mirror, shadows: Shadows, title: str, reaches: list[Rea
             mirror.trace.refuse(reason, "Pass that to it as an argument, or change it afterwards.")
 
 
-def refuse_shared_changes(mirror: Mirror, primitives: dict[Reach, str]) -> None:
-    """End the dry run if a primitive has changed something that the step reads too."""
-    for reach, title in primitives.items():
-        paths = {
-            id(owner_of(x) if isinstance(x, np.ndarray) else x): mirror.paths.get(
-                id(x), "a variable"
-            )
-            for x in mirror.real_of.values()
-            if type(mirror.copies[id(x)][0]) not in (Foreign, Opaque)
-        }
-        shared = [paths[id(x)] for x in reach.changed_objects() if id(x) in paths]
-        shared += [
-            k for scope, k in reach.changed_variables() if k in mirror.namespaces.get(id(scope), ())
-        ]
-        for path in shared:
+def refuse_shared_changes(mirror: Mirror, title: str, changed: list[object]) -> None:
+    """End the dry run if a primitive has `changed` something that the step reads too."""
+    paths = {}
+    for x in mirror.real_of.values():
+        if type(mirror.copies[id(x)][0]) not in (Foreign, Opaque):
+            holder = owner_of(x) if isinstance(x, np.ndarray) else x
+            for part in (holder, getattr(x, "__dict__", holder)):
+                paths[id(part)] = mirror.paths.get(id(x), "a nonlocal variable")
+    for x in changed:
+        is_read = type(x) is Variable and x.name in mirror.namespaces.get(id(x.scope), ())
+        if is_read or id(x) in paths:
+            path = x.name if type(x) is Variable else paths[id(x)]
             reason = f"{title} changes {title_of(path)}, which the rest of the function uses"
             mirror.trace.refuse(reason, "Have the primitive return that instead.", path)
