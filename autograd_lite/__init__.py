@@ -14,6 +14,7 @@ from .transforms.checkpoints import checkpoint
 from .transforms.derivatives import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 from .transforms.no_grad import no_grad
 from .transforms.primitives import primitive
+from .transforms.scans import scan
 from .transforms.vmap import vmap
 
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ __all__ = [
     "optim",
     "primitive",
     "save",
+    "scan",
     "train",
     "value_and_grad",
     "vjp",

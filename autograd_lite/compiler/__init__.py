@@ -4,8 +4,8 @@ capture/     runs the function once on copies, which gives a program, guards and
 program/     the list of NumPy calls, and the passes that shorten it
 numpy/       writes a program as NumPy code; native/ turns it into machine code
 runner.py    puts guards, program and effects together in one function
-version.py   moves one trace from NumPy to native code, once that pays (payoff.py)
-compiled.py  keeps the traces, and decides when to make another
+version.py   moves one trace from NumPy to native code, once that pays
+compiled.py  keeps the traces, and decides when to make another (budget.py)
 """
 
 from ..core import packages

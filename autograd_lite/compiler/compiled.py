@@ -15,19 +15,23 @@ import types
 import weakref
 from typing import Any
 
-from ..core.graph import Function, Settings, observer
+from ..core.graph import Function, Settings, Shape, observer
 from ..extras import require
 from ..transforms.batching.batched import is_batching
+from .budget import OTHER_BRANCH, OTHER_SETTINGS, OTHER_SHAPES, Budget
 from .capture.dry_run import Capture, dry_run, raises_on_float_errors
 from .capture.known import Wrapper
+from .locks import without_collections
 from .numpy import listing
 from .program import Arguments
+from .program.costs import costs_of
 from .runner import OTHER_CALL, OTHER_PATH, commit_dry_run, forget_dry_run, recogniser
-from .version import Version
+from .version import Version, for_one_run, shapes_of
 
-MAX_VERSIONS = 16  # traces kept for one function; so many may also be made in a row
-CALLS_PER_TRACE = 256  # after those, one more trace is earned by so many calls that found none
-MAX_FALSE_STARTS = 8  # a trace is dropped once it is abandoned this much more often than finished
+MAX_VERSIONS = 64  # traces kept for one function
+WITH_SCRATCH = 8  # the newest of them keep their working memory between runs
+RETRY_EVERY = 1024  # calls; what was refused is traced again now and then, as the cause may be gone
+_UNSETTLED = "its shapes, branches or settings change too often for more traces to pay"
 
 
 def _free_locks() -> None:
@@ -58,19 +62,19 @@ class Compiled(Wrapper):
         self.fallback: str | None = None  # why the latest call ran eagerly
         self._native = native
         self._latest: Version | None = None  # the version that the latest call ran
-        self._versions: list[Version] = []
+        self._versions: list[Version] = []  # newest first
         self._refused: list[tuple[Function, str]] = []
         self._lock = threading.RLock()  # held while tracing, and by any run that may change state
         _locks.add(self._lock)
-        self._difference = ""  # between the latest two traces
         self._earlier: dict[str, object] = {}
-        self._credit = MAX_VERSIONS * CALLS_PER_TRACE  # eager calls earn it, and traces spend it
+        self._budget, self._refusals, self._why_unsettled = Budget(), 0, _UNSETTLED
 
     def __call__(self, *args: object, **settings: object) -> Any:
         version, result = self._latest, OTHER_CALL
         if version is not None:
             result = version.run(args, settings)
             if result is not OTHER_CALL and result is not OTHER_PATH:
+                version.runs += 1
                 return result
         return self._search(args, settings, version, result)
 
@@ -83,31 +87,37 @@ class Compiled(Wrapper):
             return self._eagerly(args, settings, "it was called inside find_nan")
         if raises_on_float_errors():
             return self._eagerly(args, settings, "NumPy is set to raise on floating-point errors")
-        for version in self._versions:
+        shapes, cause = shapes_of((*args, *settings.values())), OTHER_SHAPES
+        for version in [version for version in self._versions if version.shapes == shapes]:
             result = outcome if version is tried else version.run(args, settings)
-            if result is OTHER_PATH:  # the latest version finished its last run, so counts from 1
-                version.false_starts = 1 if version is tried else version.false_starts + 1
-            elif result is not OTHER_CALL:
-                self._latest, self.fallback, version.false_starts = version, None, 0
+            if result is not OTHER_CALL and result is not OTHER_PATH:
+                self._latest, self.fallback = version, None
+                version.runs += 1
                 return result
-        if self._credit < CALLS_PER_TRACE:
-            self._versions = [v for v in self._versions if v.false_starts < MAX_FALSE_STARTS]
-        # A call that was refused is traced again now and then, in case the cause has gone.
-        may_retry = self._credit >= (MAX_VERSIONS + 4) * CALLS_PER_TRACE
+            version.false_starts += result is OTHER_PATH
+            cause = (
+                OTHER_BRANCH if result is OTHER_PATH or cause == OTHER_BRANCH else OTHER_SETTINGS
+            )
         for recognise, reason in self._refused:
-            if recognise(args, settings) is not OTHER_CALL and not may_retry:
-                return self._eagerly(args, settings, reason)
-        if self._credit < CALLS_PER_TRACE:
-            reason = self._refused[0][1] if self._refused and not self._versions else ""
-            often = "its shapes, branches or settings change too often"
-            reason = reason or often + f": {self._difference}" * bool(self._difference)
-            return self._eagerly(args, settings, reason)
-        self._credit = min(self._credit, MAX_VERSIONS * CALLS_PER_TRACE) - CALLS_PER_TRACE
+            if recognise(args, settings) is not OTHER_CALL:
+                self._refusals += 1
+                if self._refusals % RETRY_EVERY:
+                    return self._eagerly(args, settings, reason)
         with self._lock:
-            found = dry_run(self.__wrapped__, args, settings, self._earlier)
+            brought_in = sum(version.balance for version in self._versions)
+            if not self._budget.allows_trace(cause, brought_in):
+                if cause == OTHER_BRANCH and self._budget.balance + brought_in < 0:
+                    self._keep([version for version in self._versions if version.gain >= 0])
+                return self._eagerly(args, settings, self._why_unsettled)
+            with without_collections():
+                build = functools.partial(for_one_run, native=self._native)
+                found = dry_run(self.__wrapped__, args, settings, self._earlier, build)
+            self._budget.note_trace(costs_of(found.program))
             if isinstance(found, Capture):
-                return self._adopt(found, args, settings)
+                self._why_unsettled = ": ".join(filter(None, [_UNSETTLED, found.difference]))
+                return self._adopt(found, shapes, args, settings)
         result = self._eagerly(args, settings, found.reason)
+        self._why_unsettled = found.reason
         # An error is the caller's to mend; only a function that works is remembered as eager.
         self._refused = [(recogniser(found.guards), found.reason), *self._refused[:3]]
         return result
@@ -115,21 +125,30 @@ class Compiled(Wrapper):
     def _eagerly(self, args: Arguments, settings: Settings, reason: str) -> object:
         name = getattr(self, "__name__", "the function")
         self._latest, self.fallback = None, f"{name} runs eagerly because {reason}"
-        self._credit += 1
+        self._budget.note_eager_call()
         with self._lock:
             return self.__wrapped__(*args, **settings)
 
-    def _adopt(self, capture: Capture, args: Arguments, settings: Settings) -> object:
+    def _adopt(
+        self, capture: Capture, shapes: list[Shape], args: Arguments, settings: Settings
+    ) -> object:
         """Keep a trace, and give the result of the call that it was made for."""
-        version = Version(capture, self._native, self._lock)
+        version = Version(capture, shapes, self._native, self._lock)
         result = version.run(args, settings) if self._native else OTHER_PATH
         if result is OTHER_PATH or result is OTHER_CALL:
             result = commit_dry_run(capture)
         forget_dry_run(capture)
-        self._difference = capture.difference
-        self._versions = [version, *self._versions[: MAX_VERSIONS - 1]]
+        self._keep([version, *self._versions[: MAX_VERSIONS - 1]])
+        for older in self._versions[WITH_SCRATCH:]:
+            older.spare_scratch.clear()
         self._latest, self.fallback = version, None
         return result
+
+    def _keep(self, kept: list[Version]) -> None:
+        self._budget.balance += sum(
+            version.balance for version in self._versions if version not in kept
+        )
+        self._versions = kept
 
     @property
     def source(self) -> str | None:

@@ -21,10 +21,6 @@ OTHER_CALL = object()  # found out by the guards
 OTHER_PATH = object()  # found out on the way through the program
 
 
-class OtherPath(Exception):
-    pass
-
-
 def _define(lines: list[str], namespace: dict[str, Any]) -> Function:
     code = "\n".join(["def _run(_args, _settings):", *indented(lines)])
     exec(compile(code, "<compiled step>", "exec"), namespace)
@@ -47,9 +43,8 @@ def _guarded(checks: list[str]) -> list[str]:
     return ["try:", *indented(checks), "except Exception: return _OTHER_CALL"]
 
 
-def runner(capture: Capture, body: Body, lock: RLock) -> Function:
+def runner(capture: Capture, body: Body, lock: RLock, spare: list[object]) -> Function:
     guards, program, writer = capture.guards, capture.program, body.writer
-    make_own, buffers = body.make_scratch, [(x.shape, x.dtype) for x in writer.buffers.values()]
     checks = guards.code("return _OTHER_CALL")
     checks += _layout_guards(guards, program, body.same_layouts)
     work = [*body.lines, *(f"_out{k} = {code}" for k, code in enumerate(body.outputs))] or ["pass"]
@@ -75,14 +70,13 @@ def runner(capture: Capture, body: Body, lock: RLock) -> Function:
         lines = ["with _lock:", *indented(lines)]
     namespace = {
         **guards.objects,
-        **writer.namespace,
-        "OtherPath": OtherPath,
+        **body.namespace(),
         "_OTHER_CALL": OTHER_CALL,
         "_OTHER_PATH": OTHER_PATH,
         "_lock": lock,
-        "_make_scratch": lambda: [*make_own(), *(np.empty(*layout) for layout in buffers)],
+        "_make_scratch": body.scratch_maker(),
         "_restore": restore,
-        "_spare": [],
+        "_spare": spare,
         "_state_of": state_of,
     }
     return _define(lines, namespace)

@@ -4,61 +4,120 @@ from __future__ import annotations
 
 import importlib.util
 import warnings
+from collections.abc import Callable, Iterable
+from itertools import islice
 from threading import RLock
 
-from ..core.graph import Function, Settings
+import numpy as np
+
+from ..core.graph import Function, Settings, Shape
+from ..core.tensor import Tensor
+from .budget import SPARE
 from .capture.dry_run import Capture
-from .locks import building
-from .numpy.body import numpy_body
-from .payoff import runs_before_native
+from .locks import building, without_collections
+from .numpy.body import Body, numpy_body
 from .program import Arguments, Program
-from .program.passes import simplify
-from .runner import OTHER_CALL, OTHER_PATH, runner
+from .program.costs import costs_of, is_long
+from .program.passes import drop_dead, simplify
+from .runner import OTHER_CALL, runner
 
 
 class Version:
     """`run(args, settings)` is its current code, which is written only when it is first needed."""
 
-    def __init__(self, capture: Capture, native: bool | None, lock: RLock) -> None:
+    def __init__(
+        self, capture: Capture, shapes: list[Shape], native: bool | None, lock: RLock
+    ) -> None:
         self.capture, self.program, self.lock = capture, capture.program, lock
         self.native, self.is_native, self.is_simplified = native, False, False
-        self.false_starts = 0
+        self.costs, self.runs, self.false_starts = costs_of(self.program), 0, 0
+        self.spare_scratch: list[object] = []  # memory to work in, kept from run to run
         self.run: Function = self._first_run
+        self.shapes, self._spent = shapes, 0.0
+
+    @property
+    def gain(self) -> float:
+        """The seconds that its runs have saved or had to spare, less what abandoned ones took."""
+        eager, numpy = self.costs.eager, self.costs.numpy
+        return self.runs * (eager * (1 + SPARE) - numpy) - self.false_starts * numpy
+
+    @property
+    def balance(self) -> float:
+        return self.gain - self._spent
 
     def simplified(self) -> Program:
-        with self.lock, building:
+        with self.lock, building, without_collections():
             if not self.is_simplified:
                 simplify(self.program)
                 self.is_simplified = True
         return self.program
 
     def _first_run(self, args: Arguments, settings: Settings) -> object:
+        if shapes_of((*args, *settings.values())) != self.shapes:
+            return OTHER_CALL
         with self.lock:
-            if self.run == self._first_run and self.native:
-                self._go_native()
-            elif self.run == self._first_run:
-                self._code = runner(self.capture, numpy_body(self.simplified()), self.lock)
-                self._runs_left = runs_before_native(self.program)
-                self.run = self._code if self.native is False else self._counting_run
+            costs, is_first = self.costs, self.run == self._first_run
+            pays_at_once = costs.compiling < costs.writing + 2 * costs.numpy
+            if is_first and self.native:
+                self._use(self._native_body)
+            elif is_first and not (pays_at_once and self._try_native()):
+                self._use(lambda: numpy_body(self.simplified()))
+                self.run, self._spent = self._counting_run, costs.writing
         return self.run(args, settings)
 
     def _counting_run(self, args: Arguments, settings: Settings) -> object:
-        if self._runs_left > 0:
-            result = self._code(args, settings)
-            self._runs_left -= result is not OTHER_CALL and result is not OTHER_PATH
-            return result
+        if self.gain + self.runs * self.costs.eager * SPARE < self.costs.compiling:
+            return self._code(args, settings)
         with self.lock:
-            if self.run == self._counting_run and importlib.util.find_spec("llvmlite") is not None:
-                try:
-                    self._go_native()
-                except Exception as error:  # a long run must not die for want of a speed-up
-                    warnings.warn(f"Staying with NumPy code: {error!r}", RuntimeWarning, 3)
-            self.run = self._code
+            if self.run == self._counting_run and not self._try_native():
+                self.run = self._code
         return self.run(args, settings)
 
-    def _go_native(self) -> None:
-        with building:
-            from .native import native_body
+    def _try_native(self) -> bool:
+        if self.native is None and importlib.util.find_spec("llvmlite") is not None:
+            try:
+                self._use(self._native_body)
+                self._spent += self.costs.compiling
+            except Exception as error:  # a long run must not die for want of a speed-up
+                warnings.warn(f"Staying with NumPy code: {error!r}", RuntimeWarning, 4)
+                self.native = False
+        return self.is_native
 
-            self.run = self._code = runner(self.capture, native_body(self.simplified()), self.lock)
-            self.is_native = True
+    def _use(self, write: Callable[[], Body]) -> None:
+        with building, without_collections():
+            body, self.spare_scratch = write(), []
+            self.run = self._code = runner(self.capture, body, self.lock, self.spare_scratch)
+        self.is_native = write == self._native_body
+
+    def _native_body(self) -> Body:
+        from .native import native_body
+
+        if is_long(self.program):  # a tape merges the repeats inside each of its passages
+            drop_dead(self.program)
+            return native_body(self.program)
+        return native_body(self.simplified())
+
+
+def shapes_of(things: Iterable[object], depth: int = 2) -> list[Shape]:
+    """Of the first few arrays among the arguments. These rule most traces out at a glance."""
+    shapes = []
+    for x in islice(things, 16):
+        if type(x) is np.ndarray or type(x) is Tensor:
+            shapes.append(x.shape)
+        elif depth and (type(x) is tuple or type(x) is list):
+            shapes += shapes_of(x, depth - 1)
+        elif depth and type(x) is dict:
+            shapes += shapes_of(x.values(), depth - 1)
+    return shapes
+
+
+def for_one_run(program: Program, native: bool | None) -> Function:
+    """The program as a function, in whichever tier gets it done soonest."""
+    simplify(program)
+    costs = costs_of(program)
+    if native is False or costs.numpy < costs.compiling or not importlib.util.find_spec("llvmlite"):
+        return numpy_body(program).function()
+    with building:
+        from .native import native_body
+
+        return native_body(program).function()

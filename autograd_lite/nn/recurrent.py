@@ -1,5 +1,6 @@
 """Recurrent layers over sequences laid out as (examples, steps, features)."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,12 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..core.graph import Array
 from ..core.tensor import Tensor
 from ..ops.composites import as_floats
+from ..transforms.scans import scan
 from .activations import relu, sigmoid
 from .layers import linear, uniform_parameter
 from .module import Module, Seed
+
+State = tuple[Array, ...]
 
 
 class Cell(Module):
@@ -61,13 +65,15 @@ class Recurrent(Module):
         self.cells = tuple(Cell(n, hidden_size, self.gates, bias, rng, dtype) for n in sizes)
         self.input_size, self.hidden_size = input_size, hidden_size
 
-    def advance(self, z: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def advance(self, z: Array, state: State) -> State:
         """The next state, whose first part is the output, from the gates' input `z`."""
         raise NotImplementedError
 
-    def _run(
-        self, x: ArrayLike, start: tuple[Array, ...] | None
-    ) -> tuple[Array, tuple[Array, ...]]:
+    def _step(self, weight: Array, state: State, z: Array) -> tuple[State, Array]:
+        state = self.advance(z + state[0] @ weight, state)
+        return state, state[0]
+
+    def _run(self, x: ArrayLike, start: State | None) -> tuple[Array, State]:
         x = as_floats(x)
         if x.ndim not in (2, 3) or x.shape[-1] != self.input_size or not x.shape[-2]:
             raise ValueError(
@@ -89,11 +95,8 @@ class Recurrent(Module):
         last = []
         x = np.swapaxes(x, 0, -2)  # steps first, so that each step is one block of memory
         for layer, cell in enumerate(self.cells):
-            state, outputs = tuple(part[layer] for part in start), []
-            for z in cell(x):
-                state = self.advance(z + state[0] @ cell.hidden_weight, state)
-                outputs.append(state[0])
-            x = np.stack(outputs)
+            step = functools.partial(self._step, cell.hidden_weight)
+            state, x = scan(step, tuple(part[layer] for part in start), cell(x))
             last.append(state)
         return np.swapaxes(x, 0, -2), tuple(np.stack(parts) for parts in zip(*last, strict=True))
 
@@ -118,7 +121,7 @@ class RNN(Recurrent):
         super().__init__(input_size, hidden_size, num_layers, **settings)
         self.nonlinearity = nonlinearity
 
-    def advance(self, z: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def advance(self, z: Array, state: State) -> State:
         return (np.tanh(z) if self.nonlinearity == "tanh" else relu(z),)
 
     def forward(self, x: Array, h: ArrayLike | None = None) -> tuple[Tensor, Tensor]:
@@ -132,7 +135,7 @@ class LSTM(Recurrent):
 
     gates, states = 4, 2
 
-    def advance(self, z: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def advance(self, z: Array, state: State) -> State:
         n = self.hidden_size
         admit, keep, candidate, show = (z[..., k * n : (k + 1) * n] for k in range(4))
         c = sigmoid(keep) * state[1] + sigmoid(admit) * np.tanh(candidate)

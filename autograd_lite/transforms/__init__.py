@@ -3,6 +3,7 @@
 derivatives.py  grad and its kin
 primitives.py   primitive: a function with a rule of the user's own
 checkpoints.py  checkpoint: a function whose intermediates are not kept (regions.py)
+scans.py        scan: a loop that is compiled once, whatever its length (rolled.py)
 no_grad.py      a function, or a block, that is not recorded
 """
 

@@ -34,6 +34,7 @@ _FIXED = (np.generic, np.dtype, np.ufunc, enum.Enum, types.CodeType)
 _TRUSTED = {ROOT, "numpy", "scipy", "pandas", "builtins", "math", "cmath", "operator", "functools"}
 _TRUSTED |= {"itertools", "collections", "typing", "types", "dataclasses", "contextlib", "copy"}
 _TRUSTED |= {"abc", "numbers", "enum", "fractions", "warnings", "_operator", "_functools", "_abc"}
+_TRUSTED |= {"_collections"}
 _UNSEEN = {"print", "input", "open", "exec", "eval", "globals", "__import__", "breakpoint"}
 _UNSEEN |= {"default_rng", "RandomState", "SeedSequence", "PCG64", "MT19937", "Philox", "SFC64"}
 _UNSEEN |= {"save", "savez", "savez_compressed", "savetxt"}

@@ -11,11 +11,13 @@ import numpy as np
 from ...core.graph import Array, Function, Node, Settings, observer, recording, setting
 from ...core.mutation.ledger import apart
 from ...transforms.effects import dry_run_under_way
+from ...transforms.rolled import Unroll, tracer
 from ..program import Program
 from . import aliases, writes
 from .copier import Copier
 from .generators import Source, state_of
 from .guards import Guards, Place
+from .loops import Builder, Loops
 from .mirror import NOTES, TAKES_INDEX
 from .onlooker import Onlooker
 from .refusals import MEND_THE_ERROR, Notes, Untraceable, difference
@@ -38,6 +40,7 @@ class Capture(NamedTuple):
 
 class Refusal(NamedTuple):
     guards: Guards  # as far as the dry run got
+    program: Program
     reason: str
 
 
@@ -53,19 +56,29 @@ def raises_on_float_errors() -> bool:
 
 
 def dry_run(
-    f: Function, args: Sequence[object], settings: Settings, earlier: dict[str, object]
+    f: Function,
+    args: Sequence[object],
+    settings: Settings,
+    earlier: dict[str, object],
+    build: Builder,
 ) -> Capture | Refusal:
     """Run `f` on copies. `earlier` is Mirror's, and is kept from one dry run to the next."""
     lessons: dict[int, object] = {}
+    unrolled: set[object] = set()
     while True:
         copier = Copier(earlier, lessons)
-        found = _attempt_dry_run(copier, f, args, settings)
-        if not copier.has_learned:
-            return found
+        loops = Loops(copier.trace, build, unrolled)
+        try:
+            found = _attempt_dry_run(copier, loops, f, args, settings)
+        except Unroll:
+            unrolled |= set() if copier.has_learned else loops.blamed or loops.rolled
+        else:
+            if not copier.has_learned:
+                return found
 
 
 def _attempt_dry_run(
-    copier: Copier, f: Function, args: Sequence[object], settings: Settings
+    copier: Copier, loops: Loops, f: Function, args: Sequence[object], settings: Settings
 ) -> Capture | Refusal:
     errors = _float_error_variable()
     guards, name, trace = copier.guards, copier.guards.name, copier.trace
@@ -80,19 +93,24 @@ def _attempt_dry_run(
             setting(dry_run_under_way, Onlooker(copier)),
             np.errstate(all="ignore"),
             apart(copier.shadows.last_pass),
+            setting(tracer, loops),
         ):
             copy = copier(f, Place(None, "function"))
             guards.require("_settings" if settings else "not _settings")
             named = settings and copier(settings, Place("_settings", "", True))
             capture = _capture(copier, copy(*_arguments(copier, f, args), **named), passes)
+            if loops.has_leak():
+                raise Unroll
     except Untraceable:
         pass
     except Exception as error:
+        if loops.rolled:
+            raise Unroll from None
         with contextlib.suppress(Untraceable):
             trace.refuse(f"tracing it raised {error!r}", MEND_THE_ERROR, error)
     finally:
         copier.outside.roll_back()
-    return capture if trace.refusal is None else Refusal(guards, trace.refusal)
+    return capture if trace.refusal is None else Refusal(guards, trace.program, trace.refusal)
 
 
 def _arguments(copier: Copier, f: Function, args: Sequence[object]) -> list[object]:

@@ -147,7 +147,7 @@ class Traced(StandIn):
         self, trace: Recorder, value: Value, now: Array, shared: bool = False, given: bool = False
     ) -> None:
         if type(now) is np.ndarray:
-            now.setflags(False)  # read-only
+            now.setflags(False)  # type: ignore[call-arg]  # read-only; a keyword is slower
         self._trace, self._recorded, self._example = trace, value, now
         self._shared = shared  # something else carries the same real array
         self._given = given  # it is the caller's own array

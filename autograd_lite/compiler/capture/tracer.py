@@ -6,6 +6,7 @@ update in it, from the same rules.
 
 import functools
 import operator
+import os
 from collections.abc import Callable
 from types import CodeType
 from typing import Any, NoReturn
@@ -49,8 +50,9 @@ from .refusals import (
 )
 from .traced import NUMBERS, Traced, fixed, fixed_size, real
 
-MAX_CALLS = 500_000
 MAX_LINES_NOTED = 200  # finding a line takes time
+_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if os.name == "posix" else 2**33
+MAX_CALLS = _MEMORY // 2048  # a call takes under half of that, with its part of the graph
 _LITERALS = {int, float, bool, str, type(None), type(...)}
 _SCALARS = (np.generic, *NUMBERS)
 # Whether these give a view can depend on the layout, so their result is always taken as one.
@@ -80,6 +82,7 @@ class Trace:
         self.lines_noted = 0
         self.pieces: dict[Value, tuple[object, object]] = {}  # see writes.py
         self.takes_index = False  # whether Python has asked for a number that changes, as an int
+        self.sees: Function | None = None  # each argument, while the body of a loop is traced
 
     def refuse(self, reason: str, fix: str = DO_IT_OUTSIDE, about: About = "") -> NoReturn:
         self.refusal = self.refusal or message(reason, fix, about, self.users_code)
@@ -139,6 +142,8 @@ class Trace:
 
     def call(self, f: Function, args: Arguments, settings: Settings, varies: bool = False) -> Array:
         """Run `f` on the real values, and record it. `varies` is as in Value."""
+        if self.sees:
+            substitute((args, settings), self.sees)
         # A long loop spends its trace here, so the usual arguments are dealt with in line.
         recorded: list[object] = []
         examples, is_constant = [], True
@@ -282,6 +287,8 @@ class Trace:
         self, function: Function, value: Array, base: Array, index: Index, reuse: bool = False
     ) -> Array:
         """Record `assigned` or `added_at`. The program decides for itself what it can reuse."""
+        if self.sees:
+            substitute((value, base, index), self.sees)
         args, is_fixed = (substitute(value, self.operand), self.operand(base)), is_literal(index)
         settings = {"index": index if is_fixed else substitute(index, self.operand)}
         if args[1].function is CONSTANT and _are_constant((args, settings["index"])):
@@ -315,7 +322,7 @@ def _has_static_shape(function: Function, args: Arguments) -> bool:
     return function in (np.dot, np.clip) or (function is np.where and len(args) == 3)
 
 
-def _tied(result: object, function: object, given: tuple[object, ...]) -> object:
+def _tied(result: object, function: object, given: Arguments) -> object:
     """`result`, as the very argument that NumPy gave back, or as a view of the one it shows."""
     if type(result) is Traced and type(now := result._example) is np.ndarray:
         for x in given:

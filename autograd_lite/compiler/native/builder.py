@@ -102,7 +102,7 @@ class Builder:
     def smaller(self, a: Counter, b: Counter) -> str:
         return self.call("i64", "llvm.smin.i64", f"i64 {a}", f"i64 {b}")
 
-    def position(self, counters: Sequence[Counter], strides: Sequence[int]) -> Counter:
+    def position(self, counters: Sequence[Counter], strides: Sequence[Counter]) -> Counter:
         total: Counter = 0
         for counter, stride in zip(counters, strides, strict=True):
             if stride and counter != 0:
@@ -126,10 +126,17 @@ class Builder:
     def lane(self, x: Term, lane: int) -> Term:
         return Term(self.emit(f"extractelement {x}, i32 {lane}"), x.dtype)
 
-    def _pointers(self, pointer: str, like: Term, stride: int, offsets: Term | None) -> str:
+    def multiples(self, stride: Counter, lanes: int, dtype: DType = INDEX) -> Term:
+        """0, `stride`, twice that, and so on."""
+        if isinstance(stride, int):
+            return constant([k * stride for k in range(lanes)], dtype, lanes)
+        steps = self.splat(Term(stride, INDEX), lanes)
+        return self.term(f"mul {steps}, {self.multiples(1, lanes).name}", steps)
+
+    def _pointers(self, pointer: str, like: Term, stride: Counter, offsets: Term | None) -> str:
         # Narrower indices make one gather, not two.
-        index = INT32 if offsets is None and abs(stride) * like.lanes < 2**28 else INDEX
-        places = constant([k * stride for k in range(like.lanes)], index, like.lanes)
+        is_near = offsets is None and isinstance(stride, int) and abs(stride) * like.lanes < 2**28
+        places = self.multiples(stride, like.lanes, INT32 if is_near else INDEX)
         if offsets is not None:
             places = self.term(f"add {places}, {offsets.name}", places)
         pointers = self.emit(f"getelementptr {type_of(like.dtype)}, ptr {pointer}, {places}")
@@ -140,7 +147,7 @@ class Builder:
         pointer: str,
         dtype: DType,
         lanes: int,
-        stride: int = 1,
+        stride: Counter = 1,
         mask: Term | None = None,
         offsets: Term | None = None,
     ) -> Term:
@@ -162,7 +169,7 @@ class Builder:
         mask = mask or constant(True, BOOL, lanes)
         return zero._replace(name=self.call(zero.type, function, where, "i32 1", mask, zero))
 
-    def store(self, x: Term, pointer: str, stride: int = 1, mask: Term | None = None) -> None:
+    def store(self, x: Term, pointer: str, stride: Counter = 1, mask: Term | None = None) -> None:
         if x.dtype == BOOL:
             x = self.term(f"zext {x} to {type_of(BYTE, x.lanes)}", x, BYTE)
         if x.lanes <= 1 or (stride == 1 and mask is None):

@@ -120,6 +120,103 @@ close:
   ret i64 %failed
 }
 
+; Runs nests until one fails a check. The table has for each its address, its chunks, its length
+; in the table, and its numbers and slots. It ends with 0.
+define internal i64 @run_table(ptr %table, ptr %bases) {
+entry:
+  br label %record
+record:
+  %at = phi ptr [%table, %entry], [%next_at, %ran]
+  %nest = load ptr, ptr %at
+  %is_end = icmp eq ptr %nest, null
+  br i1 %is_end, label %stop, label %run
+run:
+  %chunks_at = getelementptr i64, ptr %at, i64 1
+  %chunks = load i64, ptr %chunks_at
+  %length_at = getelementptr i64, ptr %at, i64 2
+  %length = load i64, ptr %length_at
+  %slots = getelementptr i64, ptr %at, i64 3
+  %next_at = getelementptr i64, ptr %at, i64 %length
+  %is_small = icmp eq i64 %chunks, 1
+  br i1 %is_small, label %small, label %large
+small:
+  %own = call i64 %nest(ptr %bases, ptr %slots, i64 0)
+  br label %ran
+large:
+  %shared = call i64 @run_nest(ptr %nest, ptr %bases, ptr %slots, i64 %chunks)
+  br label %ran
+ran:
+  %result = phi i64 [%own, %small], [%shared, %large]
+  %passed = icmp eq i64 %result, 0
+  br i1 %passed, label %record, label %stop
+stop:
+  %failed = phi i64 [0, %record], [1, %ran]
+  ret i64 %failed
+}
+
+; A loop, which is called as a nest is. Its slots are the bases of a table of its own.
+; Its numbers: the turns; how many slots it has; how many of them move; where its slots begin;
+; for each that moves, whose address it takes after a turn and how many bytes it adds; the table.
+define i64 @run_loop(ptr %outer, ptr %numbers, i64 %chunk) {
+entry:
+  %turns = load i64, ptr %numbers
+  %count_at = getelementptr i64, ptr %numbers, i64 1
+  %count = load i64, ptr %count_at
+  %moving_at = getelementptr i64, ptr %numbers, i64 2
+  %moving = load i64, ptr %moving_at
+  %begin_at = getelementptr i64, ptr %numbers, i64 3
+  %begin = load i64, ptr %begin_at
+  %slots = getelementptr i64, ptr %numbers, i64 %begin
+  %moves = getelementptr i64, ptr %numbers, i64 4
+  %table = getelementptr [2 x i64], ptr %moves, i64 %moving
+  %even = alloca ptr, i64 %count
+  %odd = alloca ptr, i64 %count
+  br label %slot
+slot:
+  %k = phi i64 [0, %entry], [%next_k, %slot]
+  %which_at = getelementptr [2 x i64], ptr %slots, i64 %k, i64 0
+  %which = load i64, ptr %which_at
+  %offset_at = getelementptr i64, ptr %which_at, i64 1
+  %offset = load i64, ptr %offset_at
+  %base_at = getelementptr ptr, ptr %outer, i64 %which
+  %base = load ptr, ptr %base_at
+  %address = getelementptr i8, ptr %base, i64 %offset
+  %even_at = getelementptr ptr, ptr %even, i64 %k
+  store ptr %address, ptr %even_at
+  %odd_at = getelementptr ptr, ptr %odd, i64 %k
+  store ptr %address, ptr %odd_at
+  %next_k = add i64 %k, 1
+  %more_slots = icmp slt i64 %next_k, %count
+  br i1 %more_slots, label %slot, label %turn
+turn:
+  %left = phi i64 [%turns, %slot], [%fewer, %moved]
+  %bases = phi ptr [%even, %slot], [%following, %moved]
+  %following = phi ptr [%odd, %slot], [%bases, %moved]
+  %failed = call i64 @run_table(ptr %table, ptr %bases)
+  %passed = icmp eq i64 %failed, 0
+  br i1 %passed, label %move, label %stop
+move:
+  %m = phi i64 [0, %turn], [%next_m, %move]
+  %from_at = getelementptr [2 x i64], ptr %moves, i64 %m, i64 0
+  %from = load i64, ptr %from_at
+  %step_at = getelementptr i64, ptr %from_at, i64 1
+  %step = load i64, ptr %step_at
+  %old_at = getelementptr ptr, ptr %bases, i64 %from
+  %old = load ptr, ptr %old_at
+  %new = getelementptr i8, ptr %old, i64 %step
+  %new_at = getelementptr ptr, ptr %following, i64 %m
+  store ptr %new, ptr %new_at
+  %next_m = add i64 %m, 1
+  %more_moves = icmp slt i64 %next_m, %moving
+  br i1 %more_moves, label %move, label %moved
+moved:
+  %fewer = sub i64 %left, 1
+  %again = icmp sgt i64 %fewer, 0
+  br i1 %again, label %turn, label %stop
+stop:
+  ret i64 %failed
+}
+
 ; A Python function (METH_FASTCALL): True if its arguments are arrays laid out as %self says.
 ; %self is an int64 array with, for each: its type, its dtype, its rank, then lengths and strides
 ; in pairs. The offsets are those of NumPy's PyArrayObject.
@@ -189,7 +286,7 @@ answer:
 
 ; A Python function (METH_FASTCALL) of arrays and numbers. Returns True if a check failed.
 ; %self is an int64 array: whether to let go of the GIL; for each argument, whether it is an array;
-; then for each nest its address, its chunks, its length in this table and its slots; then 0.
+; then the table for run_table.
 define ptr @run_stretch(ptr %self, ptr %args, i64 %count) {
 entry:
   %table_at = getelementptr i8, ptr %self, i64 OBJECT_HEADER
@@ -226,24 +323,7 @@ release:
   br label %start
 start:
   %thread = phi ptr [null, %ready], [%saved, %release]
-  br label %record
-record:
-  %at = phi ptr [%first, %start], [%next_at, %run]
-  %nest = load ptr, ptr %at
-  %is_end = icmp eq ptr %nest, null
-  br i1 %is_end, label %stop, label %run
-run:
-  %chunks_at = getelementptr i64, ptr %at, i64 1
-  %chunks = load i64, ptr %chunks_at
-  %length_at = getelementptr i64, ptr %at, i64 2
-  %length = load i64, ptr %length_at
-  %slots = getelementptr i64, ptr %at, i64 3
-  %result = call i64 @run_nest(ptr %nest, ptr %bases, ptr %slots, i64 %chunks)
-  %next_at = getelementptr i64, ptr %at, i64 %length
-  %passed = icmp eq i64 %result, 0
-  br i1 %passed, label %record, label %stop
-stop:
-  %failed = phi i64 [0, %record], [1, %run]
+  %failed = call i64 @run_table(ptr %first, ptr %bases)
   br i1 %releases, label %reacquire, label %answer
 reacquire:
   call void @PyEval_RestoreThread(ptr %thread)

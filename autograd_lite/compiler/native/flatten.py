@@ -30,6 +30,7 @@ class Line(NamedTuple):
     slot: int = -1  # which of the nest's addresses
     strides: Ints = ()  # along the loops
     detail: Any = None  # a literal's bytes, or the op of a store or a reduction
+    shift: int = 0  # bytes past the slot's address
 
     @property
     def is_strided(self) -> bool:
@@ -45,8 +46,10 @@ class Nest(NamedTuple):
     factors: tuple[Ints, ...] = ()  # its operands' strides, along loops and inner loops; slots 0, 1
 
 
-def flatten(group: Group, inlined: Container[IRNode]) -> tuple[Nest, list[tuple[IRNode, int]]]:
-    """The nest, and for each of its slots a node and an offset in elements."""
+Slots = list[tuple[IRNode, int]]  # each is a node and an offset in elements
+
+
+def flatten(group: Group, inlined: Container[IRNode]) -> tuple[Nest, Slots]:
     first, body = group.members[0], _Body(inlined)
     operands = first.operands if first.kind == ir.CONTRACT else ()
     factors = [x.strides for x in operands]
@@ -113,7 +116,7 @@ class _Body:
     def __init__(self, inlined: Container[IRNode]) -> None:
         self.inlined = inlined
         self.lines: list[Line] = []
-        self.slots: list[tuple[IRNode, int]] = []
+        self.slots: Slots = []
         self._slot_of: dict[tuple[IRNode, int], int] = {}
         self._known: dict[Line | tuple[Access, Ints], int] = {}
 

@@ -34,8 +34,10 @@ def fuse(nodes: Sequence[IRNode], results: Iterable[IRNode]) -> tuple[list[Group
     nodes = _needed(nodes, results)
     fusion = _Fusion(nodes)
     for node in sorted(nodes, key=lambda node: node.stage):
-        if node.kind in (ir.MAP, ir.REDUCE, ir.CONTRACT, ir.UPDATE, ir.CHECK):
+        if node.kind in (ir.MAP, ir.REDUCE, ir.CONTRACT, ir.UPDATE, ir.CHECK, ir.LOOP):
             fusion.place(node)
+        elif node.kind == ir.RESULT:
+            fusion.group_of[node] = fusion.group_of[node.operands[1].node]
     in_memory = results.union(*(group.reads for group in fusion.groups))
     in_memory |= {node.storage for node in in_memory}
     for group in fusion.groups:
@@ -44,7 +46,7 @@ def fuse(nodes: Sequence[IRNode], results: Iterable[IRNode]) -> tuple[list[Group
 
 
 def _needed(nodes: Sequence[IRNode], results: set[IRNode]) -> list[IRNode]:
-    needed = results | {node for node in nodes if node.kind == ir.CHECK}
+    needed = results | {node for node in nodes if node.kind in (ir.CHECK, ir.LOOP)}
     for node in reversed(nodes):
         if node in needed:
             needed.update(x.node for x in node.operands)
@@ -125,7 +127,7 @@ class _Fusion:
 
     def _fits(self, node: IRNode, group: Group, order: list[int], cost: int, leaves: Reads) -> bool:
         first = group.members[0]
-        if node.kind == ir.CONTRACT or ir.UPDATE in (node.kind, first.kind):
+        if node.kind == ir.CONTRACT or {ir.UPDATE, ir.LOOP} & {node.kind, first.kind}:
             return False
         if "copy" in (node.op, first.op):
             return False

@@ -21,7 +21,7 @@ Order = Sequence[int] | None  # of axes in memory, from the outermost
 class Graph:
     def __init__(self) -> None:
         self.nodes: list[IRNode] = []
-        self._packed: dict[tuple[Access, int], Access] = {}
+        self.packed: dict[tuple[Access, int], Access] = {}
 
     def add(
         self, kind: str, shape: Ints, dtype: DType, operands: Sequence[Access] = (), **details: Any
@@ -138,10 +138,10 @@ class Graph:
         return self._with_innermost(distinct, moving.index(axis)).arranged(x.shape, back)
 
     def _with_innermost(self, x: Access, axis: int) -> Access:
-        if (x, axis) not in self._packed:  # a loop packs its weights once
+        if (x, axis) not in self.packed:  # a loop packs its weights once
             order = [*(k for k in memory_order(x.strides) if k != axis), axis]
-            self._packed[x, axis] = self.copy(self.in_memory(x), order)
-        return self._packed[x, axis]
+            self.packed[x, axis] = self.copy(self.in_memory(x), order)
+        return self.packed[x, axis]
 
     def update(
         self, op: str, target: Access, value: Access, offset: Access | None = None

@@ -30,6 +30,8 @@ REDUCE = "reduce"  # `op` along `axes` of the operand
 CONTRACT = "contract"  # a sum of products; the operands' axes are the node's, then the summed ones
 UPDATE = "update"  # writes its last operand into operand 0's memory, at `target`
 CHECK = "check"  # abandons the run unless every element of the operand is true
+LOOP = "loop"  # runs a routine many times, which reads and writes the memory of the operands
+RESULT = "result"  # operand 0's memory, once the loop that is operand 1 has run
 
 
 @dataclass(eq=False)
@@ -42,7 +44,9 @@ class IRNode:
     operands: Sequence[Access] = ()
     op: str = ""
     strides: Ints = ()  # in elements, if and when the node is stored
-    data: Any = None  # a source's Value, a literal's number, the box of an "inside"
+    data: Any = (
+        None  # a source's Value, a literal's number, a loop's Repeat, the box of an "inside"
+    )
     axes: Ints = ()  # the reduced axes; for a contraction, the vectorised one
     target: Access | None = None
     stored: bool = False  # must be in memory, whatever fusing would prefer

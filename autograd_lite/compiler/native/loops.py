@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 
 from .blocks import Blocks
 from .builder import Builder, Counter, Term, Terms, Turn, constant, first_lanes
 from .elementwise import Elementwise
+from .extents import Open
 from .flatten import Line, Nest
 from .ir import BOOL, BYTE, INDEX
 from .machine import machine
@@ -31,11 +33,18 @@ def _identity(line: Line) -> float:
 class NestWriter:
     """Writes `i64 nest(ptr bases, ptr slots, i64 chunk)`, which is nonzero if a check fails.
 
-    Slot k's address is `bases[slots[2 * k]] + slots[2 * k + 1]`.
+    `slots` has the numbers that the nest leaves open, and then two for each of its slots: which
+    of the bases it lies in, and how many bytes on.
     """
 
     def __init__(self, nest: Nest) -> None:
-        self.nest, self.b = nest, Builder()
+        self.b = Builder()
+        self.numbers: dict[Open, str] = {}
+        self.extents = [self._number(n) for n in nest.loops]
+        named = cast(Callable[[int], int], self._number)  # a stride is only ever a Counter here
+        lines = tuple(x._replace(strides=tuple(map(named, x.strides))) for x in nest.lines)
+        self.original = nest
+        self.nest = nest = nest._replace(loops=tuple(map(int, nest.loops)), lines=lines)
         self.math = Elementwise(self.b)
         floats = [line.dtype.itemsize for line in nest.lines if line.dtype.kind == "f"]
         self.lanes = machine().lanes(max(floats, default=8), nest.loops[-1])
@@ -48,18 +57,25 @@ class NestWriter:
         slots = {line.slot for line in nest.lines if line.slot >= 0} | set(range(len(nest.factors)))
         self.addresses = {slot: self._address(slot) for slot in sorted(slots)}
 
+    def _entry(self, position: int) -> str:
+        return self.b.emit(f"load i64, ptr {self.b.moved('%slots', INDEX, position)}")
+
+    def _number(self, n: int | Open) -> Counter:
+        if isinstance(n, Open) and n not in self.numbers:
+            self.numbers[n] = self._entry(n.position)
+        return self.numbers[n] if isinstance(n, Open) else n
+
     def _address(self, slot: int) -> str:
         b = self.b
-        base, offset = (
-            b.emit(f"load i64, ptr {b.moved('%slots', INDEX, 2 * slot + k)}") for k in range(2)
-        )
+        base, offset = (self._entry(len(self.numbers) + 2 * slot + k) for k in range(2))
         return b.moved(b.emit(f"load ptr, ptr {b.moved('%bases', INDEX, base)}"), BYTE, offset)
 
     def pointer(self, line: Line, counters: Sequence[Counter]) -> str:
         position = self.b.position(counters, line.strides)
-        return self.b.moved(self.addresses[line.slot], line.dtype, position)
+        start = self.b.moved(self.addresses[line.slot], BYTE, line.shift)
+        return self.b.moved(start, line.dtype, position)
 
-    def share(self, count: int) -> tuple[Counter, Counter]:
+    def share(self, count: Counter) -> tuple[Counter, Counter]:
         """This chunk's part of `range(count)`."""
         b, chunks = self.b, self.nest.chunks
         if chunks == 1:
@@ -89,8 +105,7 @@ class NestWriter:
                 value = product
             elif line.op == "index":
                 start = b.splat(Term(str(b.position(counters, line.strides)), INDEX), lanes)
-                apart = constant([k * line.strides[-1] for k in range(lanes)], INDEX, lanes)
-                value = self.math("add", start, apart)
+                value = self.math("add", start, b.multiples(line.strides[-1], lanes))
             elif line.op in ("load", "gather"):
                 value = self._load(line, self.pointer(line, counters), mask, args)
             elif line.op == "store":
@@ -143,26 +158,31 @@ class NestWriter:
         """Loop over `axes`, in `blocks` if any, around `inner(counters, mask, carried)`."""
         if not axes:
             return inner(counters, mask, carried)
-        b, axis, n = self.b, axes[0], self.nest.loops[axes[0]]
-        width = self.lanes if axis == len(self.nest.loops) - 1 else 1
-        start, stop = (
-            self.share(-(-n // width)) if axis == self.shared_axis else (0, -(-n // width))
-        )
+        b, axis, n = self.b, axes[0], self.extents[axes[0]]
+        width = self.lanes if axis == len(self.extents) - 1 else 1
+        full: Counter
+        count: Counter
+        if isinstance(n, int):
+            full, count, last = n // width, -(-n // width), first_lanes(n % width, width)
+        elif width == 1:
+            full, count, last = n, n, None
+        else:
+            full, count = (b.index("udiv", b.index("add", n, k), width) for k in (0, width - 1))
+            rest = b.splat(Term(b.index("urem", n, width), INDEX), width)
+            last = self.math("less", b.multiples(1, width), rest)
+        start, stop = self.share(count) if axis == self.shared_axis else (0, count)
 
         def turn(mask: Term | None) -> Turn:
             return lambda k, xs: self._walk(
                 axes[1:], {**counters, axis: b.position([k], [width])}, mask, xs, inner, blocks
             )
 
-        full = n // width
-        end = stop if n % width == 0 else full if isinstance(stop, int) else b.smaller(stop, full)
+        end = stop if full == count else full if stop == count else b.smaller(stop, full)
         if blocks is None:
             carried = b.loop(start, end, carried, turn(mask))
         else:
             carried = blocks.loop(start, end, [*map(self._turns, axes)], carried, turn(mask))
-        if n % width == 0:
-            return carried
-        return b.loop(full, stop, carried, turn(first_lanes(n % width, width)))
+        return carried if full == count else b.loop(full, stop, carried, turn(last))
 
     def _turns(self, axis: int) -> int:
         """The most turns that one chunk takes along `axis`."""

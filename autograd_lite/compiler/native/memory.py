@@ -1,7 +1,7 @@
 """Planning the workspace once: a buffer is used again as soon as its last reader has run."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from . import ir
 from .fuse import Group
@@ -12,14 +12,23 @@ ALIGNMENT = 64
 
 class Memory:
     """`owner(node)` names the buffer that a node lies in, and `offsets` places the buffers that
-    are neither sources nor outputs. `groups` are the nests that are left to run."""
+    are neither sources nor outputs. `groups` are the nests that are left to run.
+
+    `states` are sources that may be overwritten, each with the output that may take its place.
+    """
 
     def __init__(
-        self, groups: Sequence[Group], outputs: Collection[IRNode], exports: Collection[IRNode]
+        self,
+        groups: Sequence[Group],
+        outputs: Collection[IRNode],
+        exports: Collection[IRNode],
+        states: Mapping[IRNode, IRNode] | None = None,
     ) -> None:
         self._owners: dict[IRNode, IRNode] = {}
         kept = {self.owner(node) for node in (*outputs, *exports)}
-        self.groups = self._without_needless_copies(groups, kept)
+        heirs = {source: self.owner(output) for source, output in (states or {}).items()}
+        self.groups = self._without_needless_copies(groups, kept, heirs)
+        outputs = set(map(self.owner, outputs))
         self.offsets: dict[IRNode, int] = {}
         self.size = 0
 
@@ -41,7 +50,7 @@ class Memory:
 
     def owner(self, node: IRNode) -> IRNode:
         path = []
-        while node in self._owners or node.kind in (ir.ALIAS, ir.UPDATE):
+        while node in self._owners or node.kind in (ir.ALIAS, ir.UPDATE, ir.RESULT):
             path.append(node)
             node = self._owners.get(node) or node.operands[0].node
         self._owners |= dict.fromkeys(path, node)
@@ -52,18 +61,22 @@ class Memory:
             self.owner(x): group.turn for group in groups for x in (*group.reads, *group.stores)
         }
 
-    def _without_needless_copies(self, groups: Sequence[Group], kept: set[IRNode]) -> list[Group]:
+    def _without_needless_copies(
+        self, groups: Sequence[Group], kept: set[IRNode], heirs: Mapping[IRNode, IRNode]
+    ) -> list[Group]:
         """An update starts from a copy of its base. If nothing reads the base afterwards, the
         update can have the base itself, which keeps a loop over rows linear."""
         last_use, left = self._last_uses(groups), []
         for group in groups:
             copy = group.members[0]
-            if copy.kind == ir.MAP and copy.op == "copy" and copy not in kept:
+            if copy.kind == ir.MAP and copy.op == "copy":
                 x = copy.operands[0]
                 base = self.owner(x.node)
                 is_same = x.is_whole and x.node in group.reads and x.node.strides == copy.strides
-                is_free = base.kind != ir.SOURCE and base not in kept
-                if is_same and is_free and last_use[base] == group.turn:
+                is_free = (base.kind != ir.SOURCE or base in heirs) and base not in kept
+                may_move = copy not in kept or heirs.get(base) is copy
+                if is_same and is_free and may_move and last_use[base] == group.turn:
+                    kept = kept | {base} if copy in kept else kept
                     self._owners[copy], last_use[base] = base, last_use[copy]
                     continue
             left.append(group)
@@ -71,7 +84,10 @@ class Memory:
 
 
 def _bytes(node: IRNode) -> int:
-    # Rounding up lets buffers of nearly the same size take turns.
-    size = node.size * node.dtype.itemsize
+    return rounded(node.size * node.dtype.itemsize)
+
+
+def rounded(size: int) -> int:
+    """Rounding up lets buffers of nearly the same size take turns."""
     unit = max(ALIGNMENT, 1 << max(size.bit_length() - 4, 0))
     return -(-size // unit) * unit

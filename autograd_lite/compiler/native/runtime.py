@@ -7,7 +7,7 @@ import platform
 import re
 import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib import resources
 
 import llvmlite.binding as llvm
@@ -72,7 +72,7 @@ def compile_nests(nests: Iterable[Nest]) -> Codes:
             declarations = {line for writer in writers for line in writer.b.declarations}
             library = Library("\n".join([*sorted(declarations), *functions]))
             for k, writer in enumerate(writers):
-                found[writer.nest] = _compiled[writer.nest] = Code(library, f"nest{k}")
+                found[writer.original] = _compiled[writer.original] = Code(library, f"nest{k}")
         return found
 
 
@@ -106,7 +106,11 @@ class Driver:
             name: _MethodDefinition(name.encode(), library.address(name), _METH_FASTCALL, None)
             for name in ("run_stretch", "same_layouts")
         }
+        self.run_loop = library.address("run_loop")
         self._work = ctypes.CFUNCTYPE(None, ctypes.c_int64)(self._library.address("work"))
+        anything, pointer = ctypes.py_object, ctypes.c_void_p
+        signature = ctypes.PYFUNCTYPE(anything, pointer, anything, pointer)
+        self._new = signature(("PyCFunction_NewEx", ctypes.pythonapi))
         self.sleepers: list[threading.Semaphore | None] = []
         self._start_afresh()
         if hasattr(os, "register_at_fork"):
@@ -138,12 +142,9 @@ class Driver:
             self.sleepers.append(alarm)
             alarm.acquire()
 
-    def function(self, name: str, table: list[int]) -> Function:
+    def function(self, name: str, table: Sequence[int]) -> Function:
         """One of driver.ll's Python functions, with `table` as its `self`."""
-        anything, pointer = ctypes.py_object, ctypes.c_void_p
-        signature = ctypes.PYFUNCTYPE(anything, pointer, anything, pointer)
-        new = signature(("PyCFunction_NewEx", ctypes.pythonapi))
-        return new(ctypes.addressof(self._definitions[name]), np.array(table, np.int64), None)
+        return self._new(ctypes.addressof(self._definitions[name]), np.array(table, np.int64), None)
 
 
 @functools.cache

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..program import Program, Value, uniform
-from .body import numpy_body
-from .writer import dtype_text, indented, number_text
+from .body import OtherPath, numpy_body
+from .writer import Writer, dtype_text, indented, number_text
 
 
 def _constant_text(value: Value) -> str:
@@ -20,6 +20,18 @@ def _about(value: Value) -> str:
     return f"{value.dtype}, shape {value.shape}" if value.dtype else value.kind.__name__
 
 
+def _setup(writer: Writer) -> list[str]:
+    """What has to come before the lines: constants, buffers and loops."""
+    buffers = writer.buffers.items()
+    lines = [f"{name} = {_constant_text(x)}" for name, x in writer.constants.items()]
+    lines += [f"{name} = np.empty({x.shape}, {dtype_text(x.dtype)})" for name, x in buffers]
+    for name, loop in writer.loops.items():
+        body = numpy_body(loop.body, loop.body.inputs[: loop.states])
+        lines += ["", *body.definition(name, _setup(body.writer), loop)]
+        writer.imports |= body.writer.imports
+    return lines
+
+
 def source(program: Program) -> str:
     """The program as a module of its own, with one function, `step`."""
     writer, body, outputs, *_ = numpy_body(program)
@@ -27,14 +39,13 @@ def source(program: Program) -> str:
     described = [f"    {writer.names[x]},  # {_about(x)}" for x in program.inputs if x in used]
     names = map(writer.new_name, program.output_labels)
     results = [f"    {name!r}: {code}," for name, code in zip(names, outputs, strict=True)]
-    buffers = writer.buffers.items()
+    setup = _setup(writer)
     lines = [
         *sorted(writer.imports),
         "",
-        *(f"{name} = {_constant_text(x)}" for name, x in writer.constants.items()),
-        *(f"{name} = np.empty({x.shape}, {dtype_text(x.dtype)})" for name, x in buffers),
+        *setup,
         "\n\nclass OtherPath(Exception):",
-        '    """These inputs take another path through the function than the traced one."""',
+        f'    """{OtherPath.__doc__}"""',
         "\n\ndef step(",
         *described,
         "):",

@@ -19,7 +19,18 @@ from ...core.careful.sums import DType, longest_run
 from ...core.graph import Settings, Shape
 from ...core.mutation.indexing import added_at, assigned, is_basic
 from ...core.standin import meaning_of
-from ..program import DRAW, EXPECT, EXPECT_FINITE, Program, Value, cast, item, uniform, values_in
+from ..program import (
+    DRAW,
+    EXPECT,
+    EXPECT_FINITE,
+    Loop,
+    Program,
+    Value,
+    cast,
+    item,
+    uniform,
+    values_in,
+)
 
 _SYMBOLS: dict[object, str] = {
     np.add: "+", np.subtract: "-", np.multiply: "*", np.divide: "/", np.matmul: "@",
@@ -47,11 +58,15 @@ def is_fresh(value: Value) -> bool:
 class Writer:
     """Turns calls into lines. `namespace` holds what the lines refer to.
 
-    The values in `given` are computed elsewhere, and must not be overwritten.
+    The values in `given` are computed elsewhere, and must not be overwritten. The inputs in `own`
+    may be.
     """
 
-    def __init__(self, program: Program, given: Container[Value] = ()) -> None:
-        self.program, self.given = program, given
+    def __init__(
+        self, program: Program, given: Container[Value] = (), own: Container[Value] = ()
+    ) -> None:
+        self.program, self.given, self.own = program, given, own
+        self.loops: dict[str, Loop] = {}  # functions that the lines call, and that body.py defines
         self.names: dict[Value, str] = {}
         self.taken = set(_RESERVED)
         self.namespace: dict[str, object] = {"np": np, "math": math, "operator": operator}
@@ -112,6 +127,9 @@ class Writer:
         return ", ".join(map(part, index)) + comma or "()"
 
     def _function(self, function: Any) -> str:
+        if type(function) is Loop:
+            self.loops[name := self.new_name(f"loop{len(self.loops)}")] = function
+            return name
         if isinstance(getattr(function, "__self__", None), np.ufunc):
             return f"{self._function(function.__self__)}.{function.__name__}"
         name = function.__name__
@@ -191,7 +209,7 @@ class Writer:
         return f"type({name}) is not {call.kind.__name__}"
 
     def _is_own(self, value: Value) -> bool:
-        return is_fresh(value) and value not in self.given
+        return value in self.own or (is_fresh(value) and value not in self.given)
 
     def _dies_here(self, x: object, call: Value) -> bool:
         """Whether `call` may overwrite its operand `x`."""

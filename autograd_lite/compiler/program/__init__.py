@@ -6,7 +6,8 @@ passes.py drops repeated and dead work from it.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -53,7 +54,31 @@ class Value:
         return meaning_of(self.function).get("equals", self.function)
 
     def operands(self) -> list[Value]:
-        return list(values_in((*self.args, *self.settings.values())))
+        found = []
+        for x in (*self.args, *self.settings.values()) if self.settings else self.args:
+            if type(x) is Value:
+                found.append(x)
+            elif type(x) is list or type(x) is slice or (type(x) is tuple and not is_literal(x)):
+                found += values_in((x,))
+        return found
+
+    def like(
+        self, function: object, args: Arguments = (), settings: Settings | None = None
+    ) -> Value:
+        """Another value of this kind and shape."""
+        twin = Value(function, args, settings or NO_SETTINGS, self)
+        twin.kind, twin.name = self.kind, self.name
+        return twin
+
+    def on(self, others: Mapping[Value, Value]) -> Value:
+        """This call again, with some operands replaced."""
+
+        def other(x: object) -> object:
+            return others.get(x, x) if type(x) is Value else x
+
+        twin = self.like(self.function, *substitute((self.args, self.settings), other))
+        twin.varies = self.varies
+        return twin
 
 
 @dataclass
@@ -65,6 +90,27 @@ class Program:
     in_users_hands: set[int] = field(default_factory=set)  # outputs that no tensor wraps
 
 
+@dataclass(eq=False)
+class Loop:
+    """The function of a call that runs `body` so many times, and gives a tuple.
+
+    The arguments, like the body's inputs, are the state, then the arrays that each turn takes one
+    row of, then whatever else it reads. The results, like the body's outputs, are the state, then
+    what is stacked. Row k belongs to turn k, also in a loop that takes its turns backwards.
+    """
+
+    body: Program
+    states: int
+    rows: int
+    turns: int
+    backwards: bool
+
+
+def is_part(call: Value) -> bool:
+    """Whether the call takes one result out of a tuple."""
+    return call.function is operator.getitem and type(call.args[1]) is int
+
+
 def values_in(tree: Tree) -> Iterator[Value]:
     for part in (tree.start, tree.stop, tree.step) if type(tree) is slice else tree:
         if type(part) is Value:
@@ -73,7 +119,7 @@ def values_in(tree: Tree) -> Iterator[Value]:
             yield from values_in(part)
 
 
-def is_literal(index: tuple[object, ...]) -> bool:
+def is_literal(index: Iterable[object]) -> bool:
     """Whether a tuple holds only whole numbers, None, `...` and slices of those."""
     for x in index:
         if type(x) not in _PLACES and not (

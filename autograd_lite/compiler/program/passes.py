@@ -1,12 +1,25 @@
 """Dropping repeated and dead work from a program."""
 
 import operator
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
 from ...core.trees import key_of
-from . import CONSTANT, DRAW, EXPECT, EXPECT_FINITE, Arguments, Program, Value, substitute, uniform
+from . import (
+    CONSTANT,
+    DRAW,
+    EXPECT,
+    EXPECT_FINITE,
+    Arguments,
+    Loop,
+    Program,
+    Value,
+    is_part,
+    substitute,
+    uniform,
+)
 
 _HAVE_EFFECTS = (DRAW, EXPECT, EXPECT_FINITE)
 
@@ -75,12 +88,53 @@ def _name_finite_check(call: Value) -> None:
 def drop_dead(program: Program) -> None:
     """Drop what no output or check needs. A call that data could make raise an error stays."""
     needed = set(program.outputs)
-    calls = []
+    calls: list[Value] = []
+    parts: dict[Value, list[Value]] = defaultdict(list)
     for call in reversed(program.calls):
-        if call in needed or call.function in _HAVE_EFFECTS or call.varies or _may_raise(call):
-            calls.append(call)
+        if call in needed or must_run(call):
+            if is_part(call):
+                needed.add(call.args[0])
+                parts[call.args[0]].append(call)
+                continue
+            if type(call.function) is Loop:
+                _trim_loop(call, parts[call])
+            calls += *parts.get(call, ()), call  # so that a tuple is taken apart at once
             needed.update(call.operands())
     program.calls = calls[::-1]
+
+
+def _trim_loop(call: Value, parts: list[Value]) -> None:
+    """Give the call a loop of its own, which computes only these `parts` of its results."""
+    loop, body = call.function, call.function.body
+    wanted = {part.args[1] for part in parts}
+    following = dict(zip(body.inputs[: loop.states], body.outputs, strict=False))
+    waiting = [*(body.outputs[k] for k in wanted), *filter(must_run, body.calls)]
+    waiting += [body.inputs[k] for k in wanted if k < loop.states]
+    needed = set()
+    while waiting:
+        if (x := waiting.pop()) not in needed:
+            needed.add(x)
+            waiting += [following[x]] if x in following else x.operands()
+    given = [k for k, x in enumerate(body.inputs) if x in needed]
+    states = [k for k in given if k < loop.states]
+    results = states + sorted(k for k in wanted if k >= loop.states)
+    twins: dict[Value, Value] = {}
+    for x in filter(needed.__contains__, body.calls):
+        twins[x] = x.on(twins)
+    outputs = [twins.get(body.outputs[k], body.outputs[k]) for k in results]
+    trimmed = Program([body.inputs[k] for k in given], list(twins.values()), outputs)
+    simplify(trimmed)
+    rows = sum(loop.states <= k < loop.states + loop.rows for k in given)
+    call.function = Loop(trimmed, len(states), rows, loop.turns, loop.backwards)
+    call.args, call.settings = [call.args[k] for k in given], {}
+    for part in parts:
+        part.args = (call, results.index(part.args[1]))
+
+
+def must_run(call: Value) -> bool:
+    if type(call.function) is Loop:
+        return any(map(must_run, call.function.body.calls))
+    return call.function in _HAVE_EFFECTS or call.varies or _may_raise(call)
 
 
 def _may_raise(call: Value) -> bool:

@@ -223,7 +223,8 @@ def update_in_place(update: Function, value: Array, target: Tensor, index: Index
     if type(draft) is Draft and not starts_tracking:
         buffer = update(plain_value, target._value, index=index, reuse=True)
         node = update(value, wrap(draft.blank, target._node), index=index)._node
-        target._write(buffer[...], node)  # a new array object tells views that it has changed
+        # A new array object tells views that it has changed.
+        target._write(buffer[...] if buffer is target._value else buffer, node)
         return
     result = update(value, target, index=index)
     target._write(result._value, result._node)

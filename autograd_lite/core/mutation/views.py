@@ -95,6 +95,15 @@ def root_of(x: Tensor) -> Tensor:
     return x._link.root if type(x._link) is View else x
 
 
+def is_hop_from(x: Tensor, view: object, hop: tuple[Function, Settings]) -> bool:
+    """Whether `view` is what this `take` and these settings make of `x`, gradient and all."""
+    if type(view) is not Tensor or type(link := view._link) is not View or not link.records:
+        return False
+    above, (take, _, settings) = link.path
+    is_from_x = above is (x._link.path if type(x._link) is View else None)
+    return is_from_x and link.root is root_of(x) and (take, settings) == hop
+
+
 def untie(x: Tensor) -> None:
     """Make a view stand by itself."""
     if type(x._link) is View:

@@ -11,9 +11,9 @@ from ..record import recorded
 from ..table import FUNCTIONS, implements
 from ..tensor import Tensor, as_constant, is_parameter, is_tracked, node_of, values_of
 from ..trees import leaves, mapped
-from .indexing import Index, add_at, as_index, read, setitem, update_in_place
+from .indexing import Index, add_at, as_index, is_basic, read, setitem, update_in_place
 from .snapshots import snapshot
-from .views import View, root_of
+from .views import View, is_hop_from, root_of
 
 
 def _wants_gradient(node: Node) -> bool:
@@ -50,6 +50,8 @@ def write(update: Function, value: Array, target: Tensor, index: Index) -> None:
     root, hops = root_of(target), target._link.hops() if type(target._link) is View else []
     if any(put is None for _, put, _ in hops):
         raise ValueError("This view is read-only, as it is in NumPy. Write to x.copy() instead.")
+    if hops and hops[-1][0] is read and update is setitem and len(index) == 1 and index[0] is ...:
+        index = hops.pop()[2]["index"]  # all of x[i] is overwritten, so it need not be read
 
     if parameter := is_parameter(root):
         value = _for_parameter(root, value)
@@ -82,7 +84,10 @@ def _assign_twice(f: Function, r: Function) -> Array:
 
 @implements(operator.setitem, examples=[_assign_twice])
 def assign(target: Tensor, index: Array, value: Array) -> None:
-    write(setitem, value, target, as_index(index))
+    index = as_index(index)
+    # Python ends `x[1:] += y` by assigning the view x[1:], which has taken the write, to itself.
+    if not (is_basic(index) and is_hop_from(target, value, (read, {"index": index}))):
+        write(setitem, value, target, index)
 
 
 def _add_twice(f: Function, r: Function) -> Array:

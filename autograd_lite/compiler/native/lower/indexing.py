@@ -112,7 +112,9 @@ def gather(lowering: Lowering, call: Value, x: Value, index: Index) -> Access:
     return graph.in_memory(graph.map("gather", offset, part, order=range(len(squeeze(call.shape)))))
 
 
-def update(lowering: Lowering, call: Value, value: object, base: Value, index: Index) -> Access:
+def update(
+    lowering: Lowering, call: Value, value: object, base: Value, index: Index, reuse: bool = False
+) -> Access:
     graph, op = lowering.graph, "copy" if call.function is assigned else "add"
     require(call.dtype != BOOL or op == "copy")
     is_float = type(value) is Value and np.dtype(value.dtype or value.kind).kind == "f"
@@ -121,10 +123,12 @@ def update(lowering: Lowering, call: Value, value: object, base: Value, index: I
     if op == "copy" and is_one and getattr(index[0], "dtype", None) == BOOL:
         mask = lowering.array(index[0])  # as in x[x < 0] = 0
         mask = graph.reshape(mask, mask.shape + (1,) * (len(call.shape) - len(mask.shape)))
-        return graph.map("where", mask, graph.reshape(lowering.array(value, call.dtype), ()), start)
+        new = graph.map("where", mask, graph.reshape(lowering.array(value, call.dtype), ()), start)
+        return whole(graph.update("copy", start, new), call.shape) if reuse else new
     shape: Shape = getattr(value, "shape", ())
     may_spread = op == "copy" and shape[:1] == (1,)  # one row may be written to many
-    target, offset = _picked(lowering, graph.copy(start), index, () if may_spread else shape)
+    memory = start if reuse else graph.copy(start)
+    target, offset = _picked(lowering, memory, index, () if may_spread else shape)
     if not target.size:
         return start
     new = lowering.array(value, call.dtype)
@@ -132,7 +136,12 @@ def update(lowering: Lowering, call: Value, value: object, base: Value, index: I
         new = graph.reshape(new, new.shape[len(new.shape) - len(target.shape) :])
     axes = zip(target.shape, target.moves, strict=True)
     is_box = all(sum(map(abs, move)) == sum(move) == (n != 1) for n, move in axes)
-    if offset is None and is_box and 2 * target.size > call.size >= MASKED_SLICES_FROM:
+    if (
+        offset is None
+        and is_box
+        and not reuse
+        and 2 * target.size > call.size >= MASKED_SLICES_FROM
+    ):
         return _masked_update(lowering, op, start, target, new.broadcast(target.shape))
     if op == "add" and offset is not None:
         known = [x.data for x in values_in(index) if x.function == CONSTANT and x.dtype != BOOL]

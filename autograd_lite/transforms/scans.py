@@ -1,0 +1,172 @@
+"""`scan`: a loop over the rows of some arrays, which the compiler need not trace turn by turn."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from ..core.arrays import NUMBERS
+from ..core.graph import Array, Shape
+from ..core.tensor import Tensor, node_of, values_of, wrap
+from ..core.trees import Tree, branches, leaves, mapped, rebuild
+from .rolled import Unroll, roll, tracer
+
+Step = Callable[[Tree, Tree], tuple[Tree, Tree]]
+ROLL_FROM = 3  # turns
+
+
+def scan(step: Step, state: Tree, xs: Tree = None, length: int | None = None) -> tuple[Tree, Tree]:
+    """Call `state, y = step(state, x)` on each row `x` of `xs`. Returns the last state and the
+    `y`s, stacked. Without `xs`, it takes `length` turns, and `x` is None.
+
+    All three may be nested in tuples, lists and dicts, and `y` may be None. Under `ag.compile`
+    the step is traced once, whatever the length.
+
+        total, running_totals = ag.scan(lambda total, x: (total + x, total + x), 0.0, x)
+    """
+    if not callable(step):
+        raise TypeError(f"scan's `step` must be a function of (state, x), but got {step!r}.")
+    xs = mapped(lambda x: x if x is None or _is_array(x) else np.asarray(x), xs)
+    turns, columns = _length(xs, length), leaves(xs)
+    # The step may write to its state, but not to the caller's.
+    state = mapped(lambda x: np.copy(x) if isinstance(x, Tensor) else _snapshot(x), state)
+    if turns >= ROLL_FROM and (loops := tracer.get()) and loops.takes(step):
+        with loops.watching(step, state):
+            return _rolled(step, state, xs, turns)
+    shapes, y_shapes, ys = _shapes(state), None, []
+    is_nested = columns[0] is not xs if columns else True
+    for turn in range(turns):
+        row = [x if x is None else x[turn] for x in columns]
+        state, y = _turn(step, state, rebuild(xs, iter(row)) if is_nested else row[0], shapes)
+        if turn and _shapes(y) != y_shapes:
+            raise ValueError(_difference("y", y_shapes, _shapes(y)))
+        y_shapes = y_shapes if turn else _shapes(y)
+        ys.append(mapped(_snapshot, y))
+    if not turns:
+        return state, np.zeros(0)
+    stacked = zip(*(_in_order_of(ys[0], y) for y in ys), strict=True)
+    return state, rebuild(ys[0], (None if x[0] is None else np.stack(x) for x in stacked))
+
+
+def _turn(step: Step, state: Tree, x: Tree, shapes: Tree) -> tuple[Tree, Tree]:
+    result = step(state, x)
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise TypeError(
+            "scan's `step` must return a pair, (state, y). To keep nothing from each turn, "
+            "end it with: return state, None"
+        )
+    if _shapes(result[0]) != shapes:
+        raise ValueError(_difference("state", shapes, _shapes(result[0])))
+    return result[0], result[1]
+
+
+def _rolled(step: Step, state: Tree, xs: Tree, turns: int) -> tuple[Tree, Tree]:
+    """The same, with `roll`, which takes flat lists of numbers and arrays."""
+    shapes, latest = _shapes(state), list[Tree]()
+
+    def flat_step(states: list[Array], rows: list[Array]) -> tuple[list[Array], list[Array]]:
+        latest[:] = new, y = _turn(step, _filled(state, states), _filled(xs, rows), shapes)
+        pairs = list(zip(leaves(state), _in_order_of(state, new), strict=True))
+        if any(old is not x and not (_is_numeric(old) and _is_numeric(x)) for old, x in pairs):
+            raise Unroll
+        if not all(x is None or _is_numeric(x) for x in leaves(y)):
+            raise Unroll
+        return [x for _, x in pairs if _is_numeric(x)], _numeric(y)
+
+    states, ys = roll(flat_step, _numeric(state), _numeric(xs), turns)
+    new, y = latest
+    return rebuild(new, iter(_in_order_of(new, _filled(state, states)))), _filled(y, ys)
+
+
+def _is_array(x: object) -> bool:
+    return isinstance(x, np.ndarray | Tensor)
+
+
+def _is_numeric(x: Array) -> bool:
+    if isinstance(x, np.ndarray):
+        return x.dtype.kind in "fiub"
+    return isinstance(x, (Tensor, *NUMBERS)) and type(x) is not bool
+
+
+def _numeric(tree: Tree) -> list[Array]:
+    return list(filter(_is_numeric, leaves(tree)))
+
+
+def _filled(tree: Tree, values: Sequence[Array]) -> Tree:
+    """`tree`, with these in place of its numbers and arrays."""
+    take = iter(values).__next__
+    return mapped(lambda x: take() if _is_numeric(x) else x, tree)
+
+
+def _snapshot(x: Array) -> Array:
+    """`x` as it is now, whatever is written to it later."""
+    if isinstance(x, Tensor):
+        return wrap(values_of(x), node_of(x))
+    return x.copy("K") if isinstance(x, np.ndarray) else x
+
+
+def _length(xs: Tree, length: int | None) -> int:
+    lengths = {}
+    for name, shape in _named(_shapes(xs), "xs"):
+        if shape == ():
+            raise ValueError(
+                f"scan's `{name}` has no rows. A list counts as several arrays that are scanned "
+                "side by side. To scan along it, pass np.array(xs), or np.stack(xs) for tensors."
+            )
+        if shape is not None:
+            lengths[f"`{name}` has {shape[0]} rows"] = shape[0]
+    if length is not None:
+        if not isinstance(length, int | np.integer) or length < 0:
+            raise ValueError(f"scan's `length` must be a whole number from 0 up, not {length!r}.")
+        length = operator.index(length)
+        lengths[f"`length` is {length}"] = length
+    if not lengths:
+        raise ValueError("scan needs `xs` or `length`, as in ag.scan(step, state, length=100).")
+    if len(set(lengths.values())) > 1:
+        raise ValueError(
+            f"scan takes one row of each array at a turn, but {' and '.join(lengths)}.\n"
+            "Slice them to one length, and let `step` close over those that it needs whole."
+        )
+    return lengths.popitem()[1]
+
+
+def _shapes(tree: Tree) -> Tree:
+    """The shapes, in dicts and lists."""
+    if isinstance(tree, tuple | list):
+        return [_shapes(x) for x in tree]
+    if isinstance(tree, dict):
+        return {key: _shapes(x) for key, x in tree.items()}
+    return None if tree is None else getattr(tree, "shape", ())
+
+
+def _named(shapes: Tree, name: str) -> Iterator[tuple[str, Shape | None]]:
+    if isinstance(shapes, list | dict):
+        for key, branch in branches(shapes):
+            yield from _named(branch, f"{name}[{key!r}]")
+    else:
+        yield name, shapes
+
+
+def _in_order_of(tree: Tree, other: Tree) -> list[Array]:
+    """The leaves of `other`, whose dicts may have their keys in another order."""
+    if not isinstance(tree, tuple | list | dict):
+        return [other]
+    return [leaf for key, x in branches(tree) for leaf in _in_order_of(x, other[key])]
+
+
+def _difference(name: str, before: Tree, after: Tree) -> str:
+    old, new = dict(_named(before, name)), dict(_named(after, name))
+    changed = [key for key in old if key in new and old[key] != new[key]]
+    if old.keys() != new.keys() or not changed:
+        return (
+            f"scan's `{name}` must keep its structure, but `step` turned {', '.join(old)} "
+            f"into {', '.join(new)}.\nReturn the same parts at every turn."
+        )
+    first, then = old[changed[0]], new[changed[0]]
+    fix = f"Start it as np.zeros({then}), or write" if name == "state" and then else "Write"
+    return (
+        f"scan's `{changed[0]}` must keep its shape, but `step` changed it from {first} to {then}."
+        f"\n{fix} a `for` loop, in which shapes may change."
+    )
