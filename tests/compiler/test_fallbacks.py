@@ -47,6 +47,7 @@ CASES = [
     ("y.flat[0] = 1", ".flat", "reshape(-1)"),
     ("np.maximum.at(y, [0], 1)", "maximum.at", "a[index] ="),
     ("rows = np.broadcast_to(m, (2, 3)); m[0] = 1; rows.sum()", "view", ".copy()"),
+    ("np.nan_to_num(y, copy=False)", "nan_to_num writes", "a[...] ="),
     ("np.ravel(y, 'K')", "layout", 'order="C"'),
     ("np.errstate(all='raise')", "floating-point errors", "np.isfinite"),
     ("y.__class__ is int", "__class__", "type(x)"),

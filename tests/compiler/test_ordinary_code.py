@@ -559,7 +559,8 @@ def the_standard_library(wrap):
         pairs = itertools.pairwise(itertools.chain.from_iterable([[0], config.sizes]))
         pieces = [functools.partial(np.sum, axis=0)(x[a:b]) for a, b in pairs]
         total = sum(weights[f"w{k}"] * c for k, c in zip(itertools.count(), coefficients(2)))
-        return rate * total + functools.reduce(operator.add, pieces), statistics.fmean(config.sizes)
+        found = types.SimpleNamespace(mean=statistics.fmean(config.sizes), total=total)
+        return rate * found.total + functools.reduce(operator.add, pieces), found.mean
 
     for k in range(CALLS):
         yield f(X + k, k)

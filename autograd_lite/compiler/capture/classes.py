@@ -76,7 +76,7 @@ def _class(mirror: Mirror, kind: type) -> type:
             members[name] = lazy(mirror, kind, name)
     if kind is types.SimpleNamespace or types.SimpleNamespace in kind.__bases__:
         refuse = Opaque(mirror.trace, kind, "the == or text of a SimpleNamespace")
-        members = {"__eq__": refuse, "__repr__": refuse} | members
+        members = {"__eq__": refuse, "__repr__": refuse, "__init__": _set_attributes} | members
     members |= {"_copy_mirror": mirror, "__qualname__": kind.__qualname__}
     copy = _CopiedClass(kind.__name__, tuple(bases) or (_Copy,), members)
     if not is_stable(kind.__module__):  # a `__len__` added later would be used with no read
@@ -93,6 +93,10 @@ def _class(mirror: Mirror, kind: type) -> type:
 
     mirror.watchers.append(watcher)
     return copy
+
+
+def _set_attributes(self: object, /, **attributes: object) -> None:
+    vars(self).update(attributes)
 
 
 def _instance(mirror: Mirror, thing: object, name: str, place: Place) -> object:

@@ -14,7 +14,7 @@ from . import known
 from .guards import title_of
 from .mirror import Mirror
 from .placeholders import Redirect
-from .refusals import MEND_THE_ERROR
+from .refusals import raised
 from .traced import Traced, fixed, real
 from .tracer import Trace
 from .undo import Undo
@@ -75,7 +75,7 @@ class Generator(_Drawing):
         try:
             result = method(*substitute(args, real), **substitute(settings, real))
         except Exception as error:
-            trace.refuse(f"a random draw raised {error!r}", MEND_THE_ERROR)
+            trace.refuse(*raised(method.__name__, error))
         operands = (self._input, method.__name__, trace.last_draw, *operands)
         drawn = trace.record(DRAW, operands, recorded_settings, result, True)
         trace.last_draw = drawn._recorded

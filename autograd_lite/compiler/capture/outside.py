@@ -28,7 +28,7 @@ from .guards import Place
 from .memory import owner_of
 from .mirror import Mirror
 from .placeholders import Opaque
-from .refusals import MEND_THE_ERROR, WRAP_IT
+from .refusals import WRAP_IT, raised
 from .shadow import Shadows
 from .traced import Traced, as_now, real
 from .undo import Undo
@@ -247,7 +247,7 @@ class Outside:
         try:
             results = [run() for _ in range(times)]
         except Exception as error:
-            self.trace.refuse(f"{title} raised {error!r}", MEND_THE_ERROR)
+            self.trace.refuse(*raised(title, error))
         finally:
             has_drawn = pickle.dumps(states) != pickle.dumps(list(map(state_of, generators)))
             for generator, state in zip(generators, states, strict=True):

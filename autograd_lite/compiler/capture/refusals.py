@@ -75,6 +75,12 @@ def fix_for(thing: object, title: str) -> str:
     return DO_IT_OUTSIDE if homes & {"time", "posix", "datetime"} else WRAP_IT
 
 
+def raised(name: object, error: Exception) -> Cause:
+    if re.search("read-only|writable", str(error)):  # as all of a dry run's arrays are
+        return f"{name} writes to an argument", "Assign its result instead, as in a[...] = f(a)."
+    return f"{name} raised {error!r}", MEND_THE_ERROR
+
+
 def _frames() -> list[tuple[FrameType, int]]:
     """Those of the dry run that is going on, with their lines, from the inside out."""
     stack = traceback.walk_stack(sys._getframe())

@@ -46,6 +46,7 @@ from .refusals import (
     Notes,
     Untraceable,
     message,
+    raised,
     running_line,
 )
 from .traced import NUMBERS, Traced, fixed, fixed_size, real
@@ -164,7 +165,7 @@ class Trace:
         try:
             result = f(*examples, **substitute(settings, real)) if settings else f(*examples)
         except Exception as error:
-            self.refuse(f"{getattr(f, '__name__', f)} raised {error!r}", MEND_THE_ERROR)
+            self.refuse(*raised(getattr(f, "__name__", f), error))
         if is_constant and _are_constant(named.values()):
             return mapped(self.constant, result)
         return self.record(f, tuple(recorded), named, result, varies)
@@ -260,7 +261,7 @@ class Trace:
             result = self.call(np.where, (where, result, out), {})
         elif method == "at" or more or (out is not None and "where" in settings):
             fix = "Assign the result instead, as in a[index] = np.maximum(a[index], b)."
-            self.refuse(f"it writes in place with {ufunc.__name__}.{method}", fix)
+            self.refuse(f"it writes in place with {ufunc.__name__}{'.at' * (method == 'at')}", fix)
         elif method == "__call__":
             result = self.call(ufunc, inputs, settings)
         else:
