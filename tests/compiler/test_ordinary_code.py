@@ -131,6 +131,23 @@ def writes_through_reshapes_and_transposes(wrap):
 
 
 @program(True)
+def whether_a_call_copies_is_the_same_after_a_write(wrap):
+    kept = np.arange(12.0).reshape(3, 4)
+    turned, left = np.flip(kept), kept[:, :2]
+
+    @wrap
+    def f(x):
+        turned[...] += x[0]
+        np.add(np.ones((3, 2)), x[1], out=left)
+        copies = np.ascontiguousarray(turned), left.reshape(-1)
+        kept[...] *= 2
+        return [copy * 1 for copy in copies]
+
+    for k in range(3):
+        yield f(X + k), kept
+
+
+@program(True)
 def data_that_is_held_and_updated(wrap):
     w, v = parameter(X), parameter(X)
     held, part, snapshots = w.data, w.data[2:], []
@@ -395,7 +412,7 @@ def solvers_on_constants(wrap):
 
     for k in range(6):
         yield f(X + k)
-        rates[0] += k % 2
+        rates[0] += k == 2
 
 
 @program(True)

@@ -33,18 +33,28 @@ def layout_in(view: Array, base: Array) -> tuple[object, ...]:
     return offset, view.shape, view.strides, view.dtype, view.flags.writeable
 
 
+def laid_like(model: Array, values: Array) -> Array:
+    """A read-only copy of `values` with the strides of `model`."""
+    low, high = np.lib.array_utils.byte_bounds(model)
+    memory, start = np.empty(high - low, np.uint8), model.__array_interface__["data"][0] - low
+    copy = np.ndarray(model.shape, model.dtype, memory, start, model.strides)
+    copy[...] = values
+    copy.flags.writeable = False
+    return copy
+
+
 def flat_index(view: Array, base: Array) -> slice | Array:
     """The index for which `base.reshape(-1)[index]` is `view.reshape(-1)`."""
     low, high = np.lib.array_utils.byte_bounds(base)
     unit = math.gcd(base.itemsize, *base.strides)
     memory = np.empty((high - low) // unit, np.int64)
 
-    def laid_like(x: Array) -> Array:
+    def places_of(x: Array) -> Array:
         start, *steps = (
             n // unit * 8 for n in (x.__array_interface__["data"][0] - low, *x.strides)
         )
         return np.ndarray(x.shape, np.int64, memory, start, steps)
 
-    laid_like(base)[...] = np.arange(base.size).reshape(base.shape)
-    index = laid_like(view).flatten()
+    places_of(base)[...] = np.arange(base.size).reshape(base.shape)
+    index = places_of(view).flatten()
     return slice(int(index[0]), int(index[-1]) + 1) if (np.diff(index) == 1).all() else index

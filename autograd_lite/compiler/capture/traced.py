@@ -31,7 +31,7 @@ from ..program import (
     item,
     substitute,
 )
-from .memory import flat_index
+from .memory import flat_index, laid_like
 from .refusals import MEND_THE_ERROR, NEW_CONSTANT, NEW_SELECTION, SAY_IT_OUTSIDE, Cause
 
 # How a view comes from its base: by an index; by the `flat_index` in a list; by some function, in
@@ -56,7 +56,6 @@ class Recorder(Protocol):
     def update(self, f: Function, value: Array, base: Array, index: Index, /) -> Array: ...
     def constant(self, data: Array) -> Array: ...
     def expect(self, traced: Traced, convert: Callable[[Array], T]) -> T: ...
-    def store(self, result: Array, out: Traced) -> Traced: ...
     def hold_fixed(self, kind: Cause, answer: object) -> None: ...
     def refuse(self, reason: str, fix: str = ...) -> NoReturn: ...
 
@@ -134,10 +133,7 @@ def _operate(ufunc: np.ufunc, *operands: Array) -> Array:
 class Traced(StandIn):
     """The compiler's stand-in. Its example is the array or number of this dry run."""
 
-    __slots__ = (
-        "__weakref__", "_given", "_on_write", "_recorded", "_relaid", "_shared", "_source", "_trace"
-    )  # fmt: skip
-    _relaid: Array  # set only once a write has changed its example's layout: the example before
+    __slots__ = ("__weakref__", "_given", "_on_write", "_recorded", "_shared", "_source", "_trace")
     __array_priority__ = 100
     _functions = {f: functools.partial(_operate, f) for f in ON_NUMBERS} | {
         f: f for f in (np.reshape, np.swapaxes, np.transpose)
@@ -181,11 +177,10 @@ class Traced(StandIn):
     def _route(self) -> Index | list[Any] | None:
         """How this view comes from its base. None if it is a copy, as `reshape` sometimes gives."""
         assert self._source is not None
-        base, _, route = self._source
+        route = self._source[2]
         if type(route) is tuple or type(route) is list:
             return route
-        is_doubtful = any(hasattr(x, "_relaid") for x in base._bases()[1:])
-        if route is None or is_doubtful or getattr(base, "_relaid", route) is not route:
+        if route is None:
             fix = "Take a .copy() of the view, or take the view again after the write."
             self._trace.refuse("it mixes writes with a view that the compiler cannot follow", fix)
         if np.may_share_memory(self._example, route):
@@ -200,9 +195,11 @@ class Traced(StandIn):
         return self._reshaped((-1,))[index]._reshaped(shape)
 
     def _take(self, other: Traced) -> None:
-        if other._example.strides != self._example.strides and not hasattr(self, "_relaid"):
-            self._relaid = self._example
-        self._recorded, self._example, self._shared = other._recorded, other._example, True
+        """Take another's value. The layout stays, as it decides which calls give a view."""
+        now = other._example
+        if now.strides != self._example.strides and now.size:
+            now = laid_like(self._example, now)
+        self._recorded, self._example, self._shared = other._recorded, now, True
 
     def _become(self, result: Traced) -> None:
         """Take a write."""
@@ -215,7 +212,7 @@ class Traced(StandIn):
             else:
                 parts = result._reshaped((-1,)), base._reshaped((-1,))
                 whole = self._trace.update(assigned, *parts, tuple(route))
-                self._trace.store(whole._reshaped(base.shape), base)
+                base._become(whole._reshaped(base.shape))
             self._view_of(base, route)
         self._take(result)
 

@@ -213,7 +213,7 @@ class Trace:
             self.refuse(f"it calls {function.__name__}, {UNKNOWN}", WRAP_IT)
         if settings.get("out") is not None:
             out = settings.pop("out")
-            return self.store(self.call_function(function, args, settings), out)
+            return self._store(self.call_function(function, args, settings), out)
         if function is picked:
             x = args[0] if type(args[0]) is Traced else self.constant(np.array(args[0]))
             return x[settings["index"]]
@@ -257,7 +257,7 @@ class Trace:
             result = self.update(added_at, value, out, index if type(index) is tuple else (index,))
         elif method == "__call__" and not more and out is not None and "where" in settings:
             where = settings.pop("where")
-            result = self.store(self.call(ufunc, inputs, settings), out.copy())
+            result = self._store(self.call(ufunc, inputs, settings), out.copy())
             result = self.call(np.where, (where, result, out), {})
         elif method == "at" or more or (out is not None and "where" in settings):
             fix = "Assign the result instead, as in a[index] = np.maximum(a[index], b)."
@@ -266,10 +266,10 @@ class Trace:
             result = self.call(ufunc, inputs, settings)
         else:
             result = self.call(getattr(ufunc, method), inputs, substitute(settings, fixed_size))
-        stored = result if out is None else self.store(result, out)
+        stored = result if out is None else self._store(result, out)
         return None if method == "at" else stored
 
-    def store(self, result: Array, out: object) -> Traced:
+    def _store(self, result: Array, out: object) -> Traced:
         """Honour `out=`."""
         if type(out) is not Traced:
             self.refuse(
@@ -278,8 +278,7 @@ class Trace:
         if not np.can_cast(result.dtype, out.dtype, "same_kind"):
             self.refuse(f"it stores {result.dtype} in an array of {out.dtype}", MEND_THE_ERROR)
         fits = type(result) is Traced and is_plain(result)
-        fits = fits and (result.shape, result.dtype) == (out.shape, out.dtype)
-        if not (fits and (out._source or result._example.strides == out._example.strides)):
+        if not (fits and (result.shape, result.dtype) == (out.shape, out.dtype)):
             result = self.update(assigned, result, out, (...,))
         out._become(result)
         return out
