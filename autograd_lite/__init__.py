@@ -11,7 +11,9 @@ from . import nn, ops, optim
 from .core import packages as _packages
 from .core.tensor import Tensor
 from .transforms.checkpoints import checkpoint
-from .transforms.derivatives import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+from .transforms.derivatives import grad, hvp, value_and_grad, vjp
+from .transforms.forward import jvp
+from .transforms.jacobians import hessian, jacobian
 from .transforms.no_grad import no_grad
 from .transforms.primitives import primitive
 from .transforms.scans import scan

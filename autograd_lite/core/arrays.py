@@ -25,10 +25,10 @@ def to_array(data: Array) -> Array:
 
 
 def all_finite(x: Array) -> bool:
-    """Whether `x` holds no NaN and no infinity."""
+    """Whether `x` holds no NaN and no infinity, in any of vmap's examples."""
     # A dot product is the quickest pass over an array; only its overflow needs a second look.
     if type(x) is np.ndarray and math.isfinite((flat := x.ravel("K")).dot(flat)):
         return True
-    if (every := all_examples(x)) is not x and all_finite(every):
-        return True
-    return bool(np.isfinite(x).all())
+    if (every := all_examples(x)) is not x:
+        return all_finite(every)
+    return bool(all_examples(np.isfinite(x)).all())

@@ -45,11 +45,13 @@ def parts_of(x: StandIn) -> list[object]:
 
 
 def all_examples(x: Array) -> Array:
-    """Under vmap, the one array that has `x` for every example. Otherwise `x`.
-
-    A shortcut that asks this is taken for all examples or none, so that they stay together.
-    """
+    """Under vmap, the one array that has `x` for every example. Otherwise `x`."""
     return x._all_examples() if issubclass(type(x), StandIn) else x
+
+
+def anywhere(mask: Array) -> bool:
+    """`np.any`, over all of vmap's examples: they take a shortcut together, or not at all."""
+    return bool(np.any(all_examples(mask)))
 
 
 def is_concrete(x: object) -> bool:

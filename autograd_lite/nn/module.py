@@ -1,13 +1,14 @@
 """Module: the base of layers and networks, and the walk over what one holds."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from types import MethodType
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..core.graph import P, serials
+from ..core.graph import Array, P, serials
 from ..core.tensor import Tensor, is_result, node_of
 from ..core.trees import branches
 
@@ -46,13 +47,32 @@ class Module:
 
     def named_tensors(self) -> dict[str, Tensor]:
         """The module's own tensors by path, such as "layers.0.weight", frozen ones included."""
-        return {path: x for path, _, _, x in members(self) if is_own_tensor(x)}
+        return {path: x for path, x, _ in _own_tensors(self)}
 
     def named_parameters(self) -> dict[str, Tensor]:
         """The parameters by path."""
-        return {
-            path: tensor for path, tensor in self.named_tensors().items() if tensor.requires_grad
-        }
+        return {path: x for path, x, given in _own_tensors(self) if given or x.requires_grad}
+
+    def with_parameters(self, values: Mapping[str, ArrayLike]) -> Self:
+        """A copy that computes with these arrays or tensors, so that gradients reach them.
+
+        The keys are those of `named_parameters()`. All else is shared with this module, and that
+        includes the parameters that are left out.
+        """
+        own, copies = self.named_tensors(), dict[int, object]()
+        for path, value in values.items():
+            if path not in own:
+                raise KeyError(f"{type(self).__name__} has no {path!r}. It has {list(own)}.")
+            tensor = value if isinstance(value, Tensor) else Tensor(value)
+            if tensor.shape != own[path].shape:
+                raise ValueError(f"{path!r} needs shape {own[path].shape}, not {tensor.shape}.")
+            copies[id(own[path])] = tensor
+        given = {*map(id, copies.values()), *(id(x) for _, x, given in _own_tensors(self) if given)}
+        twin = _copied(self, copies)
+        for module in twin.modules():
+            held = ((path, x) for path, *_, x in members(module) if isinstance(x, Tensor))
+            vars(module)[_GIVEN] = tuple(path for path, x in held if id(x) in given)
+        return twin
 
     def parameters(self) -> list[Tensor]:
         """The tensors that training changes. One that is shared comes once."""
@@ -92,6 +112,9 @@ class Module:
 
 
 _HOLDERS = (Module, dict, list, tuple)
+# An attribute with the paths of what `with_parameters` has put in. Those count as parameters even
+# if they are computed or constant, so that a penalty on `parameters()` leaves none of them out.
+_GIVEN = "_given_paths"
 
 
 def contents(holder: Any) -> Any:
@@ -125,6 +148,33 @@ def members(root: object) -> Iterator[tuple[str, Any, Any, Any]]:
                 break
         else:
             stack.pop()
+
+
+def _own_tensors(root: Module) -> Iterator[tuple[str, Tensor, bool]]:
+    """Each with its path, and whether `with_parameters` put it there."""
+    given: set[str] = set()
+    for path, _, _, x in members(root):
+        if isinstance(x, Module):
+            given.update(joined(path, one) for one in vars(x).get(_GIVEN, ()))
+        elif is_own_tensor(x) or (path in given and isinstance(x, Tensor)):
+            yield path, x, path in given
+
+
+def _copied(thing: Array, copies: dict[int, object]) -> Array:
+    """`thing` in new holders. `copies` has those made so far, and any replacements, by id."""
+    if type(thing) is MethodType:
+        return MethodType(thing.__func__, copies.get(id(thing.__self__), thing.__self__))
+    if not isinstance(thing, (Tensor, *_HOLDERS)):
+        return thing
+    if id(thing) in copies or isinstance(thing, Tensor):
+        return copies.get(id(thing), thing)
+    if isinstance(thing, tuple):
+        return getattr(thing, "_make", type(thing))([_copied(x, copies) for x in thing])
+    new = object.__new__(type(thing)) if isinstance(thing, Module) else thing.copy()
+    copies[id(thing)] = new  # before its contents, which may lead back to it
+    for key, x in branches(contents(thing)):
+        contents(new)[key] = _copied(x, copies)
+    return new
 
 
 def is_own_tensor(value: object) -> bool:

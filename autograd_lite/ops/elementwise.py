@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..core.graph import Array, Function
 from ..core.record import operation
+from ..core.standin import anywhere
 from ..core.table import implements
 from ..core.tensor import as_tensors, is_tracked, node_of
 from .composites import as_floats, cast, operand
@@ -159,7 +160,7 @@ def _mend_kink(square: Array, x: ArrayLike, exponent: Array = 2) -> Array:
         and node.op.smooth_square
         and node.inputs
         and is_tracked(x)
-        and np.any(x == 0)
+        and anywhere(x == 0)
     ):
         smooth = node.op.smooth_square(*as_tensors(node)[1], **node.settings)
         return np.where((x == 0) & (exponent == 2), smooth.astype(square.dtype), square)

@@ -7,6 +7,7 @@ import numpy as np
 from ..core.careful.sums import add_along, axes_of, narrowed, widened
 from ..core.graph import Array, Axis
 from ..core.record import operation
+from ..core.standin import all_examples
 from ..core.tensor import values_of
 from .composites import as_floats, composite, kept_shape
 from .elementwise import over_length
@@ -29,7 +30,8 @@ def root_of_squares(x: Array, axis: Axis, keepdims: bool, divisor: Array = None)
     total = _squared_norm(x, axis, keepdims)
     least, up = _RANGES[x.dtype.char]
     ordinary, scale = (total >= least) & (total < np.inf), None
-    if not (ordinary.all() if ordinary.ndim else ordinary) and _spoils(x, total):
+    every = all_examples(ordinary)
+    if not (every.all() if every.ndim else every) and _spoils(*map(all_examples, (x, total))):
         scale = np.where(ordinary, 1, np.where(total < least, up, 1 / up))
         total = _squared_norm(x * with_axes(scale, x, axis, keepdims), axis, keepdims)
     root = np.sqrt(total if divisor is None else total / divisor)

@@ -1,10 +1,9 @@
-"""Derivatives of functions: grad, vjp, jvp, jacobian, hessian. They nest to any order."""
+"""Derivatives of functions: grad, vjp and hvp. They nest to any order."""
 
 from __future__ import annotations
 
 import functools
-import itertools
-from collections.abc import Callable, Container, Sequence, Sized
+from collections.abc import Callable, Container, Iterator, Sequence, Sized
 from typing import Any, Protocol, overload
 
 import numpy as np
@@ -26,9 +25,9 @@ from ..core.graph import (
     variables_in_use,
 )
 from ..core.record import recorded
-from ..core.sweep import apply_rules
-from ..core.tensor import Tensor, as_tensors, is_tracked, node_of, values_of, wrap
-from ..core.trees import Tree, leaves, rebuild
+from ..core.sweep import apply_rules, sweep
+from ..core.tensor import Tensor, as_tensors, is_parameter, is_tracked, node_of, values_of, wrap
+from ..core.trees import Tree, leaves, mapped, rebuild
 
 ARGUMENT = Operation(
     "argument", lambda x: x, [lambda g, out, x: g], elementwise=True, rearranges=True, built_in=True
@@ -36,7 +35,7 @@ ARGUMENT = Operation(
 _argument = recorded(ARGUMENT)
 
 
-def _as_constants(node: Node) -> tuple[Tensor, list[Array]]:
+def as_constants(node: Node) -> tuple[Tensor, list[Array]]:
     pairs = zip(node.inputs, node.parents, strict=True)
     return wrap(node.out), [wrap(x) if parent else x for x, parent in pairs]
 
@@ -46,25 +45,50 @@ def joined(parts: Sequence[Array]) -> Array:
     return parts[0] if len(parts) == 1 else np.concatenate([part.ravel() for part in parts])
 
 
+def _is_module(x: object) -> bool:
+    return hasattr(type(x), "with_parameters")
+
+
+def _parameters_of(x: Array) -> Tree:
+    return x.named_parameters() if _is_module(x) else x
+
+
+def _parameters_of_modules(x: Tree) -> set[Node | None]:
+    own = leaves([module.named_parameters() for module in leaves(x) if _is_module(module)])
+    return {node_of(tensor) for tensor in own if is_parameter(tensor)} - variables_in_use.get()
+
+
+def _with_variables(x: Array, supply: Iterator[Tensor]) -> Array:
+    if not _is_module(x):
+        return next(supply)
+    return x.with_parameters(rebuild(x.named_parameters(), supply))
+
+
 class Run:
     """One call of `f(x)`, recorded so that it can be differentiated with respect to `x`."""
 
     def __init__(self, f: Function, x: Tree) -> None:
-        self.x, self.start = x, next(serials)
-        variables = [self._variable(leaf) for leaf in leaves(x)]
+        self.x, self.start = mapped(_parameters_of, x), next(serials)
+        # A module's derivative is plain arrays, as `.grad` is, unless it is nested in another.
+        held = _parameters_of_modules(x)
+        variables = [self._variable(leaf, node_of(leaf) not in held) for leaf in leaves(self.x)]
         self.variables: list[Array] = list(map(node_of, variables))
-        given = filter(None, map(node_of, leaves(x)))
+        given = filter(None, map(node_of, leaves(self.x)))
         in_use = variables_in_use.get().union(self.variables, given)
         with setting(recording, True), setting(variables_in_use, in_use):
-            self.output = f(rebuild(x, iter(variables)))
+            supply = iter(variables)
+            self.output = f(mapped(lambda leaf: _with_variables(leaf, supply), x))
             self.parts = [self._output(leaf) for leaf in leaves(self.output)]
             flat = joined(self.parts)
-        self.flat = values_of(flat)
+        self.flat, self.results = values_of(flat), list(map(node_of, self.parts))
         root = node_of(flat)
         self.order = history(root, self.start) if root and root.serial > self.start else []
         self.nested = root is not None and self._reaches_outside(root, self.order)
         if self.nested:
             self._refuse_second_route(root, in_use)
+            for node, parent in zip(self.variables, map(node_of, leaves(self.x)), strict=True):
+                if parent in held:
+                    node.inputs, node.parents = [node.out], [parent]
             reached = set(self.variables)  # leave out what the variables do not lead to
             for node in reversed(self.order):
                 if not reached.isdisjoint(node.parents):
@@ -72,8 +96,8 @@ class Run:
             self.order = [node for node in self.order if node in reached]
 
     @staticmethod
-    def _variable(x: ArrayLike) -> Any:
-        if is_tracked(x):
+    def _variable(x: ArrayLike, keeps_history: bool) -> Any:
+        if keeps_history and is_tracked(x):
             return _argument(x)
         value = to_array(values_of(x))
         value = value if value.dtype.kind == "f" else value.astype(np.float64)
@@ -84,9 +108,7 @@ class Run:
     def _output(part: ArrayLike) -> Any:
         if part is None:
             raise TypeError("The function returned None. End it with, for example: return loss")
-        return (
-            wrap(values_of(part), node_of(part)) if isinstance(part, Tensor) else to_array(part)[()]
-        )
+        return _as_it_is_now(part) if isinstance(part, Tensor) else to_array(part)[()]
 
     def _reaches_outside(self, root: Node, order: Sequence[Node]) -> bool:
         """Whether `root` depends on a tracked tensor other than this run's own variables."""
@@ -102,8 +124,8 @@ class Run:
             raise ValueError(
                 "The function also reaches a parameter that it was given by another route, such "
                 "as a Module or a closure, and the gradient would leave that use out.\n"
-                "For a Module, call loss.backward() and read .grad. Otherwise use only the "
-                "argument or, to hold the other use fixed, pass np.copy(w)."
+                "Use only the argument, which may be the Module itself. To hold the other use "
+                "fixed, pass np.copy(w)."
             )
 
     def result(self, x: ArrayLike) -> Any:
@@ -114,30 +136,38 @@ class Run:
         return np.copy(values_of(x), order="C")
 
     def value(self) -> Tree:
-        parts = [
-            self.result(part) if self.nested else np.copy(values_of(part)) for part in self.parts
-        ]
-        return rebuild(
-            self.output, (p if p.ndim or isinstance(p, Tensor) else p[()] for p in parts)
-        )
+        return rebuild(self.output, (self.handed_back(x, self.nested) for x in self.parts))
 
-    def pull(self, seed: Array) -> list[Array]:
+    def handed_back(self, part: Array, may_be_tracked: bool = True) -> Array:
+        """A value that `f` computed, as the caller gets it."""
+        part = self.result(part) if may_be_tracked else np.copy(values_of(part))
+        return part if part.ndim or isinstance(part, Tensor) else part[()]
+
+    def lift_for(self, *seeds: Array) -> Function | None:
+        """How to see a node's arrays as tensors, if a derivative has to be differentiable too."""
+        if not recording.get() or not (self.nested or any(map(is_tracked, seeds))):
+            return None
+        return as_tensors if self.nested else as_constants
+
+    def pull(self, seed: Array, careful: bool = True) -> list[Array]:
         """The gradient of each variable, as a tensor if it has to be differentiable in turn."""
-        found, lift = {}, as_tensors if self.nested else _as_constants
+        found, keep, lift = {}, set(self.variables), self.lift_for(seed)
 
         def on_tensors(node: Node, g: Array, wanted: Container[Node | None]) -> Any:
-            return apply_rules(node, g, *lift(node), wanted)
+            return apply_rules(node, g, *lift(node), wanted)  # type: ignore[misc]
 
-        if self.order and recording.get() and (self.nested or is_tracked(seed)):
-            found = gradients(self.order, seed, set(self.variables), on_tensors, lift)
+        if self.order and lift is None:
+            found = (gradients if careful else sweep)(self.order, values_of(seed), keep)
+        elif self.order and careful:
+            found = gradients(self.order, seed, keep, on_tensors, lift)  # type: ignore[arg-type]
         elif self.order:
-            found = gradients(self.order, values_of(seed), set(self.variables))
+            found = sweep(self.order, seed, keep, on_tensors)
         return [
             found[node] if node in found else np.zeros_like(node.out) for node in self.variables
         ]
 
     def pullback(self, g: Tree) -> Tree:
-        seed = joined(_matching(self.output, self.parts, g, "output"))
+        seed = joined(matching(self.output, self.parts, g, "output"))
         shares = self.pull(seed.astype(self.flat.dtype))
         if is_tracked(seed):
             return rebuild(self.x, (np.copy(s if is_tracked(s) else values_of(s)) for s in shares))
@@ -157,7 +187,7 @@ def _leaves_like(tree: Tree, other: Tree) -> list[Array]:
     return [leaf for key in keys for leaf in _leaves_like(tree[key], other[key])]
 
 
-def _matching(tree: Tree, parts: Sequence[Array], vector: Tree, what: str) -> list[Array]:
+def matching(tree: Tree, parts: Sequence[Array], vector: Tree, what: str) -> list[Array]:
     """The leaves of `vector`, checked against the shapes of `tree`'s `parts`."""
     given = [v if isinstance(v, Tensor) else to_array(v) for v in _leaves_like(tree, vector)]
     for v, part in zip(given, parts, strict=True):
@@ -166,7 +196,7 @@ def _matching(tree: Tree, parts: Sequence[Array], vector: Tree, what: str) -> li
     return given
 
 
-def _run_on(
+def run_on(
     f: Function, argnums: int | Sequence[int], args: Sequence[Array], settings: Settings
 ) -> Run:
     """Run `f(*args, **settings)` as a function of the arguments that `argnums` picks."""
@@ -203,32 +233,69 @@ class ValueAndGradient(Protocol):
 @overload
 def value_and_grad(f: Function) -> ValueAndGradient: ...
 @overload
-def value_and_grad(f: Function, argnums: int | Sequence[int]) -> Function: ...
-def value_and_grad(f: Function, argnums: int | Sequence[int] = 0) -> Function:
-    """A function that returns `f`'s value, and its gradient with respect to `argnums`."""
+def value_and_grad(
+    f: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Function: ...
+def value_and_grad(
+    f: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Function:
+    """A function that returns `f`'s value, and its gradient with respect to `argnums`.
+
+    With `has_aux`, `f` returns `(loss, aux)`, and this gives `((loss, aux), gradient)`.
+    """
 
     @named_after(f)
     def value_and_gradient(*args: object, **settings: object) -> Any:
-        run = _run_on(f, argnums, args, settings)
+        extras: list[Tree] = []
+
+        def loss(*args: object, **settings: object) -> Array:
+            pair = f(*args, **settings)
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                raise TypeError("With has_aux=True, end the function with: return loss, aux")
+            extras.append(mapped(_as_it_is_now, pair[1]))
+            return pair[0]
+
+        run = run_on(loss if has_aux else f, argnums, args, settings)
         if run.flat.size != 1:
             raise ValueError(
                 f"grad needs a single number, but your function returned shape {run.flat.shape}.\n"
                 "Reduce it first, as in `return np.mean(errors)`, or use ag.jacobian."
+                + " To return (loss, aux), pass has_aux=True."
+                * isinstance(run.output, tuple)
             )
         shares = run.pull(np.ones(run.flat.shape, run.flat.dtype)[()])
-        return run.value(), rebuild(run.x, map(run.result, shares))
+        value, gradient = run.value(), rebuild(run.x, map(run.result, shares))
+        if has_aux:
+            value = (
+                value,
+                mapped(lambda x: run.handed_back(x) if isinstance(x, Tensor) else x, *extras),
+            )
+        return value, gradient
 
     return value_and_gradient
+
+
+def _as_it_is_now(x: object) -> object:
+    return wrap(values_of(x), node_of(x)) if isinstance(x, Tensor) else x
 
 
 @overload
 def grad(f: Function) -> Gradient: ...
 @overload
-def grad(f: Function, argnums: int | Sequence[int]) -> Function: ...
-def grad(f: Function, argnums: int | Sequence[int] = 0) -> Function:
-    """A function that returns the gradient of `f` with respect to the arguments `argnums`."""
-    both = value_and_grad(f, argnums)
-    return named_after(f)(lambda *args, **settings: both(*args, **settings)[1])
+def grad(f: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Function: ...
+def grad(f: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Function:
+    """A function that returns the gradient of `f` with respect to the arguments `argnums`.
+
+    With `has_aux`, `f` returns `(loss, aux)`, and this gives `(gradient, aux)`.
+    """
+    both = value_and_grad(f, argnums, has_aux)
+
+    @named_after(f)
+    def gradient(*args: object, **settings: object) -> Tree:
+        value, slopes = both(*args, **settings)
+        return (slopes, value[1]) if has_aux else slopes
+
+    return gradient
 
 
 def vjp(f: Function, x: T) -> tuple[Tree, Callable[[Tree], T]]:
@@ -237,50 +304,6 @@ def vjp(f: Function, x: T) -> tuple[Tree, Callable[[Tree], T]]:
     return run.value(), run.pullback
 
 
-def jvp(f: Function, x: T, v: T) -> tuple[Tree, Tree]:
-    """`f(x)`, and its derivative in the direction `v`."""
-    run = Run(f, x)
-    direction = _matching(x, [node.out for node in run.variables], v, "input")
-    # The pullback is linear, so its own pullback, taken at any point, is the Jacobian.
-    point = [
-        2 + np.cos(np.arange(p.size, dtype=run.flat.dtype)).reshape(p.shape) for p in run.parts
-    ]
-    transpose = Run(lambda g: run.pull(joined(g).astype(run.flat.dtype)), point)
-    seed = joined(direction).astype(transpose.flat.dtype)
-    transpose.nested = run.nested
-    return run.value(), rebuild(run.output, map(run.result, transpose.pull(seed)))
-
-
 def hvp(f: Function, x: T, v: T) -> T:
     """The Hessian of `f` at `x`, times `v`, for the price of a few gradients."""
     return Run(grad(f), x).pullback(v)
-
-
-def jacobian(f: Function, argnums: int | Sequence[int] = 0) -> Function:
-    """A function that returns every partial derivative of `f`: output axes, then input axes."""
-
-    @named_after(f)
-    def all_partials(*args: object, **settings: object) -> Any:
-        run = _run_on(f, argnums, args, settings)
-        entries = np.arange(run.flat.size).reshape(run.flat.shape)
-        rows = (
-            run.pull((entries == entry).astype(run.flat.dtype)) for entry in range(entries.size)
-        )
-        blocks = []
-        for part in run.parts:
-            own = list(itertools.islice(rows, part.size))
-            stacked = (
-                np.stack([row[k] for row in own]).reshape(part.shape + node.out.shape)
-                if own
-                else np.zeros(part.shape + node.out.shape, node.out.dtype)
-                for k, node in enumerate(run.variables)
-            )
-            blocks.append(rebuild(run.x, map(run.result, stacked)))
-        return rebuild(run.output, iter(blocks))
-
-    return all_partials
-
-
-def hessian(f: Function, argnums: int | Sequence[int] = 0) -> Function:
-    """A function that returns every second derivative of `f`."""
-    return jacobian(grad(f, argnums), argnums)

@@ -13,16 +13,22 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import all_finite
+from ..core.careful.edges import as_recorded
 from ..core.graph import Array, Node, Operation, Settings, history, observer, serials, setting
 from ..core.mutation.drafts import has_values, run_in_place
 from ..core.mutation.snapshots import SHARE_FROM_BYTES, same_bits
 from ..core.standin import StandIn, is_concrete
 from ..core.sweep import sweep
-from ..core.tensor import Tensor, node_of, values_of, wrap
+from ..core.tensor import Tensor, as_tensors, node_of, values_of, wrap
 from ..core.trees import key_of
-from .derivatives import grad
+from .derivatives import ARGUMENT, as_constants, grad
+from .forward import push
 
 PACK_FROM_SIZE = 256  # a smaller mask is not worth packing into bits
+_NOT_REPEATABLE = (
+    "A primitive inside ag.checkpoint gave another result when it was run again.\n"
+    "Pass it all that it reads as arguments, random numbers included."
+)
 
 
 class Call(NamedTuple):
@@ -53,9 +59,9 @@ class Region:
         order = [node for node in reversed(history(root, start)) if node.inputs]
         region = cls()
         inputs, parents = region.take_in(order)
-        op = Operation(
-            name, region.forward, joint=region.rule, built_in=region.is_pure, takes_used=True
-        )
+        op = Operation(name, region.forward, joint=region.rule, push=region.push, takes_used=True)
+        op.built_in = region.is_pure
+        op.hidden_size = max([node.out.size + node.op.hidden_size for node in order])  # type: ignore[union-attr]
         return Node(op, root.out, inputs, parents)
 
     def take_in(self, order: list[Node]) -> tuple[list[Array], list[Node]]:
@@ -113,6 +119,24 @@ class Region:
     def forward(self, *inputs: Array) -> Array:
         return self.play(inputs, [None] * len(inputs))[-1].out
 
+    def push(self, tangents: Sequence[Array], out: Array, *inputs: Array) -> Array:
+        values = list(map(values_of, inputs))
+        sources = [
+            Node(ARGUMENT, x, [x], [node_of(t)]) for x, t in zip(values, inputs, strict=True)
+        ]
+        order = self.play(values, sources)[::-1]
+        if not self.is_pure and not same_bits(order[0].out, values_of(out)):
+            raise RuntimeError(_NOT_REPEATABLE)
+        lift = (
+            as_recorded
+            if not isinstance(out, Tensor)
+            else as_tensors
+            if node_of(out)
+            else as_constants
+        )
+        given = dict(zip(sources, tangents, strict=True))
+        return push(order, given, order[:1], lift).get(order[0])
+
     def rule(self, g: Array, out: Array, *inputs: Array, used: Array = None) -> list[Array]:
         # The careful sweep, which sets `used`, passes trial values that need not belong together.
         must_match = None if self.is_pure or used is not None else values_of(out)
@@ -120,10 +144,7 @@ class Region:
         def played(values: Sequence[Array], parents: Sequence[Node | None]) -> list[Node]:
             nodes = self.play(values, parents)
             if must_match is not None and not same_bits(nodes[-1].out, must_match):
-                raise RuntimeError(
-                    "A primitive inside ag.checkpoint gave another result when it was run again.\n"
-                    "Pass it all that it reads as arguments, random numbers included."
-                )
+                raise RuntimeError(_NOT_REPEATABLE)
             return nodes
 
         if not any(isinstance(x, Tensor) for x in (g, *inputs)):

@@ -45,7 +45,8 @@ def vmap(f: Function, in_axes: Tree = 0, out_axes: Tree = 0) -> Function:
             )
             return f(*rebuild(args, own), **settings)
 
-        result = _stacked_results(on_example, arrays, (f, args, settings))
+        shared = [x for x, (axis, _) in zip(given, axes, strict=True) if axis is None]
+        result = _stacked_results(on_example, arrays, (f, shared, settings))
         parts = zip(leaves(result), _axes(out_axes, result, "out_axes", "the result"), strict=True)
         return rebuild(result, (_placed(x, *place) for x, place in parts))
 
@@ -60,14 +61,15 @@ def _stacked_results(f: Function, arrays: Sequence[Array], reached: object) -> T
         return result
     # The first example runs by itself, as in the loop. If that changes nothing, then neither will
     # a pass that takes the same branches. Otherwise the loop goes on, and nothing happens twice.
-    reach, dry_run = Reach(reached), dry_run_under_way.get()
+    dry_run = dry_run_under_way.get()
     count_calls = dry_run.count_calls if dry_run else int
     start, first, middle = count_calls(), [x[0] for x in arrays], count_calls()
+    reach = Reach(reached, first)
     results, stop = [f(*first)], count_calls()
     _require_numbers(results[0])
     if size > 1 and not inspecting.get() and not reach.has_changed():
         result = in_one_pass(f, arrays)
-        if result is not ... and not reach.has_changed():
+        if result is not ... and not reach.holds_other_objects():
             if dry_run:  # or the program would work out the first example twice
                 dry_run.drop_calls(start, middle, stop)
             return result

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from looping import assert_same, loop, loops_taken
 from numpy.testing import assert_allclose
 from samples import SAMPLES, central_differences, function_of, name_of
 
@@ -16,6 +17,8 @@ from autograd_lite.core.graph import observer, setting
 from autograd_lite.core.table import EXAMPLES, FUNCTIONS, OPERATIONS
 from autograd_lite.core.tensor import values_of
 from autograd_lite.core.trees import leaves
+from autograd_lite.transforms.derivatives import Run
+from autograd_lite.transforms.forward import pushed
 
 every_sample = pytest.mark.parametrize("sample", SAMPLES, ids=str)
 
@@ -106,6 +109,52 @@ def test_compiled_equals_eager(sample):
         for found, expected in zip(leaves(compiled(arrays)), leaves(both(arrays)), strict=True):
             assert_allclose(found, expected, 1e-9, 1e-11, strict=True)
     assert compiled.fallback is None
+
+
+# Their shapes depend on values, or NumPy has them for one example only.
+LOOPED = {"convolve", "correlate", "interp", "linalg.lstsq", "partition", "trim_zeros", "unique"}
+LOOPED |= {"bincount", "nanpercentile", "nanquantile", "percentile", "quantile"}  # with weights
+
+
+@every_sample
+def test_vmap_equals_a_loop(sample):
+    example, function = EXAMPLES[sample.key][sample.number], function_of(sample.key)
+    stacks = [np.stack(x) for x in zip(*(sample.arrays(seed=k) for k in range(3)), strict=True)]
+    every = tuple(range(len(stacks)))
+
+    def f(*arrays):
+        waiting = [np.copy(x) for x in arrays[::-1]]  # some samples write to theirs
+        return leaves(example(function, lambda *shape, **bounds: waiting.pop()))
+
+    def loss(*arrays):
+        return sum(np.sum(np.sin(part)) for part in f(*arrays))
+
+    def results(vmap, axes):
+        args = [x[0] if axis is None else x for x, axis in zip(stacks, axes, strict=True)]
+        outside = ag.grad(lambda *xs: np.sum(np.cos(vmap(loss, axes)(*xs))), every)(*args)
+        return vmap(f, axes)(*args), vmap(ag.grad(loss, every), axes)(*args), outside
+
+    for axes in {(0,) * len(every), *((None,) * k + (0,) + (None,) * every[-1 - k] for k in every)}:
+        assert_same(results(ag.vmap, axes), results(loop, axes))
+    with loops_taken() as taken:
+        ag.vmap(ag.grad(loss, every))(*stacks)
+    assert not taken or name_of(sample.key) in LOOPED
+
+
+@every_sample
+def test_forward_equals_reverse(sample):
+    f, arrays = sample.prepare()
+    direction = [np.random.default_rng(2).normal(size=x.shape) for x in arrays]
+    value, pullback = ag.vjp(lambda xs: f(*xs), arrays)
+    expected = np.zeros(np.shape(value))
+    for index in np.ndindex(expected.shape):
+        one = np.zeros(expected.shape)
+        one[index] = 1
+        expected[index] = sum(np.sum(g * v) for g, v in zip(pullback(one), direction, strict=True))
+    assert_allclose(ag.jvp(lambda xs: f(*xs), arrays, direction)[1], expected, 1e-9, 1e-11)
+    # jvp would hide a NaN or an error of forward mode, by turning to the reverse sweep.
+    (tangent,) = pushed(Run(lambda xs: f(*xs), arrays), direction)
+    assert_allclose(tangent, expected, 1e-9, 1e-11)
 
 
 def test_every_operation_is_reached_by_a_sample():

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..arrays import all_finite
 from ..graph import Array, Function, Node, observer
+from ..standin import anywhere
 from ..sweep import apply_rules, sweep
 from .probes import Probes
 from .sums import narrowed
@@ -41,7 +42,7 @@ def gradients(
     found = sweep(order, seed, keep, pull)
     for g in found.values():
         if g is not seed and not all_finite(g):
-            if all_finite(seed) and all_finite(np.where(seed != 0, order[0].out, 0)):
+            if np.isfinite(seed).all() and np.isfinite(np.where(seed != 0, order[0].out, 0)).all():
                 found = _mended(order, seed, found, lift)
             break
     observe = observer.get()
@@ -101,7 +102,7 @@ def _mended(
             node, g, out, inputs, used[node], wanted
         ):
             shares[position] = np.where(source, share, 0)
-            if np.any(pole := source & pole & ~root):
+            if anywhere(pole := source & pole & ~root):
                 poles[node, position] = pole
             if lift is not as_recorded and root is not np.False_:
                 kinks[node, position] = source & root & (g == 0)

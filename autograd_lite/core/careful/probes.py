@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from ..graph import Array, Node
 from ..mutation.drafts import has_values
+from ..standin import all_examples, anywhere
 from ..sweep import apply_rules, dense, fit
 
 Wanted = Container[Node | None]
@@ -26,7 +27,7 @@ class Probes:
         # The elements that are zero and stay so when the tracked inputs move a little.
         self.zeros: dict[Node | None, Array] = {}
         for node in reversed(order):
-            if node.inputs and np.any(zero := self._lasting_zeros(node)):
+            if node.inputs and anywhere(zero := self._lasting_zeros(node)):
                 self.zeros[node] = zero
 
     def _lasting_zeros(self, node: Any) -> Array:
@@ -34,11 +35,12 @@ class Probes:
             zero = self.zeros.get(node.parents[0])
             return np.False_ if zero is None else node.op.forward(zero, **node.settings)
         pairs = list(zip(node.inputs, node.parents, strict=True))
-        if not has_values(node.out) or not np.any(zero := node.out == 0):
+        if not has_values(node.out) or not anywhere(zero := node.out == 0):
             return np.False_
-        causes = (parent in self.zeros if parent else np.any(x == 0) for x, parent in pairs)
-        if not (node.op.selects or any(causes)):  # such a zero is an underflow, or will not last
-            return np.False_
+        if not node.op.selects:  # with no zero to cause it, it is an underflow or will not last
+            causes = (self.zeros.get(parent, False) if parent else x == 0 for x, parent in pairs)
+            if not anywhere(zero := zero & (sum(map(np.any, causes)) > 0)):
+                return np.False_
         # A tracked infinity may be a pole, which is finite right beside this point.
         finite = [(np.where(np.isinf(x), np.sign(x), x) if p else x, p) for x, p in pairs]
         for step in (_SMALL, -_SMALL):
@@ -95,7 +97,7 @@ class Probes:
             used = used & ~(overflowed & (g == 0))
             sources = self.sources(node, used, wanted)
             found = _absorb_general(node, g, out, inputs, used, wanted, sources)
-            if np.any(singular := used & np.isinf(node.out) & ~overflowed):
+            if anywhere(singular := used & np.isinf(node.out) & ~overflowed):
                 behind = self.sources(node, singular, wanted)
                 found = [f and (f[0], f[1] | b) for f, b in zip(found, behind, strict=True)]
         for position, pair in enumerate(found):
@@ -124,13 +126,15 @@ def _forward(node: Any, inputs: Array) -> Array:
     try:
         return node.op.forward(*inputs, **node.settings)
     except (ValueError, ArithmeticError):
+        if any(all_examples(x) is not x for x in inputs):
+            raise  # only some of vmap's examples may be at fault, so they go one by one
         return np.full(node.out.shape, np.nan, node.out.dtype)
 
 
 def _overflowed(node: Node) -> Array:
     """The infinite outputs that are still infinite close by. The others are poles."""
     infinite = np.isinf(node.out)
-    for sign in (1, -1) if np.any(infinite) else ():
+    for sign in (1, -1) if anywhere(infinite) else ():
         moved = [
             _nudged(x, sign * 16 * float(np.finfo(x.dtype).eps), k) if _is_float(x) else x
             for k, x in enumerate(node.inputs)
@@ -151,7 +155,7 @@ def _shares(
 def _replaced(inputs: Array, places: Array, size: float) -> list[Array]:
     """`inputs` with harmless numbers of about `size` at `places`."""
     return [
-        x if where is None or not np.any(where) else np.where(where, size * _uneven(x), x)
+        x if where is None or not anywhere(where) else np.where(where, size * _uneven(x), x)
         for x, where in zip(inputs, places, strict=True)
     ]
 
@@ -186,12 +190,12 @@ def _feeders_by_trial(node: Node, mask: Array, wanted: Wanted) -> list[Array]:
     marks = reached(np.nan, node.out, node.inputs)
     # At a pole the rule gives NaN whatever `g` is. Step off the poles to see which are used.
     poles = reached(0, node.out, node.inputs)
-    for size in (0.4, 2.0) if any(np.any(pole) for pole in poles if pole is not None) else ():
+    for size in (0.4, 2.0) if any(anywhere(pole) for pole in poles if pole is not None) else ():
         moved = _replaced(node.inputs, poles, size)
         there = reached(np.nan, _forward(node, moved), moved)
         idle: list[Array] = [p if p is None else p & ~t for p, t in zip(poles, there, strict=True)]
-        if np.all(~mask | (_forward(node, _replaced(node.inputs, idle, size)) == node.out)):
-            marks = [m if m is None else m & ~i for m, i in zip(marks, idle, strict=True)]
+        same = np.all(~mask | (_forward(node, _replaced(node.inputs, idle, size)) == node.out))
+        marks = [m if m is None else m & ~(i & same) for m, i in zip(marks, idle, strict=True)]
     return marks
 
 
@@ -233,7 +237,7 @@ def _absorb_general(
             strict=True,
         )
     ]
-    if any(np.any(places) for places in idle if places is not None):
+    if any(anywhere(places) for places in idle if places is not None):
         inputs = _replaced(inputs, idle, np.nan)
         cleans = with_stand_ins(finite_g, inputs)
     others = with_stand_ins(finite_g, inputs, 0.3)

@@ -64,11 +64,12 @@ class _Themselves(dict[object, Function]):
 class Batched(StandIn):
     """`rows[k]` for every `k` at once. With no axes, it is a NumPy scalar unless `is_array`."""
 
-    __slots__ = ("__weakref__", "_level", "_rows", "dtype", "shape")
+    __slots__ = ("__weakref__", "_basis", "_level", "_rows", "dtype", "shape")
     _functions = _Themselves()
 
     def __init__(self, level: Level, rows: Array, is_array: bool = False) -> None:
         self._level, self._rows, self.shape, self.dtype = level, rows, rows.shape[1:], rows.dtype
+        self._basis: slice | None = None  # see `mark_as_basis`
         self._example = _AN_ARRAY if is_array or self.shape else self.dtype.type()
 
     ndim = property(lambda self: len(self.shape))
@@ -203,6 +204,13 @@ def broadcast_to_levels(x: Array, levels: Iterable[Level]) -> Array:
     return put_together(np.broadcast_to(array, (*(one.size for one in every), *x.shape)), every)
 
 
+def mark_as_basis(x: Array, rows: range | slice) -> Array:
+    """`x`. If its examples are these `rows` of an identity matrix, `x @ m` is a slice of `m`."""
+    if type(x) is Batched and x._level.size == rows.stop - rows.start:
+        x._basis = slice(rows.start, rows.stop)
+    return x
+
+
 def outline(x: Array) -> Array:
     """A real array with the shape and dtype of one example, for NumPy to work out a shape on."""
     return np.broadcast_to(np.zeros((), x.dtype), x.shape) if isinstance(x, Batched) else x
@@ -218,7 +226,7 @@ def first_example(x: Array) -> Array:
     """A real array that is laid out as one example would be in a loop."""
     every = memory_of(x)
     count = every.ndim - x.ndim
-    one = every[(*[0] * count, ...)]
+    one = every[(*[0] * count, ...)] if every.size else np.empty(x.shape, x.dtype)
     is_interleaved = any(0 < step < max(one.strides, default=0) for step in every.strides[:count])
     return np.empty_like(one) if is_interleaved else one
 

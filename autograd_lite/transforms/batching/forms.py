@@ -24,7 +24,7 @@ from ...core.standin import is_plain
 from ...core.table import F
 from ...core.tensor import Tensor, values_of
 from ...core.trees import Tree, leaves, mapped
-from ...ops.composites import operand
+from ...ops.composites import cast, operand
 from .batched import FORMS, Batched, Level, first_example, memory_of, outline
 
 
@@ -176,6 +176,24 @@ form(np.sort, np.argsort)(_along_one_axis(-1))
 form(np.ufunc.accumulate)(_along_one_axis(0))
 
 
+@form(np.quantile, np.percentile, np.nanquantile, np.nanpercentile)
+def _quantile(
+    level: Level, function: Function, a: Array, q: Array, axis: Axis = None, **more: Array
+) -> Array:
+    if _varies(level, q, axis) or more.get("weights") is not None or not a.ndim:
+        return NotImplemented
+    rows = function(a._rows, q, _after_the_examples(a, axes_of(a, axis)), **more)
+    return Batched(level, moved(rows, [np.ndim(q)], [0]))
+
+
+@form(np.linspace)
+def _linspace(level: Level, function: Function, *args: Array, **settings: Array) -> Array:
+    if len(args) != 3 or set(settings) - {"device"}:
+        return NotImplemented
+    ndim = max(map(np.ndim, args[:2]))
+    return Batched(level, function(*(aligned(level, x, ndim) for x in args[:2]), args[2], axis=1))
+
+
 @form(np.roll)
 def _roll(level: Level, function: Function, a: Array, shift: Array, axis: Axis = None) -> Array:
     if _varies(level, shift, axis):
@@ -272,6 +290,8 @@ def _matmul(level: Level, function: Function, a: Array, b: Array, **settings: ob
     a, b = operand(a), operand(b)
     if settings or not (a.ndim and b.ndim):
         return NotImplemented
+    if level.has(a) and a._basis is not None and not level.has(b) and b.ndim <= 2:
+        return Batched(level, cast(b[a._basis], np.result_type(a.dtype, b.dtype)))
     if not level.has(b) and b.ndim <= 2:  # one large product is quicker than many small ones
         rows = _reshaped(a._rows, (math.prod(a._rows.shape[:-1]), a.shape[-1]))
         shape = (*a._rows.shape[:-1], *b.shape[1:])

@@ -28,7 +28,7 @@ from .forms import aligned
 
 def over_examples(f: Function, arrays: Sequence[Array]) -> Tree:
     """The results of a pure `f` on each row of the `arrays`, stacked. They may be views."""
-    result = in_one_pass(f, arrays)
+    result = in_one_pass(f, arrays) if len(arrays[0]) != 1 else ...
     return stacked([f(*row) for row in zip(*arrays, strict=True)]) if result is ... else result
 
 
@@ -181,4 +181,6 @@ def _for_each_example(
         return each(lambda one: one.run().out, inputs)
 
     names = "built_in", "linear", "product", "chooses", "selects", "takes_used", "sealed"
-    return Operation(op.name, forward, joint=rule, **{name: getattr(op, name) for name in names})
+    traits = {name: getattr(op, name) for name in names}
+    hidden_size = level.size * (op.hidden_size + getattr(node.memo, "size", 0))
+    return Operation(op.name, forward, joint=rule, hidden_size=hidden_size, **traits)

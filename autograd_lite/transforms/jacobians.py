@@ -1,0 +1,185 @@
+"""jacobian and hessian: many rows or columns in each pass, but no more than memory likes."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..core.arrays import all_finite
+from ..core.careful.sums import wide
+from ..core.graph import Array, Function, Node
+from ..core.mutation.indexing import setitem, updated
+from ..core.standin import all_examples, is_concrete
+from ..core.tensor import values_of
+from ..core.trees import Tree, rebuild
+from ..ops.composites import cast
+from .batching.batched import mark_as_basis
+from .batching.passes import over_examples
+from .derivatives import Run, grad, named_after, run_on
+from .forward import pushed
+
+ENTRIES_PER_PASS = 2**21  # that gradients or tangents hold at one time
+CHECK_FROM_BYTES = 2**26
+
+
+def jacobian(f: Function, argnums: int | Sequence[int] = 0) -> Function:
+    """A function that returns every partial derivative of `f`: output axes, then input axes."""
+
+    @named_after(f)
+    def all_partials(*args: object, **settings: object) -> Tree:
+        return _Jacobian(run_on(f, argnums, args, settings)).computed()
+
+    return all_partials
+
+
+def hessian(f: Function, argnums: int | Sequence[int] = 0) -> Function:
+    """A function that returns every second derivative of `f`."""
+    return jacobian(grad(f, argnums), argnums)
+
+
+class _Jacobian:
+    """A matrix for each pair of a result and a variable. Rows and columns count across them all."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.inputs = run, [node.out for node in run.variables]
+        self.rows, self.columns = _spans(run.parts), _spans(self.inputs)
+        self.height, self.width = run.flat.size, sum(x.size for x in self.inputs)
+        _require_room(self.height, self.width, self.height * sum(x.nbytes for x in self.inputs))
+        self.blocks: dict[tuple[int, int], Array] = {}
+        self.assembled: set[tuple[int, int]] = set()  # these are in memory of their own
+
+    def computed(self) -> Tree:
+        rows = self._passes(self.height)
+        if self.width < self.height:
+            # A rule that cannot be turned round, as a primitive's may be, still gives rows.
+            with contextlib.suppress(TypeError, ValueError):
+                for some in self._passes(self.width):
+                    self._fill_columns(some)
+                rows = (range(row, row + 1) for row in self._rows_at_an_edge())
+        for some in rows:
+            self._fill_rows(some)
+        run, count = self.run, len(self.inputs)
+        by_result = ((self._block(i, j) for j in range(count)) for i in itertools.count())
+        return rebuild(run.output, (rebuild(run.x, blocks) for blocks in by_result))
+
+    def _passes(self, count: int) -> Iterator[range]:
+        most = max(1, ENTRIES_PER_PASS // (self.height + self.width + _widest(self.run.order) + 1))
+        size = math.ceil(count / math.ceil(count / most)) if count else 1
+        return (range(start, min(start + size, count)) for start in range(0, count, size))
+
+    def _fill_rows(self, some: range) -> None:
+        def gradients(seed: Array) -> list[Array]:
+            return self.run.pull(_shaped(mark_as_basis(seed, some), self.run.flat))
+
+        basis = np.eye(len(some), self.height, some.start, self.run.flat.dtype)
+        for j, rows in enumerate(over_examples(gradients, [basis])):
+            for i, own, within in _overlaps(self.rows, some):
+                self._put(i, j, (within,), rows.reshape(len(some), self.inputs[j].size)[own])
+
+    def _fill_columns(self, some: range) -> None:
+        overlaps = list(_overlaps(self.columns, some))
+
+        def tangents(*seeds: Array) -> list[Array]:
+            direction: list[Array] = [None] * len(self.inputs)
+            for (j, _, within), seed in zip(overlaps, seeds, strict=True):
+                direction[j] = _shaped(mark_as_basis(seed, within), self.inputs[j])
+            return pushed(self.run, direction)
+
+        bases = [
+            np.eye(len(some), x.size, some.start - self.columns[j].start, wide(x.dtype))
+            for j, x in ((j, self.inputs[j]) for j, _, _ in overlaps)
+        ]
+        for i, columns in enumerate(over_examples(tangents, bases)):
+            for j, own, within in overlaps:
+                piece = columns.reshape(len(some), len(self.rows[i]))[own].T
+                self._put(i, j, (slice(None), within), piece)
+
+    def _rows_at_an_edge(self) -> list[int]:
+        """Those that are not finite. There zero may have met infinity, which takes the sweep."""
+        found: set[int] = set()
+        for (i, _), block in self.blocks.items():
+            if not all_finite(values := values_of(block)):
+                is_finite = np.isfinite(all_examples(values)).all(-1)
+                rows = np.flatnonzero(~is_finite.reshape(-1, len(block)).all(0))
+                found.update(self.rows[i][row] for row in rows)
+        return sorted(found)
+
+    def _put(self, i: int, j: int, index: tuple[slice, ...], piece: Array) -> None:
+        shape, dtype = (len(self.rows[i]), len(self.columns[j])), self.inputs[j].dtype
+        piece = cast(piece, dtype)
+        if piece.shape == shape:
+            self.blocks[i, j] = piece
+            self.assembled.discard((i, j))
+            return
+        own = (i, j) in self.assembled or (i, j) not in self.blocks
+        block = self.blocks[i, j] if (i, j) in self.blocks else np.zeros(shape, dtype)
+        self.blocks[i, j] = updated(setitem, piece, block, index, own)
+        self.assembled.add((i, j))
+
+    def _block(self, i: int, j: int) -> Array:
+        shape = self.run.parts[i].shape + self.inputs[j].shape
+        if (i, j) not in self.blocks:
+            return np.zeros(shape, self.inputs[j].dtype)
+        block = self.blocks.pop((i, j)).reshape(shape)
+        return block if (i, j) in self.assembled and is_concrete(block) else self.run.result(block)
+
+
+def _spans(arrays: Sequence[Array]) -> list[range]:
+    edges = itertools.accumulate((x.size for x in arrays), initial=0)
+    return [range(*pair) for pair in itertools.pairwise(edges)]
+
+
+def _overlaps(spans: Sequence[range], some: range) -> Iterator[tuple[int, slice, slice]]:
+    """Each span that `some` meets, and their common part as a slice of `some` and of the span."""
+    for k, span in enumerate(spans):
+        start, stop = max(span.start, some.start), min(span.stop, some.stop)
+        if start < stop:
+            yield k, *(slice(start - one.start, stop - one.start) for one in (some, span))  # type: ignore[misc]
+
+
+def _shaped(seed: Array, like: Array) -> Array:
+    return seed if seed.shape == like.shape else seed.reshape(like.shape)[()]
+
+
+def _widest(order: Sequence[Node]) -> int:
+    """The most entries that a sweep holds gradients for at one time, or a push tangents."""
+    sizes = {node: all_examples(node.out).size for node in order if node.out is not None}
+    held, total, most = set(), 0, 0
+    for node in order:
+        for parent in node.parents:
+            if parent in sizes and parent not in held:
+                held.add(parent)
+                total += sizes[parent]
+        inside = getattr(node.memo, "size", 0) + (node.op.hidden_size if node.op else 0)
+        most = max(most, total + inside)
+        total -= sizes[node] if node in held else 0
+    return most
+
+
+def _require_room(height: int, width: int, size: int) -> None:
+    if size > CHECK_FROM_BYTES and not _fits(size):
+        raise MemoryError(
+            f"All {height:,} × {width:,} derivatives would take {size / 1e9:,.1f} GB, which is "
+            "more than this machine has.\nMost methods need only products with the matrix: "
+            "ag.hvp(f, x, v) for a Hessian, and ag.vjp(f, x) or ag.jvp(f, x, v) for a Jacobian."
+        )
+
+
+def _fits(size: int) -> bool:
+    """A system may promise memory that it lacks, and end the process once that is used."""
+    limits = [math.inf]
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):  # a container's share
+        with contextlib.suppress(ValueError, OSError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    try:
+        return size < min(limits) and np.empty(size, np.uint8) is not None
+    except MemoryError:
+        return False
