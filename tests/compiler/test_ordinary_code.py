@@ -416,7 +416,7 @@ def solvers_on_constants(wrap):
 
 
 @program(True)
-def effects_and_scipy_inside_vmap(wrap):
+def effects_and_scipy_inside_vmap_and_scan(wrap):
     sums, total, matrix = [], np.zeros(3), scipy.sparse.csr_array(np.tri(3))
 
     def row(r):
@@ -425,8 +425,9 @@ def effects_and_scipy_inside_vmap(wrap):
         return r * 2
 
     f = wrap(lambda x: (ag.vmap(row)(x), ag.vmap(lambda r: matrix @ np.r_[r[1:], 0])(x)))
-    for k in range(4):
-        yield f(X.reshape(2, 3) + k), sums, total
+    g = wrap(lambda x: ag.scan(lambda state, r: (matrix @ state + row(r), None), x[0], x)[0])
+    for k in range(12):
+        yield f(X.reshape(2, 3) + k), g(X.reshape(2, 3) * k), sums, total
 
 
 # Primitives

@@ -1,5 +1,7 @@
 """What vmap and scan ask of a dry run: whether one call inside it had effects."""
 
+from collections import deque
+
 from ...core.trees import leaves
 from . import writes
 from .copier import Copier
@@ -16,7 +18,10 @@ class Onlooker:
 
     def changes(self) -> list[object]:
         copier = self._copier
-        stored = [store.value for watcher in copier.watchers for store in watcher()]
+        stores = [store for watcher in copier.watchers for store in watcher()]
+        # A function's first argument is the list or dict that it changes, which need not be read.
+        stored = [x.value if isinstance(x.target, str) else x.value[1:] for x in stores]
+        stored += [len(x.value[1]) for x in stores if x.target in (list.extend, deque.extend)]
         written = [x._recorded for x in writes.written(copier).values()]
         updated = [x for shadow in copier.shadows for x in shadow.changes()]
         return leaves([self._trace.last_draw, stored, written, updated])
