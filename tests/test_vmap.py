@@ -78,6 +78,7 @@ class Net(ag.nn.Module):
         print(self)
 
 
+TOOLS = types.SimpleNamespace(log=print, **vars(ag))
 NET, CONV, LSTM = Net(), ag.nn.Conv2d(1, 2, 2, rng=0), ag.nn.LSTM(3, 2, rng=0)
 
 
@@ -109,6 +110,7 @@ def per_example(vmap, f):
 PROGRAMS = {
     "another axis": lambda vmap: (vmap(lambda x: x @ x.T, 1), CUBE),
     "trees": lambda vmap: (vmap(lambda p: {"y": [p["a"] * p["b"][0], W]}), {"a": X, "b": (X,)}),
+    "named tools": lambda vmap: (vmap(lambda x: TOOLS.grad(loss)(W, x)), X),
     "in itself": lambda vmap: (vmap(vmap(lambda x: np.linalg.norm(x) * x)), CUBE),
     "pairs": lambda vmap: (ag.grad(pairwise(vmap), (0, 1)), W, X),
     "of grad": lambda vmap: (per_example(vmap, loss), W, X),

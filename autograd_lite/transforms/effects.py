@@ -114,13 +114,13 @@ class Reach:
             if thing.flags.writeable:
                 self._contents.append((functools.partial(_checksum, thing), _checksum(thing)))
         elif home.startswith("numpy.random"):
-            self._contents.append((functools.partial(pickle.dumps, thing), pickle.dumps(thing)))
+            self._contents.append((functools.partial(_position, thing), _position(thing)))
         elif kind is types.FunctionType:
             self._function(thing)
         elif kind is types.ModuleType:
             if not _is_trusted(thing.__name__):
                 self._watch(lambda: list(vars(thing).values()))
-                self._follow({name: x for name, x in vars(thing).items() if name[:2] != "__"})
+                self._follow(vars(thing))
         elif issubclass(kind, type):
             self._class(thing)
             self._is_blind |= thing.__name__ in _UNSEEN
@@ -169,8 +169,7 @@ class Reach:
         """Go on to the attributes that some code mentions, now or once that code is found."""
         every = every or bool(self._words & _ANY_NAME)
         for name, member in members.items():
-            is_named = every or name in self._words or name[:2] == "__"
-            (self._queue if is_named else self._waiting[name]).append(member)
+            (self._queue if every or name in self._words else self._waiting[name]).append(member)
 
     def _class(self, kind: type) -> None:
         for base in set(kind.__mro__) - self._classes:
@@ -182,7 +181,9 @@ class Reach:
             elif not base.__module__.startswith(ROOT):
                 continue
             unused = {*_CONSTRUCTORS, "__dict__", "__weakref__", "__annotations__"}
-            self._follow({name: x for name, x in members.items() if name not in unused})
+            used = {name: x for name, x in members.items() if name not in unused}
+            self._follow(used)
+            self._queue += [x for name, x in used.items() if name.startswith("__")]  # operators
 
     def _instance(self, thing: Array) -> None:
         kind, members = type(thing), None
@@ -192,7 +193,8 @@ class Reach:
             members = object.__getattribute__(thing, "__dict__")
             self._watch(lambda: list(members.values()), thing)
             # A library's code may use any attribute, as `parameters()` does.
-            self._follow(members, any(_is_trusted(base.__module__) for base in kind.__mro__[:-1]))
+            homes = {base.__module__ for base in kind.__mro__} - {"builtins", "types", "abc"}
+            self._follow(members, any(map(_is_trusted, homes)))
 
         def parts() -> list[object]:
             """Items, slots, a cell's contents, the two halves of a method."""
@@ -209,6 +211,12 @@ def _is_trusted(module: object) -> bool:
 def _global_generator() -> list[object]:
     """The one behind `np.random.rand`. NumPy makes it on first use."""
     return [getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)]
+
+
+def _position(source: object) -> bytes:
+    """How far a random generator has come."""
+    is_old = isinstance(source, np.random.RandomState)  # which is slow to pickle whole
+    return pickle.dumps(source.get_state(legacy=False) if is_old else source)  # type: ignore[attr-defined]
 
 
 def _checksum(x: Array) -> object:

@@ -15,7 +15,7 @@ from ..core.arrays import all_finite
 from ..core.careful.sums import wide
 from ..core.graph import Array, Function, Node
 from ..core.mutation.indexing import setitem, updated
-from ..core.standin import all_examples, is_concrete
+from ..core.standin import all_examples, is_concrete, kernel
 from ..core.tensor import values_of
 from ..core.trees import Tree, rebuild
 from ..ops.composites import cast
@@ -59,9 +59,8 @@ class _Jacobian:
         if self.width < self.height:
             # A rule that cannot be turned round, as a primitive's may be, still gives rows.
             with contextlib.suppress(TypeError, ValueError):
-                for some in self._passes(self.width):
-                    self._fill_columns(some)
-                rows = (range(row, row + 1) for row in self._rows_at_an_edge())
+                edges = set[int]().union(*map(self._fill_columns, self._passes(self.width)))
+                rows = (range(row, row + 1) for row in sorted(edges))
         for some in rows:
             self._fill_rows(some)
         run, count = self.run, len(self.inputs)
@@ -77,13 +76,14 @@ class _Jacobian:
         def gradients(seed: Array) -> list[Array]:
             return self.run.pull(_shaped(mark_as_basis(seed, some), self.run.flat))
 
-        basis = np.eye(len(some), self.height, some.start, self.run.flat.dtype)
+        basis = self._basis(len(some), self.height, some.start, self.run.flat.dtype)
         for j, rows in enumerate(over_examples(gradients, [basis])):
             for i, own, within in _overlaps(self.rows, some):
                 self._put(i, j, (within,), rows.reshape(len(some), self.inputs[j].size)[own])
 
-    def _fill_columns(self, some: range) -> None:
-        overlaps = list(_overlaps(self.columns, some))
+    def _fill_columns(self, some: range) -> list[int]:
+        """Returns the rows that are not finite, which the careful sweep has to do again."""
+        overlaps, edges = list(_overlaps(self.columns, some)), list[int]()
 
         def tangents(*seeds: Array) -> list[Array]:
             direction: list[Array] = [None] * len(self.inputs)
@@ -92,23 +92,22 @@ class _Jacobian:
             return pushed(self.run, direction)
 
         bases = [
-            np.eye(len(some), x.size, some.start - self.columns[j].start, wide(x.dtype))
+            self._basis(len(some), x.size, some.start - self.columns[j].start, wide(x.dtype))
             for j, x in ((j, self.inputs[j]) for j, _, _ in overlaps)
         ]
         for i, columns in enumerate(over_examples(tangents, bases)):
+            columns = columns.reshape(len(some), height := len(self.rows[i]))
+            if not all_finite(values := all_examples(values_of(columns))):
+                is_finite = np.isfinite(values).reshape(-1, height).all(0)
+                edges += [self.rows[i][row] for row in np.flatnonzero(~is_finite)]
             for j, own, within in overlaps:
-                piece = columns.reshape(len(some), len(self.rows[i]))[own].T
-                self._put(i, j, (slice(None), within), piece)
+                self._put(i, j, (slice(None), within), columns[own].T)
+        return edges
 
-    def _rows_at_an_edge(self) -> list[int]:
-        """Those that are not finite. There zero may have met infinity, which takes the sweep."""
-        found: set[int] = set()
-        for (i, _), block in self.blocks.items():
-            if not all_finite(values := values_of(block)):
-                is_finite = np.isfinite(all_examples(values)).all(-1)
-                rows = np.flatnonzero(~is_finite.reshape(-1, len(block)).all(0))
-                found.update(self.rows[i][row] for row in rows)
-        return sorted(found)
+    def _basis(self, rows: int, columns: int, start: int, dtype: np.dtype[np.generic]) -> Array:
+        if self.height * self.width <= ENTRIES_PER_PASS:
+            return np.eye(rows, columns, start, dtype)
+        return _eye(all_examples(self.inputs[0]), shape=(rows, columns), k=start, dtype=dtype)
 
     def _put(self, i: int, j: int, index: tuple[slice, ...], piece: Array) -> None:
         shape, dtype = (len(self.rows[i]), len(self.columns[j])), self.inputs[j].dtype
@@ -128,6 +127,12 @@ class _Jacobian:
             return np.zeros(shape, self.inputs[j].dtype)
         block = self.blocks.pop((i, j)).reshape(shape)
         return block if (i, j) in self.assembled and is_concrete(block) else self.run.result(block)
+
+
+@kernel
+def _eye(x: Array, shape: tuple[int, int], k: int, dtype: np.dtype[np.generic]) -> Array:
+    """As it seems to depend on `x`, a compiled program makes it anew, and does not store it."""
+    return np.eye(*shape, k, dtype)
 
 
 def _spans(arrays: Sequence[Array]) -> list[range]:

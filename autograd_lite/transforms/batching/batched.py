@@ -237,7 +237,7 @@ def _innermost(things: Iterable[object]) -> Level:
 
 def call(function: Function, args: Sequence[Array], settings: Settings) -> Array:
     """`function` for each example: by its form, else by what tensors make of it, else in a loop."""
-    given = leaves((args, settings))
+    given = args if type(function) is np.ufunc and not settings else leaves((args, settings))
     level, marked = _innermost(given), (args, settings)
     if Shared in map(type, given):
         args, settings = mapped(lambda x: x._rows if type(x) is Shared else x, marked)
