@@ -16,7 +16,7 @@ from .transforms.forward import jvp
 from .transforms.jacobians import hessian, jacobian
 from .transforms.no_grad import no_grad
 from .transforms.primitives import primitive
-from .transforms.scans import scan
+from .transforms.scan import scan
 from .transforms.vmap import vmap
 
 if TYPE_CHECKING:

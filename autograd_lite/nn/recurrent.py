@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..core.graph import Array
 from ..core.tensor import Tensor
 from ..ops.composites import as_floats
-from ..transforms.scans import scan
+from ..transforms.scan import scan
 from .activations import relu, sigmoid
 from .layers import linear, uniform_parameter
 from .module import Module, Seed

@@ -6,7 +6,7 @@ jacobians.py    jacobian and hessian
 vmap.py         vmap: a function of one example, on many (batching/, effects.py)
 primitives.py   primitive: a function with a rule of the user's own
 checkpoints.py  checkpoint: a function whose intermediates are not kept (regions.py)
-scans.py        scan: a loop that is compiled once, whatever its length (rolled.py)
+scan.py         scan: a loop that is compiled once, whatever its length (scanning/)
 no_grad.py      a function, or a block, that is not recorded
 """
 

@@ -252,7 +252,7 @@ def check(case, derivative, length=6):
         assert_same(args, arguments(seed, length))
     for f in compiled:
         assert (f.fallback, len(f._versions)) == (None, 1)
-        assert bool(loops_in(f)) == (case in ROLLED)
+        assert bool(loops_in(f)) == (case not in UNROLLED)
 
 
 @pytest.mark.parametrize("order", DERIVATIVES)
@@ -379,3 +379,59 @@ def keep(state, x):
 def test_bad_input_gets_an_error_that_names_the_argument(wrap, call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         wrap(call)(np.ones(5))
+
+
+def scalar(f):
+    return lambda *args: total_of(f(*args))
+
+
+def three_of(x):
+    return np.stack([x, x / 2, x[::-1]])
+
+
+def mapped_by_rows(f):
+    return lambda w, xs: ag.vmap(f, (None, 0))(w, three_of(xs))
+
+
+def mapped_by_weights(f):
+    return lambda w, xs: ag.vmap(f, (0, None))(three_of(w), xs)
+
+
+def both(f):
+    return ag.grad(scalar(f), (0, 1))
+
+
+def numbers_of(f):
+    return lambda *args: [1.0 * x for x in leaves(f(*args)) if x is not None]
+
+
+COMPOSED = {
+    "vmap": mapped_by_rows,
+    "vmap of grad": lambda f: mapped_by_rows(both(f)),
+    "grad of vmap": lambda f: both(mapped_by_rows(f)),
+    "grad of two vmaps": lambda f: both(mapped_by_weights(mapped_by_rows(f))),
+    "grad of vmap of grad": lambda f: both(mapped_by_weights(both(f))),
+    "jvp": lambda f: lambda w, xs: ag.jvp(lambda pair: f(*pair), (w, xs), (w.T, np.cos(xs))),
+    "grad of jvp": lambda f: both(lambda w, xs: ag.jvp(lambda w: f(w, xs), w, w.T)),
+    "jacobian": ag.jacobian,
+    "hessian": lambda f: ag.hessian(scalar(f)),
+}
+
+
+@pytest.mark.parametrize("transform", COMPOSED)
+@pytest.mark.parametrize(
+    "case",
+    [
+        recurrence, running_total, nested_parts, states_that_are_replaced, a_counter_and_a_clock,
+        looking_up_rows, small_matrices, a_scan_in_a_scan, in_a_checkpoint, numbers_with_no_axes,
+    ],
+)  # fmt: skip
+def test_it_stays_one_loop_inside_other_transforms(case, transform):
+    check(case, lambda f: COMPOSED[transform](numbers_of(f)), length=4)
+
+
+def test_vmap_in_the_step():
+    def case(scan, w, xs):
+        return scan(lambda h, x: (ag.vmap(lambda row: np.sin(row @ w + x))(h), h[0]), w, xs)
+
+    check(case, both)

@@ -11,7 +11,7 @@ import numpy as np
 from ...core.graph import Array, Function, Node, Settings, observer, recording, setting
 from ...core.mutation.ledger import apart
 from ...transforms.effects import dry_run_under_way
-from ...transforms.rolled import Unroll, tracer
+from ...transforms.scanning.turns import Unroll, tracer
 from ..program import Program
 from . import aliases, writes
 from .copier import Copier

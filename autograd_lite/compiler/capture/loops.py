@@ -1,4 +1,4 @@
-"""Recording the step of a scan once, as the body of a Loop. transforms/rolled.py asks for that."""
+"""Recording the step of a scan once, as the body of a Loop. transforms/scanning/ asks for that."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from ...core.graph import Array, Function
 from ...transforms.effects import Reach
-from ...transforms.rolled import Unroll
+from ...transforms.scanning.turns import Unroll
 from ..program import CONSTANT, INPUT, Loop, Program, Value, is_part, item
 from .refusals import Untraceable
 from .traced import Traced, real
@@ -54,10 +54,10 @@ class Loops:
         states: list[Array],
         rows: list[Array],
         turns: int,
-        backwards: bool,
+        back: bool,
         follows: Body | None,
     ) -> Body:
-        return Body(self, states, rows, turns, backwards, follows)
+        return Body(self, states, rows, turns, back, follows)
 
     def noted(self, x: Array) -> Array:
         """What the program holds for `x`."""
@@ -162,9 +162,9 @@ class Body:
         self.trace.program.calls.append(self._call)
         return self._results(range(len(outputs)))
 
-    def stacked(self, values: list[Array]) -> list[Array]:
-        """More of the turns' values, after the loop has run."""
-        return self._stacked([x._latest() for x in values])
+    def stacked(self, value: Array) -> Array:
+        """One more of the turns' values, after the loop has run."""
+        return self._stacked([value._latest()])[0]
 
     def _output(self, x: Array) -> Value:
         if type(value := self.loops.noted(x)) is Value:

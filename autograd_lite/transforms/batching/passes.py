@@ -22,6 +22,7 @@ from ...core.trees import Tree, leaves, mapped, rebuild
 from ..checkpoints import checkpoint
 from ..derivatives import ARGUMENT
 from ..regions import region_of
+from ..scanning.rolled import Scan, scan_of
 from .batched import Batched, Diverged, Level, Shared, is_batching
 from .forms import aligned
 
@@ -58,6 +59,7 @@ class _Unfolding:
     def __init__(self, level: Level) -> None:
         self.level, self.start = level, next(serials)
         self.outer: dict[Node | None, Array] = {}
+        self._scans: dict[Node | None, dict[int, Array]] = {}
 
     def enter(self, x: Array) -> Array:
         """One example of `x`. It is read-only, so that a pass that is given up leaves no trace."""
@@ -87,6 +89,9 @@ class _Unfolding:
     def unfold(self, nodes: Iterable[Node]) -> None:
         level, outer = self.level, self.outer
         for node in nodes:
+            if (scan := scan_of(node)) is not None:
+                self._scan(scan, node)
+                continue
             seen = leaves((node.out, node.inputs, node.settings))
             is_batched = any(map(level.has, seen)) or any(p in outer for p in node.parents)
             if node in outer or not is_batched:
@@ -97,6 +102,18 @@ class _Unfolding:
                 outer[node] = checkpoint(self._region)(node)
             else:
                 outer[node] = self._operation(node)
+
+    def _scan(self, scan: Scan, node: Node) -> None:
+        """A compiled loop is unfolded whole, and then each result is looked up."""
+        level, hub = self.level, node.parents[0] if node.settings else node
+        if hub not in self._scans:
+            self._scans[hub] = {}
+            values = [x for x, _ in scan.ends + scan.variables]
+            if any(map(level.has, values)) or any(p in self.outer for p in node.parents):
+                self._scans[hub] = scan.for_whole_batch(node, self.enter, self.leave, level.rows)
+        elif node.settings and self._scans[hub] and node not in self.outer:
+            whole = self._scans[hub][node.settings["position"]]
+            self.outer[node] = wrap(level.rows(node.out), node_of(whole))
 
     def _region(self, node: Node) -> Tensor:
         """Its nodes hold constants of this pass, so they are unfolded and made a region anew."""

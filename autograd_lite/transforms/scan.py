@@ -11,7 +11,8 @@ from ..core.arrays import NUMBERS
 from ..core.graph import Array, Shape
 from ..core.tensor import Tensor, node_of, values_of, wrap
 from ..core.trees import Tree, branches, leaves, mapped, rebuild
-from .rolled import Unroll, roll, tracer
+from .scanning.rolled import roll
+from .scanning.turns import Unroll, tracer
 
 Step = Callable[[Tree, Tree], tuple[Tree, Tree]]
 ROLL_FROM = 3  # turns
