@@ -1,5 +1,6 @@
 """vmap gives the loop's result, in one pass where it can, and composes with everything else."""
 
+import copy
 import dataclasses
 import itertools
 import math
@@ -174,10 +175,19 @@ def test_a_compiled_program_does_not_grow_with_the_batch_or_repeat_its_first_exa
     assert products(2) == products(200) == 1
 
 
-def test_a_shared_weight_gets_no_gradient_for_each_example():
-    w, rows = np.ones((200, 200)), np.ones((200, 200))
-    by_hand = peak_bytes(lambda: ag.grad(lambda w: np.sum(np.tanh(rows @ w) ** 2))(w))
-    assert peak_bytes(lambda: ag.grad(total(ag.vmap))(w, rows)) < 2 * by_hand
+@pytest.mark.parametrize(
+    "f",
+    [
+        np.matmul,
+        np.linalg.solve,
+        lambda w, x: ag.nn.linear(x, w, w[0]),
+        lambda w, x: w[x.argmax(0)],
+    ],
+)
+def test_a_shared_weight_gets_no_gradient_for_each_example(f):
+    w, rows = np.eye(200), np.ones((200, 200))
+    by_hand = peak_bytes(lambda: ag.grad(lambda w: np.sum(np.sin(f(w, rows))))(w))
+    assert peak_bytes(lambda: ag.grad(total(ag.vmap, f))(w, rows)) < 2 * by_hand
 
 
 def test_random_indices_read_and_write_as_in_a_loop():
@@ -213,6 +223,10 @@ def halved(x):
     return x
 
 
+def by_type(x):
+    return x * 2 if type(x) is np.ndarray else x
+
+
 def caught(x):
     try:
         return x * float(x.sum() > 0)
@@ -221,7 +235,15 @@ def caught(x):
 
 
 @pytest.mark.parametrize(
-    "f", [lambda x: x * x if x[0] > 0 else -x, halved, caught, sine, lambda x: np.sum(x[x > 0])]
+    "f",
+    [
+        lambda x: x * x if x[0] > 0 else -x,
+        halved,
+        by_type,
+        caught,
+        sine,
+        lambda x: np.sum(x[x > 0]),
+    ],
 )
 def test_examples_that_part_ways_give_the_loops_result(f):
     for wrap in ag.jacobian, ag.compile:
@@ -325,6 +347,10 @@ def test_axes_keywords_and_edge_sizes():
     assert_array_equal(ag.vmap(np.sum)(X[:1]), [X[0].sum()])
     assert not np.shares_memory(ag.vmap(lambda x: x)(X), X)
     assert ag.vmap(lambda x: x * 2.0)(X.astype(np.float32)).dtype == np.float32
+
+
+def test_a_copy_takes_writes_by_itself():
+    assert_array_equal(ag.vmap(lambda x: copy.copy(y := x * 1).fill(0) or y)(X), X)
 
 
 def test_long_sums_keep_their_digits():

@@ -154,7 +154,8 @@ class Run:
         found, keep, lift = {}, set(self.variables), self.lift_for(seed)
 
         def on_tensors(node: Node, g: Array, wanted: Container[Node | None]) -> Any:
-            return apply_rules(node, g, *lift(node), wanted)  # type: ignore[misc]
+            out, inputs = lift(node)  # type: ignore[misc]
+            return apply_rules(node, g, out, inputs, wanted)
 
         if self.order and lift is None:
             found = (gradients if careful else sweep)(self.order, values_of(seed), keep)

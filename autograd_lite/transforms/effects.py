@@ -153,6 +153,7 @@ class Reach:
             self._is_blind |= bool(words & _UNSEEN) or not all(map(_is_trusted, imports))
             if type(scope) is dict:  # a dry run watches its own
                 self._watch(lambda: [scope.get(name) for name in names])
+                self._is_blind |= "type" in names and "__name__" not in words  # sees a stand-in
             for name in names:
                 is_builtin = name in _UNSEEN_BUILTINS and name not in scope
                 with contextlib.suppress(KeyError):

@@ -89,15 +89,16 @@ def _linear(node: Node, tangents: Sequence[Array]) -> Array:
     # An array that was filled in place has its tangent filled in place too.
     if len(tangents) == 1:
         return read(*tangents, **node.settings).copy()
-    return updated(run, *tangents, **node.settings, own=True)
+    return updated(run, tangents[0], tangents[1], node.settings["index"], own=True)
 
 
 def _transposed(node: Node, given: Sequence[tuple[int, Array]], lift: Function) -> Array:
     wanted = {node.parents[k] for k, _ in given}
-    tangents = []
+    tangents: list[Array] = []
 
     def shares(g: Tensor) -> list[Array]:
-        found = apply_rules(node, g, *lift(node), wanted)
+        out, inputs = lift(node)
+        found = apply_rules(node, g, out, inputs, wanted)
         tangents.extend(t for k, t in given if found[k] is not None)
         pairs = ((found[k], node.inputs[k]) for k, _ in given)
         return [fit(dense(share), x, node) for share, x in pairs if share is not None] or [0.0]

@@ -162,6 +162,8 @@ def _widest(order: Sequence[Node]) -> int:
                 held.add(parent)
                 total += sizes[parent]
         inside = getattr(node.memo, "size", 0) + (node.op.hidden_size if node.op else 0)
+        if node.op and node.op.joint:  # it works out the shares of constants too
+            inside += sum(np.size(x) for x in node.inputs or ())
         most = max(most, total + inside)
         total -= sizes[node] if node in held else 0
     return most

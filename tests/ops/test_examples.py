@@ -34,3 +34,9 @@ def test_the_rates_of_the_differential_equation_are_recovered():
     found = run("differential_equation")
     assert_allclose(found["fit"].x, found["true_rates"], 0.05)
     assert found["fit"].fun <= found["misfit"](found["true_rates"])
+
+
+def test_the_longest_gradients_belong_to_the_mislabelled_digits():
+    found = run("per_example_gradients")
+    assert found["accuracy"] > 0.95 and found["found"] >= 30
+    assert found["clipped_step"].fallback is None

@@ -39,7 +39,8 @@ class Probes:
             return np.False_
         if not node.op.selects:  # with no zero to cause it, it is an underflow or will not last
             causes = (self.zeros.get(parent, False) if parent else x == 0 for x, parent in pairs)
-            if not anywhere(zero := zero & (sum(map(np.any, causes)) > 0)):
+            has_cause: Array = sum(map(np.any, causes)) > 0
+            if not anywhere(zero := has_cause & zero):
                 return np.False_
         # A tracked infinity may be a pole, which is finite right beside this point.
         finite = [(np.where(np.isinf(x), np.sign(x), x) if p else x, p) for x, p in pairs]

@@ -11,7 +11,7 @@ import itertools
 import operator
 from collections.abc import Iterable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import NoReturn
+from typing import Literal, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -128,8 +128,11 @@ class Batched(StandIn):
             innermost.diverge()
         FORMS[operator.setitem](innermost, self, index, value)
 
-    def copy(self, order: str = "C") -> Array:
+    def copy(self: Array, order: Literal["K", "A", "C", "F"] = "C") -> Array:
         return np.copy(self, order) if is_plain(self) else self
+
+    def __deepcopy__(self, memo: object = None) -> Array:
+        return self.copy("K")
 
     def astype(self, dtype: DTypeLike, *args: object, **settings: object) -> Array:
         return Batched(self._level, self._rows.astype(dtype, *args, **settings), is_plain(self))
@@ -149,6 +152,7 @@ class Batched(StandIn):
         self._level.diverge()
 
     __array__ = __float__ = __int__ = __hash__ = __contains__ = item = tolist = _as_one_value
+    __copy__, __reduce_ex__ = __deepcopy__, _as_one_value
 
     def __getattr__(self, name: str) -> object:
         if not name.startswith("_") and hasattr(self._example, name):

@@ -78,7 +78,7 @@ def _elementwise(level: Level, function: Function, *args: Array, **settings: Arr
         level.diverge()
     ndim = max(getattr(x, "ndim", None) or np.ndim(x) for x in (*args, *settings.values()))
     settings = {name: aligned(level, x, ndim) for name, x in settings.items()}
-    if function is np.power and not settings and level.has(args[0]):
+    if function is np.power and not settings and level.has(args[0]) and args[0].dtype.kind == "f":
         function = operator.pow  # which knows that x**2 is a square
     rows = function(*[aligned(level, x, ndim) for x in args], **settings)
     if type(rows) is tuple:
@@ -97,7 +97,7 @@ def _copy(
 ) -> Array:
     if order in "FfAa":
         return np.copy(a.T, "C").T if order in "Ff" or first_example(a).flags.fnc else a.copy()
-    return Batched(level, np.copy(a._rows, order), True)
+    return Batched(level, a._rows.copy(order), True)
 
 
 @form(np.zeros_like, np.ones_like, np.empty_like)
@@ -308,7 +308,7 @@ def _matmul(level: Level, function: Function, a: Array, b: Array, **settings: ob
 
 @form(np.einsum)
 def _einsum(
-    level: Level, function: Function, *args: Array, optimize: object = False, **more: object
+    level: Level, function: Function, *args: Array, optimize: bool = False, **more: object
 ) -> Array:
     text, *operands = args
     if more or type(text) is not str or "->" not in text or set(text) & {".", " "}:
@@ -413,7 +413,7 @@ def _picked(level: Level, function: Function, x: Array, index: Index) -> Array:
 
 
 def _is_masked_fill(level: Level, index: Index, value: Array) -> bool:
-    mask = values_of(index[0]) if len(index) == 1 else None
+    mask: Array = values_of(index[0]) if len(index) == 1 else None
     return level.has(mask) and mask.dtype == bool and not np.ndim(value)
 
 

@@ -16,6 +16,7 @@ from ...core.careful.sums import add_along
 from ...core.graph import Array, Function, Node, Operation, by_serial, history, serials, setting
 from ...core.mutation.drafts import has_values, restore_values
 from ...core.mutation.snapshots import read_only
+from ...core.standin import meaning_of
 from ...core.sweep import apply_rules, dense, fit
 from ...core.tensor import Tensor, is_tracked, node_of, values_of, wrap
 from ...core.trees import Tree, leaves, mapped, rebuild
@@ -135,7 +136,9 @@ class _Unfolding:
         op, level = node.op, self.level
         assert op is not None
         inputs = list(map(self._input, node.inputs, node.parents))
-        if not op.elementwise and (op.linear or op.product or op.affine) and not op.with_memo:
+        is_solved = meaning_of(op.forward).get("equals", op.forward) is np.linalg.solve
+        is_simple = op.linear or op.product or op.affine or is_solved
+        if is_simple and not (op.elementwise or op.with_memo):
             # Run on tensors, this records the very products and slices that one would write by
             # hand. So a shared weight gets one gradient, and not one for each example.
             is_draft = len(inputs) > 1 and not has_values(node.inputs[-1])
