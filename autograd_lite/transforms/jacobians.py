@@ -51,6 +51,9 @@ class _Jacobian:
         self.rows, self.columns = _spans(run.parts), _spans(self.inputs)
         self.height, self.width = run.flat.size, sum(x.size for x in self.inputs)
         _require_room(self.height, self.width, self.height * sum(x.nbytes for x in self.inputs))
+        self.per_pass = max(
+            1, ENTRIES_PER_PASS // (self.height + self.width + _widest(run.order) + 1)
+        )
         self.blocks: dict[tuple[int, int], Array] = {}
         self.assembled: set[tuple[int, int]] = set()  # these are in memory of their own
 
@@ -68,8 +71,7 @@ class _Jacobian:
         return rebuild(run.output, (rebuild(run.x, blocks) for blocks in by_result))
 
     def _passes(self, count: int) -> Iterator[range]:
-        most = max(1, ENTRIES_PER_PASS // (self.height + self.width + _widest(self.run.order) + 1))
-        size = math.ceil(count / math.ceil(count / most)) if count else 1
+        size = math.ceil(count / math.ceil(count / self.per_pass)) if count else 1
         return (range(start, min(start + size, count)) for start in range(0, count, size))
 
     def _fill_rows(self, some: range) -> None:

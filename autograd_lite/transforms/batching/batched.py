@@ -28,6 +28,7 @@ FORMS: dict[object, Function] = {}
 is_batching: ContextVar[bool] = ContextVar("is_batching", default=False)
 _numbers = itertools.count()
 _AN_ARRAY = np.zeros(0)
+_BY_NUMBER = operator.attrgetter("number")
 
 
 class Diverged(BaseException):
@@ -64,15 +65,15 @@ class _Themselves(dict[object, Function]):
 class Batched(StandIn):
     """`rows[k]` for every `k` at once. With no axes, it is a NumPy scalar unless `is_array`."""
 
-    __slots__ = ("__weakref__", "_basis", "_level", "_rows", "dtype", "shape")
+    __slots__ = ("__weakref__", "_basis", "_level", "_rows", "dtype", "ndim", "shape")
     _functions = _Themselves()
 
     def __init__(self, level: Level, rows: Array, is_array: bool = False) -> None:
         self._level, self._rows, self.shape, self.dtype = level, rows, rows.shape[1:], rows.dtype
+        self.ndim = len(self.shape)
         self._basis: slice | None = None  # see `mark_as_basis`
         self._example = _AN_ARRAY if is_array or self.shape else self.dtype.type()
 
-    ndim = property(lambda self: len(self.shape))
     size = property(lambda self: functools.reduce(operator.mul, self.shape, 1))
     itemsize = property(lambda self: self.dtype.itemsize)
     nbytes = property(lambda self: self.size * self.itemsize)
@@ -90,8 +91,9 @@ class Batched(StandIn):
         self, ufunc: np.ufunc, method: str, *inputs: Array, **settings: Array
     ) -> Array:
         out = settings.pop("out", ())
-        if any(isinstance(x, Tensor) for x in inputs + out):
-            return NotImplemented
+        for x in inputs + out:
+            if issubclass(type(x), Tensor):
+                return NotImplemented
         if method == "at" and ufunc is np.add:
             target, index, value = inputs
             out, index = (target,), index if type(index) is tuple else (index,)
@@ -177,7 +179,7 @@ class Shared(Batched):
 
     def __init__(self, level: Level, tensor: Tensor) -> None:
         self._level, self._rows, self.shape, self.dtype = level, tensor, tensor.shape, tensor.dtype
-        self._example = _AN_ARRAY
+        self._example, self.ndim = _AN_ARRAY, tensor.ndim
 
 
 def taken_apart(x: Array) -> tuple[Array, tuple[Level, ...]]:
@@ -201,7 +203,7 @@ def put_together(array: Array, levels: Sequence[Level]) -> Array:
 def broadcast_to_levels(x: Array, levels: Iterable[Level]) -> Array:
     """`x`, batched over these levels as well as its own. Like `np.broadcast_to`, it is a view."""
     array, own = taken_apart(x)
-    every = sorted({*own, *levels}, key=lambda level: level.number)
+    every = sorted({*own, *levels}, key=_BY_NUMBER)
     if len(every) == len(own):
         return x
     array = np.reshape(array, (*(level.size if level in own else 1 for level in every), *x.shape))
@@ -236,7 +238,7 @@ def first_example(x: Array) -> Array:
 
 
 def _innermost(things: Iterable[object]) -> Level:
-    return max((x._level for x in things if isinstance(x, Batched)), key=lambda one: one.number)
+    return max([x._level for x in things if type(x) in (Batched, Shared)], key=_BY_NUMBER)
 
 
 def call(function: Function, args: Sequence[Array], settings: Settings) -> Array:

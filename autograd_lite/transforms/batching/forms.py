@@ -40,6 +40,11 @@ def _varies(level: Level, *things: Tree) -> bool:
     return any(map(level.has, leaves(things)))
 
 
+def _ndim(x: Array) -> int:
+    """`np.ndim`, but quicker. Of a list that holds a Batched, it ends the pass."""
+    return 0 if type(x) in (int, float) else x.ndim if hasattr(x, "ndim") else np.ndim(x)
+
+
 def aligned(level: Level, x: Array, ndim: int) -> Array:
     """`x`'s rows, ready to broadcast against examples with `ndim` axes."""
     if not level.has(x):
@@ -74,10 +79,8 @@ def _overlap(level: Level, function: Function, a: Array, b: Array) -> bool:
 @form(np.ufunc.__call__, np.clip, np.isclose, np.round, np.around, np.fix, np.sinc, np.nan_to_num)
 @form(np.real, np.imag, np.isposinf, np.isneginf, "elementwise")
 def _elementwise(level: Level, function: Function, *args: Array, **settings: Array) -> Array:
-    if any(type(x) in (list, tuple) and _varies(level, x) for x in args):
-        level.diverge()
-    ndim = max(getattr(x, "ndim", None) or np.ndim(x) for x in (*args, *settings.values()))
-    settings = {name: aligned(level, x, ndim) for name, x in settings.items()}
+    ndim = max(map(_ndim, (*args, *settings.values())))
+    settings = settings and {name: aligned(level, x, ndim) for name, x in settings.items()}
     if function is np.power and not settings and level.has(args[0]) and args[0].dtype.kind == "f":
         function = operator.pow  # which knows that x**2 is a square
     rows = function(*[aligned(level, x, ndim) for x in args], **settings)
@@ -404,12 +407,15 @@ def _with_plain_bounds(part: Array) -> Array:
 def _picked(level: Level, function: Function, x: Array, index: Index) -> Array:
     if not index and not is_plain(x):
         return x
-    place = _Place(level, index, x.ndim, level.has(x))
-    rows = indexing.read(aligned(level, x, 0), place.index)
+    if all(type(part) is int for part in index):  # scalar code is made of these
+        rows = indexing.read(x._rows, (slice(None), *index))
+    else:
+        place = _Place(level, index, x.ndim, level.has(x))
+        rows = moved(indexing.read(aligned(level, x, 0), place.index), place.found, place.wanted)
     is_array = any(part is ... for part in index)
-    if not (place.ndim or is_array or isinstance(rows, Tensor)):
+    if not (rows.ndim > 1 or is_array or isinstance(rows, Tensor)):
         rows = rows.copy()  # a number that was read does not change with its array
-    return Batched(level, moved(rows, place.found, place.wanted), is_array)
+    return Batched(level, rows, is_array)
 
 
 def _is_masked_fill(level: Level, index: Index, value: Array) -> bool:
