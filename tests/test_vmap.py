@@ -15,7 +15,6 @@ from peak_memory import peak_bytes
 
 import autograd_lite as ag
 from autograd_lite.transforms.batching import batched
-from autograd_lite.transforms.effects import call_and_watch
 
 _rng = np.random.default_rng(0)
 X, W, CUBE = _rng.normal(size=(5, 3)), _rng.normal(size=(3, 4)), _rng.normal(size=(5, 4, 3))
@@ -321,9 +320,31 @@ def test_text_and_fresh_randomness_come_for_each_example(capsys):
     assert len(set(ag.vmap(lambda x: np.random.default_rng().random())(X))) == len(X)
 
 
-def test_call_and_watch_tells_a_pure_call_from_one_with_effects():
-    assert call_and_watch(lambda x: NET(x).shape, X) == ((5, 3), False)
-    assert call_and_watch(list.append, [], 1) == (None, True)
+def test_a_change_that_the_function_takes_back_does_not_outlast_a_pass_that_stops():
+    net, stack, shift = ag.nn.Dropout(0.5, 0), [], np.zeros(3)
+
+    def f(x):
+        stack.append(net.eval())
+        y = net(x) * len(stack) if x[0] > 0 else x
+        stack.pop().train()
+        return y
+
+    def shifting(x):
+        shift[0] = 1
+        y = x + shift if x[0] > 0 else x
+        shift[0] = 0
+        return y
+
+    for wrap in ag.vmap, lambda f: ag.compile(ag.vmap(f)):
+        assert_array_equal(wrap(f)(X), X)
+        assert net.training and not stack
+    with pytest.raises(RuntimeError, match="later restores it"):
+        ag.vmap(shifting)(X)
+
+
+def test_branches_may_give_their_keys_in_any_order():
+    found = ag.vmap(lambda x: {"a": 1, "b": 2} if x[0] > 0 else {"b": 2, "a": 1})(X)
+    assert found["a"].tolist() == [1] * 5
 
 
 def test_a_batched_value_comes_apart_and_goes_together():

@@ -175,7 +175,7 @@ class Run:
         return rebuild(self.x, map(self.result, shares))
 
 
-def _leaves_like(tree: Tree, other: Tree) -> list[Array]:
+def leaves_like(tree: Tree, other: Tree) -> list[Array]:
     """The parts of `other` that stand where `tree` has its leaves."""
     if not isinstance(tree, dict | list | tuple):
         return [other]
@@ -185,12 +185,12 @@ def _leaves_like(tree: Tree, other: Tree) -> list[Array]:
         raise ValueError(
             f"Expected the same structure, with entries {list(keys)}, but got {other!r}."
         )
-    return [leaf for key in keys for leaf in _leaves_like(tree[key], other[key])]
+    return [leaf for key in keys for leaf in leaves_like(tree[key], other[key])]
 
 
 def matching(tree: Tree, parts: Sequence[Array], vector: Tree, what: str) -> list[Array]:
     """The leaves of `vector`, checked against the shapes of `tree`'s `parts`."""
-    given = [v if isinstance(v, Tensor) else to_array(v) for v in _leaves_like(tree, vector)]
+    given = [v if isinstance(v, Tensor) else to_array(v) for v in leaves_like(tree, vector)]
     for v, part in zip(given, parts, strict=True):
         if v.shape != part.shape:
             raise ValueError(f"The vector needs the {what}'s shape, {part.shape}, not {v.shape}.")
@@ -210,7 +210,7 @@ def run_on(
 
     def of_picked(picked: Tree) -> Any:
         filled = list(args)
-        for number, value in zip(numbers, _leaves_like(argnums, picked), strict=True):
+        for number, value in zip(numbers, leaves_like(argnums, picked), strict=True):
             filled[number] = value
         return f(*filled, **settings)
 

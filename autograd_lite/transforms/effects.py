@@ -17,13 +17,13 @@ import pickle
 import sys
 import types
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Protocol
 
 import numpy as np
 
-from ..core.graph import Array, Function, T
+from ..core.graph import Array, Function
 from ..core.packages import READERS, ROOT
 from ..core.standin import StandIn, parts_of
 from ..core.tensor import Tensor, state_of
@@ -59,14 +59,13 @@ class DryRun(Protocol):
 dry_run_under_way: ContextVar[DryRun | None] = ContextVar("dry run", default=None)
 
 
-def call_and_watch(f: Callable[..., T], *args: object, **settings: object) -> tuple[T, bool]:
-    """`f(*args, **settings)`, and whether that one call had effects. In doubt, it had."""
-    reach = Reach(f, args, settings)
-    return f(*args, **settings), reach.has_changed()
-
-
 class Reach:
-    """All that these functions and objects lead to, as it is now."""
+    """All that these functions and objects lead to, as it is now.
+
+    reach = Reach(f, args)
+    f(*args)
+    had_effects = reach.has_changed()
+    """
 
     def __init__(self, *roots: object) -> None:
         self._is_blind = False  # something may change unseen
@@ -75,6 +74,7 @@ class Reach:
         self._words: set[str] = set()  # the names that the code found so far mentions
         self._waiting: dict[str, list[object]] = collections.defaultdict(list)  # for their word
         self._classes: set[type] = set()
+        self._undoings: dict[Function, Function] = {}  # by reader
         self._dry_run = dry_run_under_way.get()
         if self._dry_run is not None:
             self._watch(self._dry_run.changes)
@@ -93,13 +93,24 @@ class Reach:
 
     def holds_other_objects(self) -> bool:
         """The quick half of `has_changed`, which does not look inside arrays and generators."""
-        pairs = ((read(), before) for read, before in self._objects)
-        return any(len(a) != len(b) or any(map(operator.is_not, a, b)) for a, b in pairs)
+        return any(_differ(read(), before) for read, before in self._objects)
 
-    def _watch(self, read: Function, owner: object = None) -> Sequence[object]:
+    def undo(self) -> None:
+        """Put back what lists, dicts, attributes and variables held. Other changes stay."""
+        for read, before in self._objects:
+            if read in self._undoings and _differ(read(), before):
+                self._undoings[read]()
+
+    def _watch(
+        self, read: Function, owner: object = None, holder: Array = None
+    ) -> Sequence[object]:
         now = read()
         if self._dry_run is None or owner is None or not self._dry_run.is_copy(owner):
             self._objects.append((read, now))
+            if type(holder) in (dict, list):
+                self._undoings[read] = functools.partial(_refill, holder, holder.copy())
+            elif type(holder) is types.CellType and now:
+                self._undoings[read] = lambda: setattr(holder, "cell_contents", now[0])
         return now
 
     def _visit(self, thing: Array) -> None:
@@ -152,7 +163,9 @@ class Reach:
         else:
             self._is_blind |= bool(words & _UNSEEN) or not all(map(_is_trusted, imports))
             if type(scope) is dict:  # a dry run watches its own
-                self._watch(lambda: [scope.get(name) for name in names])
+                self._watch(read := lambda: [scope.get(name) for name in names])
+                held = {name: scope[name] for name in names if name in scope}
+                self._undoings[read] = functools.partial(scope.update, held)
                 self._is_blind |= "type" in names and "__name__" not in words  # sees a stand-in
             for name in names:
                 is_builtin = name in _UNSEEN_BUILTINS and name not in scope
@@ -192,7 +205,7 @@ class Reach:
         self._class(kind)
         with contextlib.suppress(AttributeError):
             members = object.__getattribute__(thing, "__dict__")
-            self._watch(lambda: list(members.values()), thing)
+            self._watch(lambda: list(members.values()), thing, members)
             # A library's code may use any attribute, as `parameters()` does.
             homes = {base.__module__ for base in kind.__mro__} - {"builtins", "types", "abc"}
             self._follow(members, any(map(_is_trusted, homes)))
@@ -202,7 +215,16 @@ class Reach:
             keys = list(dict.keys(thing)) if issubclass(kind, dict) else []
             return keys + [x for x in gc.get_referents(thing) if x is not members and x is not kind]
 
-        self._queue += self._watch(parts, thing)
+        self._queue += self._watch(parts, thing, thing)
+
+
+def _differ(these: Sequence[object], those: Sequence[object]) -> bool:
+    return len(these) != len(those) or any(map(operator.is_not, these, those))
+
+
+def _refill(holder: Array, contents: object) -> None:
+    holder.clear()
+    holder.update(contents) if type(holder) is dict else holder.extend(contents)
 
 
 def _is_trusted(module: object) -> bool:

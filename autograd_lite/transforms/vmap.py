@@ -73,6 +73,13 @@ def _stacked_results(f: Function, arrays: Sequence[Array], reached: object) -> T
             if dry_run:  # or the program would work out the first example twice
                 dry_run.drop_calls(start, middle, stop)
             return result
+        # A pass that stopped halfway may have changed something that `f` changes back at its end.
+        reach.undo()
+        if reach.has_changed():
+            raise RuntimeError(
+                "The function changes an array or a tensor and later restores it, and vmap had "
+                "to stop in between.\nChange a .copy() instead, or write the loop out."
+            )
     results += [f(*(x[k] for x in arrays)) for k in range(1, size)]
     for k, other in enumerate(results):
         if _outline(other) != _outline(results[0]):

@@ -237,7 +237,7 @@ def first_example(x: Array) -> Array:
     return np.empty_like(one) if is_interleaved else one
 
 
-def _innermost(things: Iterable[object]) -> Level:
+def _innermost(things: Iterable[Array]) -> Level:
     return max([x._level for x in things if type(x) in (Batched, Shared)], key=_BY_NUMBER)
 
 

@@ -21,7 +21,7 @@ from ...core.sweep import apply_rules, dense, fit
 from ...core.tensor import Tensor, is_tracked, node_of, values_of, wrap
 from ...core.trees import Tree, leaves, mapped, rebuild
 from ..checkpoints import checkpoint
-from ..derivatives import ARGUMENT
+from ..derivatives import ARGUMENT, leaves_like
 from ..regions import region_of
 from ..scanning.rolled import Scan, scan_of
 from .batched import Batched, Diverged, Level, Shared, is_batching
@@ -35,7 +35,7 @@ def over_examples(f: Function, arrays: Sequence[Array]) -> Tree:
 
 
 def stacked(results: Sequence[Tree]) -> Tree:
-    parts = zip(*map(leaves, results), strict=True)
+    parts = zip(*(leaves_like(results[0], result) for result in results), strict=True)
     return rebuild(results[0], (None if part[0] is None else np.stack(part) for part in parts))
 
 
