@@ -222,7 +222,7 @@ def _differ(these: Sequence[object], those: Sequence[object]) -> bool:
     return len(these) != len(those) or any(map(operator.is_not, these, those))
 
 
-def _refill(holder: Array, contents: object) -> None:
+def _refill(holder: Array, contents: Array) -> None:
     holder.clear()
     holder.update(contents) if type(holder) is dict else holder.extend(contents)
 
