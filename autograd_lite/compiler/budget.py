@@ -1,21 +1,24 @@
 """Whether another trace is worth making: they are paid for by what the earlier ones have saved."""
 
+import math
+
 from .program.costs import Costs
 
 # Compiling may make a run a quarter slower. Costs are rough, so traces get only half of that.
 SPARE = 1 / 8
 
 # The first few traces are made on trust, before anything is saved. Settings soon stop changing,
-# as a rule. Shapes may not, and a trace for one more path is dearer still: it has to be run to
-# find out that it does not fit.
+# as a rule. Shapes may not. A trace for one more branch has to be run to find out that it does
+# not fit, and one for the size of a selection will hardly ever fit again.
 TRUST = 24
-OTHER_SETTINGS, OTHER_SHAPES, OTHER_BRANCH = 1, 3, 6
+OTHER_SETTINGS, OTHER_SHAPES, OTHER_BRANCH, OTHER_SELECTION = 1, 2, 6, 16
 TRUST_PER_SECOND = 100
 
 
 class Budget:
     def __init__(self) -> None:
         self.balance = 0.0  # seconds, apart from what the living traces have brought in
+        self.calls_to_wait = 0  # eager ones, until another trace has been earned
         self._trust = float(TRUST)
         self._costs: Costs | None = None  # of the latest trace, which the next will be like
 
@@ -25,7 +28,9 @@ class Budget:
         seconds = self._costs.tracing + self._costs.writing
         price = cause + seconds * TRUST_PER_SECOND
         self._trust -= min(price, OTHER_BRANCH) if cause == OTHER_SETTINGS else price
-        return self._trust >= 0 or self.balance + brought_in >= seconds
+        lacking = 0 if self._trust >= 0 else max(seconds - self.balance - brought_in, 0)
+        self.calls_to_wait = math.ceil(lacking / (self._costs.eager * SPARE))
+        return not self.calls_to_wait
 
     def note_trace(self, costs: Costs) -> None:
         self.balance -= costs.tracing if self._costs else 0
@@ -33,3 +38,4 @@ class Budget:
 
     def note_eager_call(self) -> None:
         self.balance += self._costs.eager * SPARE if self._costs else 0
+        self.calls_to_wait -= self.calls_to_wait > 0

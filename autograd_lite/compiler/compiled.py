@@ -18,7 +18,7 @@ from typing import Any
 from ..core.graph import Function, Settings, Shape, observer
 from ..extras import require
 from ..transforms.batching.batched import is_batching
-from .budget import OTHER_BRANCH, OTHER_SETTINGS, OTHER_SHAPES, Budget
+from .budget import OTHER_BRANCH, OTHER_SELECTION, OTHER_SETTINGS, OTHER_SHAPES, Budget
 from .capture.dry_run import Capture, dry_run, raises_on_float_errors
 from .capture.known import Wrapper
 from .locks import without_collections
@@ -32,6 +32,7 @@ MAX_VERSIONS = 64  # traces kept for one function
 WITH_SCRATCH = 8  # the newest of them keep their working memory between runs
 RETRY_EVERY = 1024  # calls; what was refused is traced again now and then, as the cause may be gone
 _UNSETTLED = "its shapes, branches or settings change too often for more traces to pay"
+_PAD_THEM = "Pad them to a few sizes, and write a loop over their length with ag.scan."
 
 
 def _free_locks() -> None:
@@ -81,33 +82,33 @@ class Compiled(Wrapper):
     def _search(
         self, args: Arguments, settings: Settings, tried: Version | None, outcome: object
     ) -> object:
+        if self._budget.calls_to_wait and not self._versions:
+            return self._eagerly(args, settings, self._why_unsettled)
         if is_batching.get():  # vmap needs the plain function; its own result can be compiled
             return self.__wrapped__(*args, **settings)
         if observer.get() is not None:
             return self._eagerly(args, settings, "it was called inside find_nan")
         if raises_on_float_errors():
             return self._eagerly(args, settings, "NumPy is set to raise on floating-point errors")
-        shapes, cause = shapes_of((*args, *settings.values())), OTHER_SHAPES
+        shapes, causes = shapes_of((*args, *settings.values())), []
         for version in [version for version in self._versions if version.shapes == shapes]:
             result = outcome if version is tried else version.run(args, settings)
-            if result is not OTHER_CALL and result is not OTHER_PATH:
+            if result is OTHER_PATH:
+                version.false_starts += 1
+                causes.append(OTHER_SELECTION if version.selects else OTHER_BRANCH)
+            elif result is OTHER_CALL:
+                causes.append(OTHER_SETTINGS)
+            else:
                 self._latest, self.fallback = version, None
                 version.runs += 1
                 return result
-            version.false_starts += result is OTHER_PATH
-            cause = (
-                OTHER_BRANCH if result is OTHER_PATH or cause == OTHER_BRANCH else OTHER_SETTINGS
-            )
         for recognise, reason in self._refused:
             if recognise(args, settings) is not OTHER_CALL:
                 self._refusals += 1
                 if self._refusals % RETRY_EVERY:
                     return self._eagerly(args, settings, reason)
         with self._lock:
-            brought_in = sum(version.balance for version in self._versions)
-            if not self._budget.allows_trace(cause, brought_in):
-                if cause == OTHER_BRANCH and self._budget.balance + brought_in < 0:
-                    self._keep([version for version in self._versions if version.gain >= 0])
+            if not self._may_trace(max(causes, default=OTHER_SHAPES)):
                 return self._eagerly(args, settings, self._why_unsettled)
             with without_collections():
                 build = functools.partial(for_one_run, native=self._native)
@@ -121,6 +122,16 @@ class Compiled(Wrapper):
         # An error is the caller's to mend; only a function that works is remembered as eager.
         self._refused = [(recogniser(found.guards), found.reason), *self._refused[:3]]
         return result
+
+    def _may_trace(self, cause: int) -> bool:
+        brought_in = sum([version.balance for version in self._versions])
+        if self._budget.allows_trace(cause, brought_in):
+            return True
+        if cause >= OTHER_BRANCH and self._budget.balance + brought_in < 0:  # even tries cost
+            self._keep([version for version in self._versions if version.gain >= 0])
+        elif cause == OTHER_SHAPES and len(self._versions) == 1:
+            self._why_unsettled = f"{_UNSETTLED}: its arguments have new shapes.\n{_PAD_THEM}"
+        return False
 
     def _eagerly(self, args: Arguments, settings: Settings, reason: str) -> object:
         name = getattr(self, "__name__", "the function")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
+import operator
 import warnings
 from collections.abc import Callable, Iterable
 from itertools import islice
@@ -35,6 +37,12 @@ class Version:
         self.run: Function = self._first_run
         self.shapes, self._spent = shapes, 0.0
 
+    @functools.cached_property
+    def selects(self) -> bool:
+        """Whether it picks by a large mask, whose count is likely to be another at each call."""
+        picks = (x for x in self.program.calls if x.function is operator.getitem and x.varies)
+        return any(y.dtype == bool and y.size > 32 for x in picks for y in x.operands()[1:])
+
     @property
     def gain(self) -> float:
         """The seconds that its runs have saved or had to spare, less what abandoned ones took."""
@@ -48,7 +56,8 @@ class Version:
     def simplified(self) -> Program:
         with self.lock, building, without_collections():
             if not self.is_simplified:
-                simplify(self.program)
+                # A long program has few repeats but those inside a turn, which its tape merges.
+                (drop_dead if is_long(self.program) else simplify)(self.program)
                 self.is_simplified = True
         return self.program
 
@@ -92,9 +101,6 @@ class Version:
     def _native_body(self) -> Body:
         from .native import native_body
 
-        if is_long(self.program):  # a tape merges the repeats inside each of its passages
-            drop_dead(self.program)
-            return native_body(self.program)
         return native_body(self.simplified())
 
 

@@ -177,7 +177,7 @@ class Tensor(Ledger, ArrayMethods):
         writes.assign(self, index, value)
 
     def _in_place(self, ufunc: np.ufunc, other: Array) -> Tensor:
-        return writes.in_place(self, FUNCTIONS[ufunc](self, other))
+        return writes.in_place(self, ufunc, other)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(as_constant(self, "a plain array"), dtype)

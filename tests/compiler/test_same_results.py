@@ -552,9 +552,7 @@ def test_the_cache_is_bounded():
     assert [f(np.ones(n)) for n in range(100)] == list(range(100))
     assert len(f._versions) <= 16
     assert "too often" in f.fallback
-    for _ in range(5000):
-        f(np.ones(1000))
-    assert f.fallback is None
+    assert any(f(np.ones(1000)) and f.fallback is None for _ in range(20_000))
 
 
 def test_native_code_comes_after_a_fixed_number_of_calls():

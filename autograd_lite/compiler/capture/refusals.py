@@ -9,7 +9,6 @@ import operator
 import os
 import re
 import sys
-import sysconfig
 import traceback
 from collections.abc import Iterable, Sequence
 from types import CodeType, FrameType
@@ -57,7 +56,7 @@ class Untraceable(BaseException):
 @functools.cache
 def is_installed(filename: str) -> bool:
     """Whether a file belongs to Python or to a library, rather than to the user."""
-    homes = (sysconfig.get_path("stdlib"), *sys.modules[ROOT].__path__)
+    homes = (os.path.dirname(os.__file__), *sys.modules[ROOT].__path__)
     is_below = filename.startswith(("<frozen", *(home + os.sep for home in homes)))
     return is_below or "site-packages" in filename or "dist-packages" in filename
 
@@ -140,9 +139,15 @@ def message(reason: str, fix: str, about: About, codes: Sequence[CodeType]) -> s
 
 
 def difference(notes: Notes, earlier: Notes, codes: Sequence[CodeType]) -> str:
-    """The first thing that two traces hold fixed at different values, and what to do about it."""
+    """The first thing that two traces hold fixed at different values, and what to do about it.
+    For a first trace, the likeliest: the line that has asked most often about values."""
+    likeliest = max((key for key in notes if key[2]), key=lambda k: len(notes[k]), default=None)
     for key, answers in notes.items():
-        if any(map(operator.ne, answers, earlier.get(key, answers))):
+        if (
+            any(map(operator.ne, answers, earlier.get(key, answers)))
+            if earlier
+            else key is likeliest
+        ):
             (reason, fix), path, line = key
             return _written(reason.format(title_of(path)), fix, line or line_about(path, codes))
     return ""

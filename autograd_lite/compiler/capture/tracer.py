@@ -249,6 +249,8 @@ class Trace:
             if not known.is_pure_array_function(ufunc):
                 self.refuse(f"it calls {ufunc.__name__}, {UNKNOWN}", WRAP_IT)
             _PURE_UFUNCS.add(ufunc)
+        if ufunc is np.power and method == "__call__" and not settings:
+            return self.power(*inputs)
         if method == "__call__" and not settings:
             return self.call(ufunc, inputs, NO_SETTINGS)
         (out, *more) = settings.pop("out", (None,))
@@ -268,6 +270,13 @@ class Trace:
             result = self.call(getattr(ufunc, method), inputs, substitute(settings, fixed_size))
         stored = result if out is None else self._store(result, out)
         return None if method == "at" else stored
+
+    def power(self, x: Array, exponent: Array) -> Array:
+        """NumPy takes fifty times as long over a cube as over two products."""
+        if type(exponent) is int and exponent in (3, 4) and is_plain(x) and x.dtype.char in "fd":
+            square = np.square(x)
+            return square * (x if exponent == 3 else square)
+        return self.call(np.power, (x, exponent), NO_SETTINGS)
 
     def _store(self, result: Array, out: object) -> Traced:
         """Honour `out=`."""

@@ -9,7 +9,7 @@ import numpy as np
 from ...core.mutation.indexing import added_at, assigned
 from . import Loop, Program, Value, is_literal, is_part
 
-SAMPLED = 2003  # so many calls speak for a longer program
+SAMPLED = 500  # so many calls speak for a longer program
 _PRODUCTS = (np.matmul, np.dot, np.tensordot, np.einsum)
 _SLOW = {np.exp, np.log, np.log1p, np.expm1, np.tanh, np.sin, np.cos, np.power, np.logaddexp}
 
@@ -33,6 +33,7 @@ class _Size(NamedTuple):
 def costs_of(program: Program) -> Costs:
     written, made, work = _size_of(program)
     kinds = len({(call.function, call.shape) for call in _sample(program, nested=True)})
+    in_loops = max(written - len(program.calls), 0)  # traced and written a few times over
     lowering = written * 3e-4
     if is_long(program):  # each kind of call is lowered only once, and most share their code
         shapes = len({call.shape for call in program.calls})
@@ -40,9 +41,9 @@ def costs_of(program: Program) -> Costs:
     return Costs(
         eager=2e-5 + made * 4e-6 + work,
         numpy=5e-6 + made * 8e-7 + work,
-        tracing=1e-3 + len(program.inputs) * 1e-4 + written * 8e-6,
-        writing=1e-3 + written * 2e-5,
-        compiling=0.15 + kinds * 4e-3 + lowering,
+        tracing=2e-3 + len(program.inputs) * 1e-4 + written * 8e-6 + in_loops * 1e-4,
+        writing=2e-3 + written * 2e-5,
+        compiling=0.2 + kinds * 4e-3 + lowering,
     )
 
 
@@ -79,7 +80,7 @@ def _size_of_call(call: Value) -> _Size:
         return _Size(1, 1, 0 if is_part(call) or is_literal(call.args[1]) else call.size * 2e-9)
     if function is assigned or function is added_at:  # which touch only what they write
         count = getattr(call.args[0], "size", 1)
-        return _Size(1, 1, count * (5e-10 if is_literal(call.settings["index"]) else 8e-9))
+        return _Size(1, 1, count * (5e-10 if is_literal(call.settings["index"]) else 1.4e-8))
     is_reduction = isinstance(getattr(function, "__self__", None), np.ufunc)
     count = max(call.size, *sizes[:is_reduction], 0)
     return _Size(1, 1, count * (2e-9 if function in _SLOW else 5e-10))

@@ -16,7 +16,7 @@ from ..sweep import Sparse
 from ..table import implements
 from ..tensor import Tensor, values_of, wrap
 from .drafts import DRAFT_FROM_SIZE, Draft, has_values
-from .views import tied
+from .views import on_draft, tied
 
 Index = tuple[Any, ...]
 _FIXED = {int, type(None), type(...)}
@@ -136,7 +136,11 @@ def getitem(x: Tensor, index: Array) -> Array:
         index = (_index_part(index) if type(index) is slice else index,)
     elif not is_basic(index := as_index(index)):
         return read(x, index)
-    result = _getitem(x, index=index) if x._link is None else read(x, index)
+    if x._link is None:
+        result = _getitem(x, index=index)
+    else:
+        x, index = on_draft(x, index)
+        result = read(x, index)
     return tied(result, x, (read, _put, {"index": index}))
 
 

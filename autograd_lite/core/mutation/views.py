@@ -95,6 +95,20 @@ def root_of(x: Tensor) -> Tensor:
     return x._link.root if type(x._link) is View else x
 
 
+def on_draft(x: Tensor, index: tuple[object, ...]) -> tuple[Tensor, tuple[object, ...]]:
+    """For a line of `A.T` while `A` is being filled: `A`, and the line's index there. Otherwise
+    each read or write would take the whole transpose anew."""
+    link = x._link
+    if type(link) is View and type(link.root._link) is Draft and link.records:
+        above, (_, _, settings) = link.path
+        whole = (*index, *[slice(None)] * (x.ndim - len(index)))
+        kinds = list(map(type, whole))
+        is_line = len(whole) == x.ndim <= kinds.count(int) + min(kinds.count(slice), 1)
+        if above is None and "axes" in settings and is_line:
+            return link.root, tuple(whole[settings["axes"].index(k)] for k in range(x.ndim))
+    return x, index
+
+
 def is_hop_from(x: Tensor, view: object, hop: tuple[Function, Settings]) -> bool:
     """Whether `view` is what this `take` and these settings make of `x`, gradient and all."""
     if type(view) is not Tensor or type(link := view._link) is not View or not link.records:

@@ -13,7 +13,7 @@ from ..tensor import Tensor, as_constant, is_parameter, is_tracked, node_of, val
 from ..trees import leaves, mapped
 from .indexing import Index, add_at, as_index, is_basic, read, setitem, update_in_place
 from .snapshots import snapshot
-from .views import View, is_hop_from, root_of
+from .views import View, is_hop_from, on_draft, root_of
 
 
 def _wants_gradient(node: Node) -> bool:
@@ -50,8 +50,8 @@ def write(update: Function, value: Array, target: Tensor, index: Index) -> None:
     root, hops = root_of(target), target._link.hops() if type(target._link) is View else []
     if any(put is None for _, put, _ in hops):
         raise ValueError("This view is read-only, as it is in NumPy. Write to x.copy() instead.")
-    if hops and hops[-1][0] is read and update is setitem and len(index) == 1 and index[0] is ...:
-        index = hops.pop()[2]["index"]  # all of x[i] is overwritten, so it need not be read
+    if hops and hops[-1][0] is read and len(index) == 1 and index[0] is ...:
+        index = hops.pop()[2]["index"]  # all of x[i] is written, so it need not be taken out
 
     if parameter := is_parameter(root):
         value = _for_parameter(root, value)
@@ -84,7 +84,7 @@ def _assign_twice(f: Function, r: Function) -> Array:
 
 @implements(operator.setitem, examples=[_assign_twice])
 def assign(target: Tensor, index: Array, value: Array) -> None:
-    index = as_index(index)
+    target, index = on_draft(target, as_index(index))
     # Python ends `x[1:] += y` by assigning the view x[1:], which has taken the write, to itself.
     if not (is_basic(index) and is_hop_from(target, value, (read, {"index": index}))):
         write(setitem, value, target, index)
@@ -162,11 +162,22 @@ def deliver(
     return out
 
 
-def in_place(target: Tensor, result: Array) -> Array:
-    """What `target += x` gives, where `result` is `target + x`."""
+def in_place(target: Tensor, ufunc: np.ufunc, other: Array) -> Array:
+    """What `target += other` and its kin give."""
     if not isinstance(target._value, np.ndarray):  # NumPy's scalars are immutable too
-        return result
-    store(target, result)
+        return FUNCTIONS[ufunc](target, other)
+    is_slice = type(target._link) is View and target._link.path[1][0] is read
+    is_alike = is_slice and type(other) is Tensor and other.dtype == target.dtype
+    if (
+        is_alike
+        and ufunc in (np.add, np.subtract)
+        and other.shape == target.shape
+        and is_tracked(other)
+    ):
+        # The gradient of the old values stays where it is, so backward has half the work.
+        write(add_at, other if ufunc is np.add else -other, target, (...,))
+    else:
+        store(target, FUNCTIONS[ufunc](target, other))
     return target
 
 

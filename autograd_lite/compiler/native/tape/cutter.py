@@ -61,7 +61,8 @@ def _only_rearranges(call: Value) -> bool:
 
 
 def _is_elementwise(entry: Entry) -> bool:
-    return type(entry.function) is np.ufunc and entry.function.signature is None
+    function = entry.function
+    return function is np.copy or (type(function) is np.ufunc and function.signature is None)
 
 
 class Cutter:
