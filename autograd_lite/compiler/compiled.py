@@ -33,6 +33,8 @@ WITH_SCRATCH = 8  # the newest of them keep their working memory between runs
 RETRY_EVERY = 1024  # calls; what was refused is traced again now and then, as the cause may be gone
 _UNSETTLED = "its shapes, branches or settings change too often for more traces to pay"
 _PAD_THEM = "Pad them to a few sizes, and write a loop over their length with ag.scan."
+_IN_FIND_NAN = "it was called inside find_nan.\nCall it outside the `with ag.find_nan():` block."
+_RAISING = 'NumPy is set to raise on floating-point errors.\nUse np.seterr(all="warn") instead.'
 
 
 def _free_locks() -> None:
@@ -87,9 +89,9 @@ class Compiled(Wrapper):
         if is_batching.get():  # vmap needs the plain function; its own result can be compiled
             return self.__wrapped__(*args, **settings)
         if observer.get() is not None:
-            return self._eagerly(args, settings, "it was called inside find_nan")
+            return self._eagerly(args, settings, _IN_FIND_NAN)
         if raises_on_float_errors():
-            return self._eagerly(args, settings, "NumPy is set to raise on floating-point errors")
+            return self._eagerly(args, settings, _RAISING)
         shapes, causes = shapes_of((*args, *settings.values())), []
         for version in [version for version in self._versions if version.shapes == shapes]:
             result = outcome if version is tried else version.run(args, settings)

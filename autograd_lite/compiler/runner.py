@@ -10,8 +10,8 @@ import numpy as np
 from ..core.graph import Function
 from ..core.standin import is_concrete
 from .capture.dry_run import Capture
-from .capture.generators import RESTORED, restore, state_of
 from .capture.guards import Guards
+from .capture.undo import RESTORED, restore, state_of
 from .numpy.body import Body
 from .numpy.writer import indented, is_fresh
 from .program import Program

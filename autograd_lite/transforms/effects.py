@@ -71,7 +71,9 @@ class Reach:
         self._is_blind = False  # something may change unseen
         self._objects: list[tuple[Function, Sequence[object]]] = []  # a reader, and what it gave
         self._contents: list[tuple[Function, object]] = []  # the same, to be compared with ==
-        self._words: set[str] = set()  # the names that the code found so far mentions
+        self.found: list[object] = []  # the nearest first
+        self.variables: list[tuple[dict[str, object], str]] = []  # globals that the code mentions
+        self.words: set[str] = set()  # all the names that the code found so far mentions
         self._waiting: dict[str, list[object]] = collections.defaultdict(list)  # for their word
         self._classes: set[type] = set()
         self._undoings: dict[Function, Function] = {}  # by reader
@@ -81,10 +83,18 @@ class Reach:
         self._queue = [*roots, *self._watch(_global_generator)]
         seen = set()
         for thing in self._queue:
-            if type(thing) not in _ATOMS and id(thing) not in seen and not self._is_blind:
+            if type(thing) not in _ATOMS and id(thing) not in seen and not self._has_seen_enough():
                 seen.add(id(thing))
+                self.found.append(thing)
                 self._visit(thing)
                 self._is_blind |= len(seen) > MOST_OBJECTS
+
+    def _has_seen_enough(self) -> bool:
+        return self._is_blind
+
+    def trusts(self, module: object) -> bool:
+        """Whether the code of this module need not be looked into."""
+        return str(module).partition(".")[0].lstrip("_") in _TRUSTED  # _operator is operator in C
 
     def has_changed(self) -> bool:
         """Whether anything differs from when this was made, or may."""
@@ -129,13 +139,14 @@ class Reach:
         elif kind is types.FunctionType:
             self._function(thing)
         elif kind is types.ModuleType:
-            if not _is_trusted(thing.__name__):
+            if not self.trusts(thing.__name__):
+                self.found.append(vars(thing))
                 self._watch(lambda: list(vars(thing).values()))
                 self._follow(vars(thing))
         elif issubclass(kind, type):
             self._class(thing)
             self._is_blind |= thing.__name__ in _UNSEEN
-            own = (vars(base) for base in thing.__mro__ if not _is_trusted(base.__module__))
+            own = (vars(base) for base in thing.__mro__ if not self.trusts(base.__module__))
             self._queue += [members.get(name) for members in own for name in _CONSTRUCTORS]
         elif home.startswith(tuple(READERS)) or hasattr(kind, "cache_info"):
             # A wrapper that keeps caches of its own, or one of a dry run's placeholders.
@@ -144,7 +155,7 @@ class Reach:
             self._queue += [x for x in parts if type(x) in (*_CALLABLES, np.random.Generator)]
         elif kind is types.BuiltinFunctionType and type(thing.__self__) is types.ModuleType:
             self._is_blind |= thing.__name__ in _UNSEEN_BUILTINS
-            self._is_blind |= not _is_trusted(thing.__module__)
+            self._is_blind |= not self.trusts(thing.__module__)
         elif kind is type(np.sum):
             self._is_blind |= thing.__name__ in _UNSEEN
         elif not issubclass(kind, _FIXED):
@@ -156,13 +167,14 @@ class Reach:
             self._queue.append(getattr(f, "definition", None))
         elif str(scope.get("__name__")).startswith(tuple(READERS)):
             self._queue.append(getattr(f, "__wrapped__", None))
-        elif _is_trusted(scope.get("__name__")):
+        elif self.trusts(scope.get("__name__")):
             self._is_blind |= f.__name__ in _UNSEEN
             self._queue += f.__closure__ or ()
             self._hear(words - _ANY_NAME)  # as Module's `__call__` mentions `forward`
         else:
-            self._is_blind |= bool(words & _UNSEEN) or not all(map(_is_trusted, imports))
+            self._is_blind |= bool(words & _UNSEEN) or not all(map(self.trusts, imports))
             if type(scope) is dict:  # a dry run watches its own
+                self.variables += [(scope, name) for name in names]
                 self._watch(read := lambda: [scope.get(name) for name in names])
                 held = {name: scope[name] for name in names if name in scope}
                 self._undoings[read] = functools.partial(scope.update, held)
@@ -175,22 +187,23 @@ class Reach:
             self._hear(words)
 
     def _hear(self, words: frozenset[str]) -> None:
-        self._words |= words
+        self.words |= words
         for word in list(self._waiting) if words & _ANY_NAME else words:
             self._queue += self._waiting.pop(word, ())
 
     def _follow(self, members: Mapping[str, object], every: bool = False) -> None:
         """Go on to the attributes that some code mentions, now or once that code is found."""
-        every = every or bool(self._words & _ANY_NAME)
+        every = every or bool(self.words & _ANY_NAME)
         for name, member in members.items():
-            (self._queue if every or name in self._words else self._waiting[name]).append(member)
+            (self._queue if every or name in self.words else self._waiting[name]).append(member)
 
     def _class(self, kind: type) -> None:
         for base in set(kind.__mro__) - self._classes:
             self._classes.add(base)
             members = vars(base)
-            if not _is_trusted(base.__module__):
+            if not self.trusts(base.__module__):
                 self._is_blind |= bool(base.__flags__ & _WRITTEN_IN_C)
+                self.found.append(base)
                 self._watch(lambda members=members: list(members.values()), base)
             elif not base.__module__.startswith(ROOT):
                 continue
@@ -205,10 +218,11 @@ class Reach:
         self._class(kind)
         with contextlib.suppress(AttributeError):
             members = object.__getattribute__(thing, "__dict__")
+            self.found.append(members)
             self._watch(lambda: list(members.values()), thing, members)
             # A library's code may use any attribute, as `parameters()` does.
             homes = {base.__module__ for base in kind.__mro__} - {"builtins", "types", "abc"}
-            self._follow(members, any(map(_is_trusted, homes)))
+            self._follow(members, any(map(self.trusts, homes)))
 
         def parts() -> list[object]:
             """Items, slots, a cell's contents, the two halves of a method."""
@@ -225,10 +239,6 @@ def _differ(these: Sequence[object], those: Sequence[object]) -> bool:
 def _refill(holder: Array, contents: Array) -> None:
     holder.clear()
     holder.update(contents) if type(holder) is dict else holder.extend(contents)
-
-
-def _is_trusted(module: object) -> bool:
-    return str(module).partition(".")[0].lstrip("_") in _TRUSTED  # _operator is operator in C
 
 
 def _global_generator() -> list[object]:

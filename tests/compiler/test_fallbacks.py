@@ -8,7 +8,7 @@ import pytest
 
 import autograd_lite as ag
 
-SETUP = """import itertools, json, logging, random, time
+SETUP = """import copy, itertools, json, logging, random, time
 import numpy as np, pandas as pd, scipy.linalg, scipy.stats
 import autograd_lite as ag
 w = ag.Tensor(np.ones(3), requires_grad=True)
@@ -16,13 +16,14 @@ doubled, losses, state, m, seen = 2 * w, [], {}, np.zeros(3), set()
 frame, ticks, rng = pd.DataFrame({"a": [1.0, 2, 3]}), itertools.count(), np.random.default_rng(0)
 logger = logging.getLogger("fallbacks")
 solve = ag.primitive(None)(lambda x: np.vectorize(float)(x) * m)
+counted = ag.primitive(None)(lambda x: x * next(ticks))
 def step(x, k, name):
     y = x * 2
 """
 # The line at fault, what the reason names, and what the fix says.
 CASES = [
     ("print(y)", "print", "append them to a list"),
-    ("logger.warning('%s', y)", "logs a message", "outside"),
+    ("logger.warning('%s', y)", "Logger.warning", "outside"),
     ("text = f'{y[0]:.2f}'", "text", "outside"),
     ("y = y * random.random()", "random", "default_rng"),
     ("y = y + scipy.stats.norm.rvs()", "norm.rvs", "default_rng"),
@@ -36,7 +37,11 @@ CASES = [
     ("frame.a.apply(lambda v: v)", "frame.a.apply", "ag.primitive"),
     ("scipy.linalg.inv(np.diag(y), overwrite_a=True)", "overwrite_a=", "Leave that out"),
     ("m[:] += y; solve(y)", "changes m before", "as an argument"),
-    ("losses.append(y[0]); min(losses)", "all of losses", "x[-10:]"),
+    ("losses.append(y[0]); min(losses)", "through losses", "x[-10:]"),
+    ("state[k] = y; y = y + state.get(k - 1, 0)", "through state", "running total"),
+    ("y = y * ([1.0] * 200)[k]", "index", "NumPy array"),
+    ("copy.deepcopy(state)", "deepcopy", "p.copy()"),
+    ("y = counted(y)", "an iterator", "pass that in"),
     ("seen.add(len(seen))", "seen", "list"),
     ("state['f'] = lambda: y", "a function in state", "numbers, arrays"),
     ("state['loss'] = np.sum(w * y)", "awaits backward in state", "detach"),
@@ -72,6 +77,16 @@ def test_a_fallback_says_what_where_and_how(tmp_path, line, cause, fix):
     assert cause in reason and f"(model.py:{len(SETUP.splitlines()) + 1})" in reason
     assert quoted.strip() == line
     assert fix in advice
+
+
+def test_settings_that_turn_compiling_off_show_a_fix():
+    f = ag.compile(np.exp)
+    with ag.find_nan():
+        f(np.ones(2))
+    assert "outside the `with ag.find_nan():`" in f.fallback
+    with np.errstate(all="raise"):
+        f(np.ones(2))
+    assert "np.seterr" in f.fallback
 
 
 def test_a_logger_that_is_turned_up_is_heard(caplog):

@@ -4,13 +4,13 @@ Each program is called several times, with changes in between to what it has cap
 """
 
 import collections
-import copy
 import dataclasses
 import functools
 import itertools
 import logging
 import math
 import operator
+import random
 import statistics
 import types
 
@@ -220,7 +220,7 @@ def histories_of_every_kind(wrap):
         history["loss"].append(value)
         latest.setdefault("all", []).append({"n": len(losses), "w": w.data[0]})
         latest["loss"] = log[run.step] = value.item()
-        entries.append(Entry(run.step, log[run.step]))
+        entries.append(Entry(run.step, value.item()))
         counts["steps"] += 1
         return len(losses) > 1 and losses[-1] - losses[-2], np.mean(resumed[-3:])
 
@@ -232,7 +232,7 @@ def histories_of_every_kind(wrap):
             del resumed[:5]
 
 
-@program(True)
+@program(False)
 def a_history_that_grows_outside(wrap):
     totals, batches = [0.0], [X * k for k in range(50)]
 
@@ -248,9 +248,7 @@ def a_history_that_grows_outside(wrap):
 
 @program(True)
 def the_best_so_far_and_counters(wrap):
-    class Run:
-        steps = 0
-
+    run = types.SimpleNamespace(steps=0)
     w, best, previous = parameter(X), {"loss": math.inf}, None
 
     @wrap
@@ -259,14 +257,14 @@ def the_best_so_far_and_counters(wrap):
         value = loss(w, x)
         value.backward()
         w.data -= 0.1 * w.grad
-        Run.steps += 1
+        run.steps += 1
         if value.item() < best["loss"]:
-            best.update(loss=value.item(), step=Run.steps, state=copy.deepcopy([w.data, x]))
+            best.update(loss=value.item(), step=run.steps, state=[w.data.copy(), x])
         change, previous = previous is not None and value.item() - previous.item(), value
         return change
 
     for k in range(CALLS):
-        yield step(X * (1 + k % 3)), best, Run.steps
+        yield step(X * (1 + k % 3)), best, run.steps
 
 
 @program(True)
@@ -285,7 +283,7 @@ def moving_windows(wrap):
         yield f(X + k), window, list(queue)
 
 
-@program(True)
+@program(False)
 def long_lists_of_data(wrap):
     times, words = [k / 3000 for k in range(3000)], {f"w{k}": k for k in range(30_000)}
     batches = [(X * k, k % 2) for k in range(2500)]
@@ -406,13 +404,13 @@ def solvers_on_constants(wrap):
 
     @wrap
     def f(x):
-        area, _ = scipy.integrate.quad(lambda t: math.exp(-rates[0] * t), 0, 1)
+        area, _ = scipy.integrate.quad(lambda t: np.exp(-np.tanh(rates).sum() * t), 0, 1)
         path = scipy.integrate.solve_ivp(lambda t, y: -rates * y, (0, 1), [1.0, 1.0])
         return x[:2] * area + path.y[:, -1]
 
-    for k in range(6):
+    for k in range(CALLS):
         yield f(X + k)
-        rates[0] += k == 2
+        rates[0] += k == 20
 
 
 @program(True)
@@ -526,6 +524,76 @@ def a_primitive_that_shares_state_with_the_step(wrap):
     ):
         f = wrap(f)
         yield [f(X + k) for k in range(3)]
+
+
+def untraceable(x):
+    return np.vectorize(float)(x)
+
+
+@program(True)
+def a_primitive_that_draws_and_has_effects_now_and_then(wrap):
+    random.seed(0)
+    rng, warnings, evaluations = np.random.default_rng(0), [], []
+
+    @ag.primitive(None)
+    def noisy(x):
+        evaluations.extend(range(300))
+        if x[0] > 1:
+            warnings.append(x[0])
+        return untraceable(x) + 1e-3 * (random.random() + rng.random())
+
+    f = wrap(lambda x: y if (y := noisy(x))[0] < 3.5 else -y)
+    for k in range(8):
+        yield f(X + k), warnings, np.array(evaluations)
+
+
+@program(False)
+def a_primitive_that_only_later_changes_what_the_step_reads(wrap):
+    state = {"failures": 0.0}
+
+    @ag.primitive(None)
+    def solve(x):
+        if untraceable(x)[0] > 1:
+            state["failures"] += 1
+        return x
+
+    f = wrap(lambda x: solve(x) + state["failures"])
+    yield [f(X + k) for k in range(6)]
+
+
+@program(False)
+def a_primitive_that_reads_a_new_gradient(wrap):
+    w = parameter(X)
+    np.sum(w * w).backward()
+    shifted = ag.primitive(None)(lambda x: untraceable(x) + w.grad)
+
+    @wrap
+    def f(x):
+        w.grad = None
+        np.sum(w * x).backward()
+        return shifted(x)
+
+    yield [f(X + k) for k in range(3)]
+
+
+@program(False)
+def writes_to_memory_that_scipy_or_pandas_holds(wrap):
+    column, matrix = X.copy(), scipy.sparse.csr_array(np.diag(X + 2))
+    frame = pd.DataFrame({"a": column}, copy=False)
+
+    @wrap
+    def viewed(x):
+        view = frame["a"].to_numpy()
+        column[:] += x
+        return view * 1
+
+    @wrap
+    def doubled(a):
+        a *= 2
+        return matrix @ X
+
+    for k in range(6):
+        yield viewed(X + k), doubled(X.copy() if k < 3 else matrix.data)
 
 
 @program(False)

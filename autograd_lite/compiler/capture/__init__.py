@@ -8,12 +8,13 @@ copier.py        picks the kind of copy for each thing that the function reaches
                  namespaces.py, classes.py, library.py, generators.py, foreign.py for SciPy and
                  pandas, and placeholders.py for whatever is not understood
 outside.py       records calls that are made rather than traced (conflicts.py: when that is safe;
-                 undo.py: taking back their effects)
+                 undo.py: taking back their effects, and random draws)
 refusals.py      says why a function runs eagerly, at which line, and what to do
 questions.py     answers id, isinstance and their kin for the real objects
 mirror.py        what all those copies share
 tracer.py        records the NumPy calls that are made on the stand-ins of traced.py
 guards.py        notes what must stay the same
+loops.py         records the step of a scan once
 onlooker.py      tells vmap and scan whether a call inside the dry run had effects
 known.py         the library functions that it may call (bytecode.py: the Python that it may not)
 

@@ -25,9 +25,7 @@ def guard_identities(mirror: Mirror, stores: bool) -> None:
     for group in groups.values():
         if len({id(thing) for _, thing in group}) < len(group):
             reason = "it reaches one object's attributes both directly and as a dict"
-            mirror.trace.refuse(
-                reason, "Use the attributes alone, or a dict(vars(x)) made beforehand."
-            )
+            mirror.trace.refuse(reason, "Use the attributes alone, or a copy of the dict.")
         followed = [code for code, _ in group if code.partition(".")[0] in guards.read]
         pinned = frozenset(id(x) for code, x in group if code.partition(".")[0] not in guards.read)
         ids = ", ".join(f"id({code})" for code in followed)

@@ -10,9 +10,9 @@ import numpy as np
 from ...core.tensor import Tensor
 from .guards import Guards
 from .known import is_stable
-from .refusals import DO_IT_OUTSIDE, Line, line_about
+from .refusals import DO_IT_OUTSIDE, About, line_about
 
-Objection = tuple[str, str, Line | None]  # the cause, the fix and the place
+Objection = tuple[str, str, About]  # the cause, the fix and the place
 
 # Special names that lead to nothing behind the copies' backs. Others, such as `__globals__`,
 # `__mro__` and `__wrapped__`, would show the copies for what they are.
@@ -45,18 +45,14 @@ def _escape(code: types.CodeType, filename: str) -> Objection | None:
     for name in sorted(names_in(code)):
         if name in _SINGLETONS or (name[:2] == name[-2:] == "__" and name not in _HARMLESS):
             fix = "Write `if flag:`, with no `is`." if name in _SINGLETONS else DO_IT_OUTSIDE
-            return f"which uses {name}", fix, line_about(name, [code])
+            return f"which uses {name}", fix, line_about(name, [code]) or name
     for part in _with_inner(code):
         if part.co_exceptiontable or "__class__" in part.co_names:
             ops = list(dis.get_instructions(part))
             for before, op, after in zip(ops, ops[1:], ops[2:], strict=False):
                 line = part, (after.positions and after.positions.lineno) or part.co_firstlineno
                 if op.opname == "PUSH_EXC_INFO" and after.opname == "POP_TOP":
-                    return (
-                        "which has a bare `except:`",
-                        "Name the error, as in `except KeyError:`.",
-                        line,
-                    )
+                    return "which has a bare `except:`", "Name the error after `except`.", line
                 reads_class = op.opname == "LOAD_ATTR" and op.argval == "__class__"
                 is_plain_use = "self" in (before.argval, after.argval) or after.argval == "__name__"
                 if reads_class and not is_plain_use:
@@ -86,9 +82,6 @@ def objection(code: types.CodeType, guards: Guards) -> Objection | None:
         if is_named:
             guards.require(f"{guards.name(Tensor)}.{name} is {guards.name(member)}")
         if (is_named or name.startswith("__")) and not _is_ours(member):
-            return (
-                f"which may call the patched Tensor.{name}",
-                "Make that a plain function.",
-                line_about(name, [code]),
-            )
+            why = f"which may call the patched Tensor.{name}"
+            return why, "Make that a plain function.", line_about(name, [code]) or name
     return _escape(code, code.co_filename)

@@ -81,17 +81,8 @@ def _class(mirror: Mirror, kind: type) -> type:
     copy = _CopiedClass(kind.__name__, tuple(bases) or (_Copy,), members)
     if not is_stable(kind.__module__):  # a `__len__` added later would be used with no read
         mirror.guards.require(f"len({mirror.guards.name(vars(kind))}) == {len(vars(kind))}")
-    before, owner = dict(vars(copy)), Place(None, kind.__name__)
-
-    def watcher() -> list[Store]:
-        after = dict(vars(copy))
-        if not before.keys() <= after.keys():
-            mirror.trace.refuse(f"it deletes an attribute of {kind.__name__}", _SET_TO_NONE)
-        changed = (key for key, x in after.items() if before.get(key, MISSING) is not x)
-        places = {key: owner.attribute(mirror.guards.name(kind), key) for key in changed}
-        return [Store(str(at.code), after[key], at.path) for key, at in places.items()]
-
-    mirror.watchers.append(watcher)
+    fix = "Keep what changes in an instance or a dict."
+    mirror.forbid_changes(lambda: list(vars(copy).values()), f"the class {kind.__name__}", fix)
     return copy
 
 
@@ -154,9 +145,7 @@ class _CopiedClass(type):
     def __call__(cls, /, *args: object, **settings: object) -> object:
         real = cls._copy_mirror.real_of[id(cls)]
         if hasattr(real, "__del__") or inspect.isabstract(real):
-            cls._copy_mirror.trace.refuse(
-                f"it makes a {cls.__name__}, which is abstract or has a __del__"
-            )
+            cls._copy_mirror.trace.refuse(f"it makes a {cls.__name__}, abstract or with a __del__")
         return type.__call__(cls, *args, **settings)
 
     def __instancecheck__(cls, thing: object) -> bool:
@@ -177,9 +166,7 @@ class _Origin:
         place = self.place.attribute(self.name, attribute)
         if isinstance(slot, types.MemberDescriptorType):
             if not hasattr(real, attribute):
-                self.mirror.trace.refuse(
-                    f"it reads {place.title}, which is not set", "Set it first, if only to None."
-                )
+                self.mirror.trace.refuse(f"it reads the unset {place.title}", "Set it first.")
             thing = getattr(real, attribute)
         elif attribute in getattr(real, "__dict__", ()):
             thing = vars(real)[attribute]
@@ -212,11 +199,8 @@ class _Origin:
             or isinstance(getattr(kind, key, None), property)
             for key in changed
         ):
-            self.mirror.trace.refuse(
-                f"it changes {self.place.title} behind a __setattr__ or a property",
-                "Keep what changes in a plain object or a dict.",
-                self.place.path,
-            )
+            reason = f"it changes {self.place.title} behind a __setattr__ or a property"
+            self.mirror.trace.refuse(reason, "Use a plain object or a dict.", self.place.path)
         places = {key: self.place.attribute(self.name, key) for key in changed}
         return [Store(str(at.code), self.own[key], at.path) for key, at in places.items()]
 
@@ -282,10 +266,8 @@ class _Member:
             return type(member)(mirror(member.__func__, inside))
         is_method = type(member) is types.FunctionType or is_compiled(member)
         if hasattr(type(member), "__get__") and not is_method:
-            mirror.trace.refuse(
-                f"it uses {place.path}, a {type(member).__name__}",
-                "Read it once before the first call, or make it a plain property.",
-            )
+            fix = "Read it once before the first call, or make it a plain property."
+            mirror.trace.refuse(f"it uses {place.path}, a {type(member).__name__}", fix)
         return mirror(member, place)
 
 

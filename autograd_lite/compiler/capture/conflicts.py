@@ -3,138 +3,87 @@
 The two agree as long as neither changes something that the other goes on to read.
 """
 
-import gc
-import inspect
+import random
 import re
 import sys
-from collections.abc import Iterator
-from types import FunctionType, ModuleType
+from collections import deque
+from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
 
-from ...core.packages import ROOT
-from ...core.tensor import Tensor
+from ...core.graph import setting
+from ...transforms.effects import Reach, dry_run_under_way
 from . import writes
-from .bytecode import names_in
 from .foreign import Foreign
-from .generators import GENERATORS
 from .guards import title_of
-from .memory import owner_of
-from .mirror import Mirror
+from .memory import overlaps_none, owner_of
 from .placeholders import Opaque
 from .refusals import is_installed
 from .shadow import Shadows
-from .undo import Variable
+from .undo import RANDOM, Group, Variable
 
-_CONTAINING = {"builtins", "collections", "functools", "numpy", "types", ROOT}
-_UNCHANGING = (int, float, complex, str, bytes, type(None), np.generic, np.dtype, ModuleType)
-
-
-def _is_users(module: object) -> bool:
-    name = getattr(module, "__name__", "")
-    return name not in sys.builtin_module_names and not is_installed(
-        getattr(module, "__file__", None) or ""
-    )
+_CHANGING = (list, dict, set, deque, CellType, *RANDOM)
 
 
-def _is_users_function(f: FunctionType) -> bool:
-    has_module = "__name__" in f.__globals__  # unlike the functions that libraries make from text
-    return has_module and not is_installed(f.__code__.co_filename)
+class Surroundings(Reach):
+    """What a real function or object can get at. The code of libraries is not looked into."""
+
+    def __init__(self, thing: object) -> None:
+        with setting(dry_run_under_way, None):
+            super().__init__(thing, random.random)
+        self.arrays = [x for x in self.found if issubclass(type(x), np.ndarray)]
+        functions = (x for x in self.found if type(x) is FunctionType)
+        self.has_users_code = not all(self.trusts(f.__globals__.get("__name__")) for f in functions)
+        self.changeable = Group(Variable(*pair) for pair in self.variables)
+        self.changeable += filter(self._is_changeable, self.found)
+
+    def _is_changeable(self, x: Any) -> bool:
+        if isinstance(x, np.ndarray):
+            return type(x) is np.ndarray and x.flags.writeable and x.dtype.kind in "fiubc"
+        kind = x if isinstance(x, type) else type(x)
+        has_members = kind is x or hasattr(kind, "__slots__")  # a `__dict__` is found by itself
+        return isinstance(x, _CHANGING) or (has_members and not self.trusts(kind.__module__))
+
+    def trusts(self, module: object) -> bool:
+        file = getattr(sys.modules.get(str(module)), "__file__", None) or ""
+        return module in (None, *sys.builtin_module_names) or is_installed(file)
+
+    def _has_seen_enough(self) -> bool:
+        return False
 
 
-def _parts(thing: Any) -> list[object]:
-    if isinstance(thing, FunctionType):
-        return [*(thing.__closure__ or ()), thing.__defaults__, thing.__kwdefaults__, vars(thing)]
-    if isinstance(thing, type):
-        is_users = _is_users(sys.modules.get(thing.__module__))
-        return [*vars(thing).values(), *thing.__bases__] if is_users else []
-    if isinstance(thing, (Tensor, np.ndarray, *GENERATORS)) or inspect.isframe(thing):
-        return []
-    if type(own := getattr(thing, "__dict__", None)) is dict:  # which also makes `gc` list it
-        return [*gc.get_referents(thing), *own.values()]
-    return gc.get_referents(thing)
-
-
-def _is_a_librarys(thing: object) -> bool:
-    """Whether it is an object or a function of another library, whose insides are its own."""
-    if isinstance(thing, FunctionType):
-        return not (_is_users_function(thing) or str(thing.__module__).startswith(ROOT))
-    home = type(thing).__module__.partition(".")[0]
-    return home not in _CONTAINING and not _is_users(sys.modules.get(type(thing).__module__))
-
-
-class Reach:
-    """All that some code can get at, from the object that it starts with."""
-
-    def __init__(self, start: object) -> None:
-        self.objects: dict[int, Any] = {}
-        self.variables: list[Variable] = []
-        self.has_users_code = False
-        inside_libraries = self._walk([start], stops=True)
-        self.users = [x for x in self.objects.values() if not _is_a_librarys(x)]
-        self._walk(inside_libraries, stops=False)
-        self.generators = [x for x in self.objects.values() if type(x) in GENERATORS]
-
-    def _walk(self, waiting: list[object], stops: bool) -> list[object]:
-        beyond: list[object] = []
-        while waiting:
-            thing = waiting.pop()
-            thing = owner_of(thing) if isinstance(thing, np.ndarray) else thing
-            if not isinstance(thing, _UNCHANGING) and id(thing) not in self.objects:
-                self.objects[id(thing)] = thing
-                (beyond if stops and _is_a_librarys(thing) else waiting).extend(_parts(thing))
-                if isinstance(thing, FunctionType) and _is_users_function(thing):
-                    waiting += self._globals(thing)
-                    self.has_users_code = True
-        return beyond
-
-    def _globals(self, f: FunctionType) -> Iterator[object]:
-        names, scopes = sorted(names_in(f.__code__)), [f.__globals__]
-        for scope in scopes:
-            for name in names:
-                self.variables.append(Variable(scope, name))
-                yield (thing := scope.get(name))
-                is_new = isinstance(thing, ModuleType) and all(vars(thing) is not x for x in scopes)
-                if is_new and _is_users(thing):
-                    scopes.append(vars(thing))
-
-
-def refuse_stale(mirror: Mirror, shadows: Shadows, title: str, reaches: list[Reach]) -> None:
+def refuse_stale(shadows: Shadows, title: str, reach: Surroundings) -> None:
     """End the dry run if a call could read what the step has changed, as yet only in a copy."""
-    guards = mirror.guards
-    changed = {id(x): path for x, path in shadows.being_written()}
-    for start in writes.written(mirror):
-        changed[id(owner_of(guards.value(guards.variables[start])))] = start.name
-    stores = [store for watcher in mirror.watchers for store in watcher()]
+    mirror, guards = shadows.mirror, shadows.mirror.guards
+    changed = {id(x): path for x, path in shadows.being_written("grad" in reach.words)}
+    stores = mirror.stores()
     for target, value, path in stores:
-        # The code of a place starts with the variable that holds its object, as in `_r3.count`.
-        code = (
-            re.split(r"\W", target)[0]
-            if isinstance(target, str)
-            else mirror.originals[id(value[0])]
-        )
-        changed[id(guards.value(code))] = path
+        # A place's code starts with the variable that holds its object, as in `_r3.count`.
+        code = target if isinstance(target, str) else mirror.originals[id(value[0])]
+        changed[id(guards.value(re.split(r"\W", code)[0]))] = path
+    found = {id(x) for x in (*reach.found, *map(owner_of, reach.arrays))}
+    stale = [path for key, path in changed.items() if key in found]
     paths = {store.path for store in stores}
-    for reach in reaches:
-        stale = [path for key, path in changed.items() if key in reach.objects]
-        stale += [name for scope, name in reach.variables if id(scope) in changed and name in paths]
-        for path in stale:
-            reason = f"it changes {title_of(path)} before {title} may read it"
-            mirror.trace.refuse(reason, "Pass that to it as an argument, or change it afterwards.")
+    stale += [name for scope, name in reach.variables if id(scope) in changed and name in paths]
+    for start in writes.written(mirror) if reach.arrays else ():
+        arrays = f"{guards.variables[start]}, *{guards.name(reach.arrays)}"
+        stale += [] if guards.expect(f"{guards.name(overlaps_none)}({arrays})") else [start.name]
+    for path in stale:
+        reason = f"it changes {title_of(path)} before {title} may read it"
+        mirror.trace.refuse(reason, "Pass that to it as an argument, or change it afterwards.")
 
 
-def refuse_shared_changes(mirror: Mirror, title: str, changed: list[object]) -> None:
-    """End the dry run if a primitive has `changed` something that the step reads too."""
-    paths = {}
+def used_by_step(shadows: Shadows, things: Group) -> dict[int, str]:
+    """Those of `things` that the traced code has read too: their ids, with their paths."""
+    mirror, paths = shadows.mirror, {}
     for x in mirror.real_of.values():
         if type(mirror.copies[id(x)][0]) not in (Foreign, Opaque):
-            holder = owner_of(x) if isinstance(x, np.ndarray) else x
-            for part in (holder, getattr(x, "__dict__", holder)):
-                paths[id(part)] = mirror.paths.get(id(x), "a nonlocal variable")
-    for x in changed:
-        is_read = type(x) is Variable and x.name in mirror.namespaces.get(id(x.scope), ())
-        if is_read or id(x) in paths:
-            path = x.name if type(x) is Variable else paths[id(x)]
-            reason = f"{title} changes {title_of(path)}, which the rest of the function uses"
-            mirror.trace.refuse(reason, "Have the primitive return that instead.", path)
+            holder = owner_of(x) if isinstance(x, np.ndarray) else getattr(x, "__dict__", x)
+            paths[id(x)] = paths[id(holder)] = mirror.paths.get(id(x), "a nonlocal variable")
+    for x in things:
+        if type(x) is Variable and x.name in mirror.namespaces.get(id(x.scope), ()):
+            paths[id(x)] = x.name
+        elif isinstance(x, np.ndarray) and id(owner_of(x)) in paths:
+            paths[id(x)] = paths[id(owner_of(x))]
+    return {id(x): paths[id(x)] for x in things if id(x) in paths}

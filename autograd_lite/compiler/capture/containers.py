@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from .guards import Place
-from .mirror import MISSING, TAKES_INDEX, Mirror, Store
+from .mirror import Mirror, Store
 from .placeholders import Opaque
 from .records import History, Table
 from .refusals import NEW_SHAPE
 
 LONG = 200  # a list with more items is data or a record, not part of a model
-MAX_ITEMS = 20_000  # to check one by one at each call
-FEW = 8  # up to so many, each length or each item picked can have a trace of its own
+MAX_ITEMS = 2000  # to check one by one at each call
+FEW = 8  # up to this many items, each length of a growing list can have a trace of its own
 DICTS = (dict, OrderedDict, defaultdict, Counter)
 CHANGING = (list, deque, *DICTS)
 CONTAINERS = (set, frozenset, *CHANGING)
@@ -43,28 +43,22 @@ def _is_plain_key(key: object) -> bool:
 
 def copy_container(mirror: Mirror, thing: Any, name: str, place: Place) -> object:
     kind, guards, grows = type(thing), mirror.guards, f"{place.path} grows"
-    has_grown = grows in mirror.earlier  # in the function itself
-    is_resized = not place.fresh and mirror.has_changed(
-        place._replace(path=f"{place.path} size"), len(thing)
-    )
-    # Each lesson costs a dry run, so after a few a list must have grown to be tried as a record.
-    is_long = len(thing) > (FEW if TAKES_INDEX in mirror.earlier else LONG)
-    is_likely = (is_long or is_resized or (kind is list and not thing)) and len(mirror.lessons) < 4
-    if kind in CHANGING and (has_grown or is_likely) and id(thing) not in mirror.lessons:
+    has_grown = grows in mirror.earlier  # in an earlier dry run
+    size = place._replace(path=f"{place.path} size")
+    is_resized = not place.fresh and mirror.has_changed(size, len(thing))
+    may_grow = is_resized or len(thing) > LONG or (kind is list and not thing)
+    # Each wrong guess costs a dry run, so guessing stops after a few.
+    is_record = has_grown or len(thing) > MAX_ITEMS or (may_grow and len(mirror.unusual) < 4)
+    if kind in CHANGING and is_record and id(thing) not in mirror.unusual:
         return (Table if kind in DICTS else History)(mirror, thing, name, place)
-    keys = range(len(thing)) if isinstance(thing, Sequence) else thing
-    fixed = isinstance(thing, tuple | frozenset) and not place.fresh  # pinned, and cannot change
-    is_data = keys is not thing and len(thing) > LONG and set(map(type, thing)) <= _CONSTANTS
-    if is_data and not mirror.has_changed(place.item(name, ":", ":"), list(map(id, thing))):
-        guards.require(f"{guards.name(_are_same)}({name}, {guards.name(list(thing))})", True)
-        fixed = True
-    if len(thing) > MAX_ITEMS and not fixed:
+    if len(thing) > MAX_ITEMS:
         why, fix = f"which has over {MAX_ITEMS:,} items", "Make it a NumPy array beforehand."
         return Opaque(mirror.trace, thing, place.path, why, fix)
+    keys = range(len(thing)) if isinstance(thing, Sequence) else thing
+    fixed = isinstance(thing, tuple | frozenset) and not place.fresh  # pinned, and cannot change
     by_identity = [key for key in keys if not _is_plain_key(key)]
-    if by_identity and (
-        kind not in DICTS or {type(k).__hash__ for k in by_identity} != {object.__hash__}
-    ):
+    hashes = {type(key).__hash__ for key in by_identity}  # parameters are fine as a dict's keys
+    if hashes and (kind not in DICTS or hashes != {object.__hash__}):
         why = f"which has a {type(by_identity[0]).__name__} as a key"
         return Opaque(mirror.trace, thing, place.path, why, "Use strings or numbers as keys.")
     mirror.trace.hold_fixed(NEW_SHAPE, len(thing), place.path)
@@ -82,8 +76,6 @@ def copy_container(mirror: Mirror, thing: Any, name: str, place: Place) -> objec
         return place.item(name, repr(key) if type(key) is int else guards.name(key), label)
 
     def item(key: Any) -> object:
-        if fixed and type(thing[key]) in _CONSTANTS:
-            return thing[key]
         return mirror(thing[key], place_of(key).fixed_if(fixed))
 
     if isinstance(thing, tuple):
@@ -110,12 +102,12 @@ def copy_container(mirror: Mirror, thing: Any, name: str, place: Place) -> objec
     def watcher() -> list[Store]:
         after = copy if kind in DICTS else dict(enumerate(copy))
         if len(after) > len(before):
-            mirror.earlier[grows] = MISSING
+            mirror.expect_changes(grows)
             if has_grown and len(before) >= FEW:
                 if kind is deque and thing.maxlen:  # it will not grow for ever
                     guards.require(f"len({name}) < {thing.maxlen}")
-                fix = "Keep a running total or best, or read the last few items, as in x[-10:]."
-                reason = f"it reads all of {place.title}, which grows at each call"
+                fix = "Keep a running total or best, or read only a list's end, as in x[-10:]."
+                reason = f"it looks through {place.title}, which grows at each call"
                 mirror.trace.refuse(reason, fix, place.path)
         if len(after) != len(before) or (kind in DICTS and not _are_same(after, list(before))):
             contents = list(copy.items() if kind in DICTS else copy)

@@ -4,7 +4,8 @@ import enum
 import functools
 import logging
 import sys
-from types import BuiltinMethodType, FunctionType, GenericAlias, MethodType, ModuleType, UnionType
+import types
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, cast
 
 import numpy as np
@@ -18,40 +19,32 @@ from . import known
 from .classes import can_copy, copy_object
 from .containers import CHANGING, CONTAINERS, copy_container, is_plain_tuple
 from .functions import copy_function
-from .generators import GENERATORS, Generator
+from .generators import Generator
 from .guards import Place
-from .library import COPIERS, for_callable
+from .library import for_callable
 from .memory import flat_index, layout_in, owner_of
 from .mirror import USES_IS, Mirror
 from .namespaces import ModuleCopy
 from .outside import Outside
-from .placeholders import Opaque, QuietLogger, Redirect
+from .placeholders import Opaque, Redirect
 from .primitives import copy_primitive
 from .refusals import NEW_SETTING, NEW_SHAPE
 from .shadow import Shadows
 from .traced import Traced
+from .undo import GENERATORS
 
 _EQUAL_IS_SAME = (str, bytes, range, complex)
-_INERT = (
-    bool,
-    type(None),
-    type(...),
-    type(NotImplemented),
-    object,
-    no_grad,
-    GenericAlias,
-    UnionType,
-)
+_INERT = (bool, type(None), type(...), type(NotImplemented), object, no_grad)
 _AS_THEY_ARE = set(map(id, (serials, np.s_, np.index_exp, cast, sys.float_info)))
 _ARRAYS = (np.ndarray, np.memmap, Watched)
 _METHODS = (MethodType, BuiltinMethodType)
 
 
 class Copier(Mirror):
-    def __init__(self, earlier: dict[str, object], lessons: dict[int, Any]) -> None:
-        super().__init__(earlier, lessons)
+    def __init__(self, earlier: dict[str, object], unusual: dict[int, Any]) -> None:
+        super().__init__(earlier, unusual)
         self.shadows = Shadows(self)
-        self.outside = Outside(self, self.shadows)
+        self.outside = Outside(self.shadows)
         self.generators: list[Generator] = []
 
     def __call__(self, thing: Any, place: Place) -> Any:
@@ -64,6 +57,7 @@ class Copier(Mirror):
                 self.trace.hold_fixed(NEW_SETTING, thing, place.path)
             return thing
         is_annotation = kind.__module__ == "typing" and not isinstance(thing, type)
+        is_annotation |= kind in (types.GenericAlias, types.UnionType)
         if kind in _INERT or is_annotation or id(thing) in _AS_THEY_ARE:
             guards.pin(thing, place)
             return thing
@@ -143,9 +137,10 @@ class Copier(Mirror):
         return traced
 
     def _as_view(self, array: Array, place: Place) -> Traced | None:
-        """An array whose memory is also written by another name, as a view of what owns it."""
+        """With `W = flat[:6]`, a write to `flat` must show in `W`. So once an attempt has found
+        such a pair, `W` is copied as a view of the copy of `flat`, or of a tensor's `.data`."""
         guards, owner = self.guards, owner_of(array)
-        lender = self.lessons.get(id(owner))
+        lender = self.unusual.get(id(owner))
         if lender is None or array is lender or array.dtype != owner.dtype or not array.size:
             return None
         self.has_array_subclass |= type(array) is not np.ndarray
@@ -180,19 +175,18 @@ class Copier(Mirror):
             return self.outside.foreign(thing, place.title, name)
         if kind is FunctionType and hasattr(thing, "definition"):
             return copy_primitive(self.outside, thing, place)
-        if kind is FunctionType and thing not in COPIERS:
+        if kind is FunctionType:
             return copy_function(self, thing, name, place)
-        if kind in _METHODS and (
-            type(thing.__self__) in GENERATORS or known.is_foreign(thing.__self__)
-        ):
+        owner = thing.__self__ if kind in _METHODS else None
+        if type(owner) in GENERATORS or known.is_foreign(owner):
             self.guards.require(f"{name}.__name__ == {thing.__name__!r}")
             return getattr(part("__self__"), thing.__name__)
         if kind is MethodType:
             return MethodType(part("__func__"), part("__self__"))
         if kind is functools.partial:
             return functools.partial(part("func"), *part("args"), **part("keywords"))
-        if kind in (logging.Logger, logging.RootLogger):
-            return QuietLogger(self.trace, self.guards, thing, name)
+        if isinstance(thing, logging.Logger):  # it takes a lock the first time that it sees a level
+            list(map(thing.isEnabledFor, (logging.DEBUG, logging.INFO, logging.WARNING)))
         if kind is ModuleType:
             return ModuleCopy(self, thing)
         if kind in GENERATORS:

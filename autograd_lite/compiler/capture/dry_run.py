@@ -15,14 +15,13 @@ from ...transforms.scanning.turns import Unroll, tracer
 from ..program import Program
 from . import aliases, writes
 from .copier import Copier
-from .generators import Source, state_of
 from .guards import Guards, Place
 from .loops import Builder, Loops
-from .mirror import NOTES, TAKES_INDEX
+from .mirror import NOTES
 from .onlooker import Onlooker
 from .refusals import MEND_THE_ERROR, Notes, Untraceable, difference
 from .shadow_effects import TensorEffects
-from .undo import Undo
+from .undo import state_of
 
 
 class Capture(NamedTuple):
@@ -34,7 +33,7 @@ class Capture(NamedTuple):
     changes_state: bool
     # With these the dry run can count as the first call. They are emptied afterwards.
     examples: list[Array]  # its values for the program's outputs
-    generators: list[tuple[Source | Undo, object]]  # each with the state that the call leaves
+    generators: list[tuple[object, object]]  # and what primitives change, with their new states
     difference: str = ""  # why the trace before this one would not do, with the line and the fix
 
 
@@ -63,17 +62,17 @@ def dry_run(
     build: Builder,
 ) -> Capture | Refusal:
     """Run `f` on copies. `earlier` is Mirror's, and is kept from one dry run to the next."""
-    lessons: dict[int, object] = {}
+    unusual: dict[int, object] = {}  # each attempt may add to these two, and ask for another
     unrolled: set[object] = set()
     while True:
-        copier = Copier(earlier, lessons)
+        copier = Copier(earlier, unusual)
         loops = Loops(copier.trace, build, unrolled)
         try:
             found = _attempt_dry_run(copier, loops, f, args, settings)
         except Unroll:
-            unrolled |= set() if copier.has_learned else loops.blamed or loops.rolled
+            unrolled |= set() if copier.must_start_again else loops.blamed or loops.rolled
         else:
-            if not copier.has_learned:
+            if not copier.must_start_again:
                 return found
 
 
@@ -126,17 +125,13 @@ def _capture(copier: Copier, result: object, passes: list[list[Node]]) -> Captur
     generators += [(x._original, state_of(x._twin)) for x in copier.generators]
     # Tensors come first, since a result may be the array that `.grad` or `.data` then lends.
     changes_tensors = effects.commit_shadows()
-    stores = [change for watcher in copier.watchers for change in watcher()]
-    if copier.trace.takes_index:
-        copier.expect_changes(TAKES_INDEX)
+    stores = copier.stores()
     effects.finish(stores, result)
     aliases.guard_identities(copier, bool(stores))
     effects.guard_memory()
     writes.guard_writes(copier)
     if aliases.any_overlap(effects.handed_out):
-        copier.trace.refuse(
-            "two of its results share memory", "Add .copy() to one, as in y[0].copy()."
-        )
+        copier.trace.refuse("two of its results share memory", "Add .copy() to one of them.")
     changes = bool(changes_tensors or stores or generators or writes.written(copier))
     trace, earlier = copier.trace, copier.earlier
     why = difference(trace.notes, cast(Notes, earlier.get(NOTES, {})), trace.users_code)

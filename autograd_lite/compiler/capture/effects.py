@@ -15,19 +15,7 @@ from .guards import title_of
 from .mirror import Mirror, Store
 from .traced import Traced
 
-_LITERALS = (
-    int,
-    float,
-    bool,
-    str,
-    bytes,
-    complex,
-    type(None),
-    type(...),
-    range,
-    np.generic,
-    np.dtype,
-)
+_LITERALS = (int, float, complex, str, bytes, type(None), type(...), range, np.generic, np.dtype)
 
 
 class Effects:
@@ -55,9 +43,8 @@ class Effects:
         return f"{self.guards.name(target)}({', '.join(self._build(x, path) for x in value)})"
 
     def _refuse(self, what: str, label: str, fix: str) -> NoReturn:
-        if label.partition(" ")[0] == "result":
+        if (path := label.partition(" ")[0]) == "result":
             self.trace.refuse(f"it returns {what}", fix)
-        path = label.partition(" ")[0]
         self.trace.refuse(f"it stores {what} in {title_of(path)}", fix, path)
 
     def _output(self, array: Array, label: str) -> str:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from functools import partial
 from types import FunctionType, MethodType
 from typing import Any, NoReturn, Protocol
 
@@ -21,7 +21,7 @@ from .refusals import UNKNOWN, fix_for
 from .traced import ON_NUMBERS, as_now
 from .tracer import Trace
 
-CALLBACKS = (FunctionType, MethodType, functools.partial)
+CALLBACKS = (FunctionType, MethodType, partial)
 _ITERATORS = {"items", "iterrows", "itertuples"}
 _NAMES = {"__doc__", "__module__", "__name__", "__qualname__"}
 
@@ -42,14 +42,16 @@ def _operate(function: Function, *operands: Any) -> object:
     return foreign._call(function, *operands)
 
 
+def _asking(function: Function) -> Function:
+    return lambda self, *args: self._call(function, self, *args)
+
+
 def _call_method(thing: object, name: str, /, *args: object, **settings: object) -> object:
     result = getattr(thing, name)(*args, **settings)
     return list(result) if name in _ITERATORS else result
 
 
-_OPERATORS: Mapping[object, Function] = {
-    ufunc: functools.partial(_operate, f) for ufunc, f in ON_NUMBERS.items()
-}
+_OPERATORS: dict[object, Function] = {k: partial(_operate, f) for k, f in ON_NUMBERS.items()}
 
 
 class Foreign(StandIn):
@@ -96,46 +98,29 @@ class Foreign(StandIn):
 
     def __call__(self, /, *args: object, **settings: object) -> object:
         if not known.is_pure_to_call(self._example):
-            self._outside.trace.refuse(
-                f"it calls {self._title}, {UNKNOWN}", fix_for(self._example, self._title)
-            )
+            fix = fix_for(self._example, self._title)
+            self._outside.trace.refuse(f"it calls {self._title}, {UNKNOWN}", fix)
         is_fixed = self._recorded.function is INPUT and known.is_stateless(self._example)
         if is_fixed and any(type(x) in CALLBACKS for x in (*args, *settings.values())):
             return self._outside.call_once(self._title, self._example, args, settings)
         return self._outside.call(self._title, self, args, settings)
-
-    def __getitem__(self, index: object) -> object:
-        return self._call(operator.getitem, self, index)
 
     def __iter__(self) -> Iterator[object]:
         if isinstance(self._example, Iterator):  # which this would use up
             self._refuse()
         return iter(self._call(list, self))
 
-    def __len__(self) -> int:
-        return self._call(len, self)
-
-    def __bool__(self) -> bool:
-        return self._call(bool, self)
-
-    def __contains__(self, x: object) -> bool:
-        return self._call(operator.contains, self, x)
-
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if type(array := self._call(np.array, self)) is Foreign:  # it holds no numbers
             self._refuse()
         return np.array(as_now(array), dtype)
 
-    def __array_ufunc__(
-        self, ufunc: np.ufunc, method: str, *args: object, **settings: object
-    ) -> Any:
-        if method == "at" or not known.is_pure_array_function(ufunc):
+    def __array_ufunc__(self, f: np.ufunc, method: str, *args: object, **kw: object) -> Any:
+        if method == "at" or not known.is_pure_array_function(f):
             self._refuse()
         if any(isinstance(x, Tensor) for x in args):
             return NotImplemented
-        return self._call(
-            ufunc if method == "__call__" else getattr(ufunc, method), *args, **settings
-        )
+        return self._call(f if method == "__call__" else getattr(f, method), *args, **kw)
 
     def __array_function__(self, f: Function, kinds: object, args: Arguments, kw: Settings) -> Any:
         if any(isinstance(x, Tensor) for x in args):
@@ -144,6 +129,8 @@ class Foreign(StandIn):
             self._refuse()
         return self._call(f, *args, **kw)
 
+    __len__, __bool__, __getitem__ = _asking(len), _asking(bool), _asking(operator.getitem)
+    __contains__ = _asking(operator.contains)
     __setattr__ = __setitem__ = __delattr__ = __delitem__ = _in_place = _refuse
     __repr__ = __str__ = __format__ = __float__ = __int__ = _refuse
     __hash__ = __index__ = _refuse

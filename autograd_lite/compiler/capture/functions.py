@@ -19,7 +19,7 @@ def copy_function(mirror: Mirror, f: FunctionType, name: str, place: Place) -> o
     is_engine = package in packages.ENGINE
     if is_engine and (hasattr(f, "operation") or not f.__closure__):
         return f
-    if package.startswith(tuple(packages.READERS)) or module.partition(".")[0] == "numpy":
+    if package.startswith(tuple(packages.READERS)) or module.partition(".")[0] in ("numpy", "copy"):
         title = f.__code__.co_qualname.partition(".<locals>")[0]  # for a wrapper, what made it
         return for_callable(mirror, f) or Opaque(mirror.trace, f, title)
     if not is_installed(f.__code__.co_filename):
@@ -54,7 +54,7 @@ def copy_function(mirror: Mirror, f: FunctionType, name: str, place: Place) -> o
             at = place.attribute(name, attribute)
             setattr(copy, attribute, mirror(found, at.fixed_if(stable)))
     if not stable and set(vars(f)) - {"__wrapped__"}:
-        mirror.lessons[id(vars(f))] = vars(f)  # it has to be a real dict
+        mirror.unusual[id(vars(f))] = vars(f)  # it has to be a real dict
         copy.__dict__ = mirror.attribute(f, name, place, "__dict__")
     else:
         fix = "Give the attribute a first value before the first call."

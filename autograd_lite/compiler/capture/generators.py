@@ -17,10 +17,7 @@ from .placeholders import Redirect
 from .refusals import raised
 from .traced import Traced, fixed, real
 from .tracer import Trace
-from .undo import Undo
 
-GENERATORS = (np.random.Generator, np.random.RandomState)
-RESTORED = (*GENERATORS, Undo)  # inputs that a program changes, and that a failed run puts back
 Source = np.random.Generator | np.random.RandomState
 
 
@@ -62,11 +59,8 @@ class Generator(_Drawing):
         self._trace, self._original, self._twin = mirror.trace, source, copy.deepcopy(source)
         self._input = mirror.input(source, name, path)._recorded
         if any(_bits_of(source) is _bits_of(other._original) for other in others):
-            self._trace.refuse(
-                f"{title_of(path)} shares its bit generator with another generator",
-                "Use one of them, or rng.spawn(2).",
-                path,
-            )
+            reason = f"{title_of(path)} shares its bit generator with another generator"
+            self._trace.refuse(reason, "Use one of them, or rng.spawn(2).", path)
 
     def _draw(self, method: Function, *args: object, **settings: object) -> Array:
         trace = self._trace
@@ -106,20 +100,3 @@ def _as_constant(x: object) -> object:
 
 def _bits_of(source: Any) -> np.random.BitGenerator:
     return source._bit_generator  # RandomState has no public name for it
-
-
-def state_of(source: Source | Undo) -> object:
-    if isinstance(source, Undo):
-        return source.state()
-    if isinstance(source, np.random.RandomState):
-        return source.get_state(legacy=False)
-    return source.bit_generator.state
-
-
-def restore(source: Source | Undo, state: Any) -> None:
-    if isinstance(source, Undo):
-        source.restore(state)
-    elif isinstance(source, np.random.RandomState):
-        source.set_state(state)
-    else:
-        source.bit_generator.state = state

@@ -99,7 +99,7 @@ DRAWS = set(
 
 
 def only_reads(function: object) -> bool:
-    """Unlike the test below, this does not count on the arrays being read-only."""
+    """Whether a frame can be given to it. Unlike an array, a frame cannot be made read-only."""
     return function in _NUMPY or function in LAYOUT_QUERIES
 
 

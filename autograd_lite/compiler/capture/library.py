@@ -1,6 +1,5 @@
 """What a dry run calls in place of the functions of Python and NumPy."""
 
-import copy
 import functools
 from collections import deque
 
@@ -10,7 +9,6 @@ from ...core.graph import Array, Function
 from ...core.tensor import Tensor, as_constant
 from ...core.trees import leaves
 from ...transforms.batching.batched import Batched
-from ..program import substitute
 from . import known
 from .foreign import Foreign
 from .generators import default_rng
@@ -21,7 +19,7 @@ from .records import length
 from .traced import Traced, real
 from .tracer import WRITERS, Trace
 
-COPIERS = (copy.copy, copy.deepcopy)
+_OF_DTYPES = (np.issubdtype, np.promote_types, np.finfo, np.iinfo)  # they need real arguments
 _NUMERIC = (int, float, np.ndarray, np.generic)
 
 
@@ -51,15 +49,8 @@ class _BuiltinType(type):
 
 def for_callable(mirror: Mirror, function: Function) -> Function | None:
     """What the dry run calls in place of a library's function or class; None if it is unknown."""
-    if function in (
-        np.issubdtype,
-        np.promote_types,
-        np.finfo,
-        np.iinfo,
-    ):  # would take a Traced for its dtype
-        return Redirect(
-            mirror.trace, function, lambda *args, **kw: function(*map(real, args), **kw)
-        )
+    if function in _OF_DTYPES:
+        return Redirect(mirror.trace, function, lambda *a, **kw: function(*map(real, a), **kw))
     if function in known.PLAIN_PYTHON or function in known.LAYOUT_QUERIES:
         return function
     if (instead := _instead_of(mirror, function)) is None:
@@ -78,8 +69,6 @@ def _instead_of(mirror: Mirror, function: Function) -> Function | None:
         return functools.partial(_on_numbers, trace, function)
     if function in known.SUMS_OF_NUMBERS:
         return lambda *lists: trace.call(function, [list(x) for x in lists], {})
-    if function in COPIERS:
-        return functools.partial(_copied, trace, function)
     if function is len:
         return length
     if function in WRITERS:
@@ -91,17 +80,6 @@ def _instead_of(mirror: Mirror, function: Function) -> Function | None:
     if known.is_pure_array_function(function):
         return functools.partial(_on_arrays, trace, np.zeros if function is np.empty else function)
     return None
-
-
-def _copied(trace: Trace, function: Function, tree: object) -> object:
-    def check(x: object) -> None:
-        if not (x is None or isinstance(x, (str, *_NUMERIC))):
-            getattr(x, "__array__", None)  # an object that has no copy gives its own reason
-            fix = "Copy the arrays in it, as in [p.data.copy() for p in net.parameters()]."
-            trace.refuse(f"it copies a {x.__class__.__name__}", fix)
-
-    substitute(tree, check)
-    return function(tree)
 
 
 def _errstate(trace: Trace, **modes: str) -> np.errstate:

@@ -19,9 +19,9 @@ from .traced import Traced
 from .tracer import Trace
 
 MISSING = object()
-USES_IS = "is"  # a key of `earlier` that is no path: the function compares objects with `is`
-TAKES_INDEX = "index"  # another: it may pick from a list by a number that changes
-NOTES = "notes"  # another: those of the latest trace
+# Two keys of `earlier` that are no paths.
+USES_IS = "is"  # present if the function compares objects with `is`
+NOTES = "notes"  # what the latest trace held fixed
 
 
 class Store(NamedTuple):
@@ -37,11 +37,12 @@ class Mirror:
     or an object that has changed since is read at each run, where a first trace would pin it.
 
     Some objects need another kind of copy than the usual one, which shows only once they are in
-    use. The dry run then starts again, and `lessons` has what is known of each, by its id.
+    use: a primitive that cannot be traced, a long list that is read whole, or memory that is
+    written under two names. The dry run then starts again, with that object in `unusual`.
     """
 
-    def __init__(self, earlier: dict[str, object], lessons: dict[int, Any]) -> None:
-        self.lessons, self.has_learned = lessons, False
+    def __init__(self, earlier: dict[str, object], unusual: dict[int, Any]) -> None:
+        self.unusual, self.must_start_again = unusual, False
         self.arrays: dict[Value, Traced] = {}  # the caller's own, by their value at the start
         self.trace, self.guards, self.earlier = Trace(), Guards(), earlier
         self.outer_error = sys.exception()  # the caller may be in an `except` block
@@ -69,9 +70,15 @@ class Mirror:
         self._alive += [thing, copy]
         return copy
 
-    def learn(self, thing: object, lesson: object = None) -> None:
-        if id(thing) not in self.lessons:
-            self.lessons[id(thing)], self.has_learned = thing if lesson is None else lesson, True
+    def start_again(self, thing: object, owner: object = None) -> None:
+        """Ask for another dry run, with `thing` as unusual. An array's `owner` is its tensor."""
+        if id(thing) not in self.unusual:
+            self.unusual[id(thing)] = thing if owner is None else owner
+            self.must_start_again = True
+
+    def stores(self) -> list[Store]:
+        """What the dry run has changed in the copies so far."""
+        return [store for watcher in self.watchers for store in watcher()]
 
     def expect_changes(self, path: str) -> None:
         self.earlier[path] = MISSING

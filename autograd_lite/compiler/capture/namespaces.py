@@ -63,9 +63,7 @@ class UsersNamespace(Namespace):
         # stand-in gives, and would then take a path that the plain function does not.
         error = sys.exception()
         if error not in (None, self.mirror.outer_error) and not isinstance(error, _FAITHFUL_ERRORS):
-            self.mirror.trace.refuse(
-                f"it catches {error!r}", "Test with `if` beforehand, instead of `except`."
-            )
+            self.mirror.trace.refuse(f"it catches {error!r}", "Test with `if` beforehand instead.")
         return super().__getitem__(key)
 
 
@@ -95,10 +93,8 @@ class ModuleCopy:
                 code = f"{mirror.guards.name(vars(module))}[{name!r}]"
                 mirror.guards.pin(vars(module)[name], Place(code, name))
         elif name not in namespace:
-            mirror.trace.refuse(
-                f"it looks for {namespace.title}.{name}, which is absent",
-                "Give it a first value in that module.",
-            )
+            reason = f"it looks for {namespace.title}.{name}, which is absent"
+            mirror.trace.refuse(reason, "Give it a first value in that module.")
         return namespace[name]
 
     def __setattr__(self, name: str, value: object) -> None:

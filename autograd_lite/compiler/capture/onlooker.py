@@ -18,7 +18,7 @@ class Onlooker:
 
     def changes(self) -> list[object]:
         copier = self._copier
-        stores = [store for watcher in copier.watchers for store in watcher()]
+        stores = copier.stores()
         # A function's first argument is the list or dict that it changes, which need not be read.
         stored = [x.value if isinstance(x.target, str) else x.value[1:] for x in stores]
         stored += [len(x.value[1]) for x in stores if x.target in (list.extend, deque.extend)]

@@ -1,12 +1,10 @@
 """What a dry run holds in place of objects that have no copy."""
 
-import functools
-import logging
 from collections.abc import Mapping, Sequence
 
 from ...core.graph import Function
-from .guards import Guards, title_of
-from .refusals import SAY_IT_OUTSIDE, UNKNOWN, Line, fix_for
+from .guards import title_of
+from .refusals import UNKNOWN, About, fix_for
 from .traced import asked_by_user
 from .tracer import Trace
 
@@ -21,20 +19,11 @@ class Opaque:
     """An object that can be passed along, and that ends the dry run if it is used."""
 
     def __init__(
-        self,
-        trace: Trace,
-        thing: object,
-        path: str,
-        why: str = UNKNOWN,
-        fix: str = "",
-        line: Line | None = None,
+        self, trace: Trace, thing: object, path: str, why: str = "", fix: str = "", at: About = ""
     ) -> None:
-        of_kind = f" a {type(thing).__name__}," * (why is UNKNOWN and not callable(thing))
-        refusal = (
-            f"it uses {title_of(path)},{of_kind} {why}",
-            fix or fix_for(thing, title_of(path)),
-            line or path,
-        )
+        title = title_of(path)
+        why = why or (UNKNOWN if callable(thing) else f"a {type(thing).__name__}, {UNKNOWN}")
+        refusal = f"it uses {title}, {why}", fix or fix_for(thing, title), at or path
         object.__setattr__(self, "about", (trace, type(thing), refusal))
         for kind, like in _LIKE.items():
             if isinstance(thing, kind):
@@ -55,32 +44,6 @@ for _name in SPECIAL_METHODS:
 _LIKE: dict[type, type] = {
     kind: kind.register(type("Opaque", (Opaque,), {})) for kind in (Mapping, Sequence)
 }
-
-
-class QuietLogger:
-    """A logger, for as long as its level lets nothing through that the function says."""
-
-    def __init__(self, trace: Trace, guards: Guards, real: logging.Logger, name: str) -> None:
-        self._trace, self._guards, self._real, self._name = trace, guards, real, name
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return type(self._real)
-
-    def isEnabledFor(self, level: int) -> bool:
-        return self._guards.expect(f"{self._name}.isEnabledFor({int(level)})")
-
-    def log(self, level: int, *args: object, **settings: object) -> None:
-        if self.isEnabledFor(level):
-            self._trace.refuse("it logs a message", SAY_IT_OUTSIDE)
-
-    def __getattr__(self, name: str) -> object:
-        if name == "handlers":  # `logging.debug` counts them
-            self._guards.require(f"len({self._name}.handlers) == {len(self._real.handlers)}")
-            return [Opaque(self._trace, x, "a logger's handler") for x in self._real.handlers]
-        if name not in ("debug", "info", "warning", "error"):
-            self._trace.refuse(f"it uses a logger's {name}")
-        return functools.partial(self.log, getattr(logging, name.upper()))
 
 
 class Redirect:

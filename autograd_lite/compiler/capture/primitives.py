@@ -1,7 +1,7 @@
 """A user's primitive in a dry run. It is traced if it can be, and otherwise simply called."""
 
 import functools
-from collections.abc import Sequence
+import itertools
 from types import FunctionType
 from typing import Any
 
@@ -22,31 +22,29 @@ from .refusals import Untraceable
 def copy_primitive(outside: Outside, primitive: FunctionType, place: Place) -> Redirect:
     mirror, calls = outside.mirror, outside.trace.program.calls
     define, forward, rules, joint = vars(primitive)["definition"]
-    branches: list[object] = []  # each way that its code has taken, in this dry run
+    count = itertools.count()  # of the calls in this dry run
 
     def copy_of(real: Any, role: str) -> Function | None:
         at = Place(None, f"{place.path}.{role}")
-        as_it_is = _on_own_arrays(real, role != "forward", role == "joint")
+        as_it_is = real and _on_own_arrays(real, role)
 
         def run(*args: Array, **settings: object) -> object:
-            is_opaque, given = id(primitive) in mirror.lessons, leaves(args)
-            if any(isinstance(x, Tensor) for x in given):
-                return mirror(real, at)(*args, **settings)  # a rule that is being differentiated
-            if not is_opaque and Batched in map(type, given):
+            is_untraceable, given = id(primitive) in mirror.unusual, leaves(args)
+            is_differentiated = any(isinstance(x, Tensor) for x in given)  # as hessian does a rule
+            if is_untraceable and not is_differentiated:
+                return outside.call_primitive(primitive.__name__, as_it_is, args, settings)
+            if is_differentiated or Batched in map(type, given):
                 return mirror(real, at)(*args, **settings)
-            if is_opaque:
-                return outside.call(primitive.__name__, as_it_is, args, settings, is_pure=False)
             start = len(calls)
             try:
                 result = mirror(real, at)(*args, **settings)
                 ways = [call.args[1] for call in calls[start:] if call.function is EXPECT]
-                branches.append(ways)
                 # A solver's loop would need a trace for each number of turns.
-                if ways and mirror.has_changed(Place("", f"{at.path} {len(branches)}"), ways):
+                if ways and mirror.has_changed(Place("", f"{at.path} {next(count)}"), ways):
                     mirror.trace.refuse(f"{primitive.__name__} branches on values")
             except (Untraceable, Exception):
-                if not mirror.has_learned:
-                    mirror.learn(primitive)
+                if not mirror.must_start_again:
+                    mirror.start_again(primitive)
                 raise
             return result
 
@@ -57,23 +55,20 @@ def copy_primitive(outside: Outside, primitive: FunctionType, place: Place) -> R
     return Redirect(mirror.trace, primitive, defined)
 
 
-def _on_own_arrays(real: Function, is_rule: bool, is_joint: bool) -> Function:
+def _on_own_arrays(real: Function, role: str) -> Function:
     """`real`, sharing no memory with the program: either side may keep an array and reuse it."""
+    writable = role != "forward"  # a rule may write to its first argument, the gradient
+    several = {"forward": (tuple,), "joint": (tuple, list)}.get(role, ())
 
     def own(x: Array) -> Array:
         return x.copy("K") if isinstance(x, np.ndarray) else x
 
+    @functools.wraps(real, updated=())
     def call(*args: Array, **settings: object) -> object:
-        copies: Sequence[Array] = mapped(own, args)
-        result = real(
-            *copies[:is_rule], *mapped(read_only, copies[is_rule:]), **mapped(own, settings)
-        )
-        is_several = (
-            isinstance(result, tuple | list)
-            if is_joint
-            else isinstance(result, tuple) and not is_rule
-        )
-        parts = [x if x is None else np.array(x) for x in (result if is_several else [result])]
-        return getattr(result, "_make", tuple)(parts) if is_several else parts[0]
+        args, settings = mapped(own, (args, settings))
+        result = real(*args[:writable], *mapped(read_only, args[writable:]), **settings)
+        if not isinstance(result, several):
+            return result if result is None else np.array(result)
+        return getattr(result, "_make", tuple)(x if x is None else np.array(x) for x in result)
 
     return call

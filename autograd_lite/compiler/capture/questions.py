@@ -42,9 +42,7 @@ class Questions:
         kind = typing.get_origin(kind) or kind  # typing.Sequence
         is_plain = type(kind) in _PLAIN_METACLASSES and isinstance(kind, type)
         if not is_plain and not kind.__module__.startswith("numpy"):
-            self.mirror.trace.refuse(
-                f"it asks whether something is a {kind!r}", "Ask for a plain class, or use hasattr."
-            )
+            self.mirror.trace.refuse(f"it asks whether something is a {kind!r}", "Use hasattr.")
         if type(kind) is abc.ABCMeta and not kind.__module__.startswith(("numbers", "collections")):
             token = self.mirror.guards.name(abc.get_cache_token)  # it changes at each `register`
             self.mirror.guards.require(f"{token}() == {abc.get_cache_token()}")
@@ -63,10 +61,7 @@ class Questions:
         if kind is np.ndarray and type(thing) is Traced:
             is_lent = any(x._on_write is not None for x in thing._bases())
             if is_lent or self.mirror.has_array_subclass:
-                self.mirror.trace.refuse(
-                    "it asks for the type of what may be no plain array",
-                    "Use isinstance(x, np.ndarray).",
-                )
+                self.mirror.trace.refuse("it asks for an array's exact type", "Use isinstance.")
         own = type(thing)  # for an instance made in the dry run, this is already the copy
         return own if self._real(own) is not own else self.mirror(kind, Place(None, kind.__name__))
 
@@ -83,9 +78,7 @@ class Questions:
             return hasattr(self._real(thing), name)
         if type(thing) is Traced and not hasattr(thing._example, name):
             if self.mirror.has_array_subclass and name in ("filename", "flush", "mode", "offset"):
-                self.mirror.trace.refuse(
-                    f"it looks for .{name} of what may be a memory map", _AS_PLAIN
-                )
+                self.mirror.trace.refuse(f"it looks for .{name} of a memory map", _AS_PLAIN)
             return False
         return type(thing) is Traced or hasattr(thing, name)
 
@@ -102,7 +95,5 @@ class Questions:
                 mirror.guards.require(f"id({name}) == {number}", passing=True)
             return number
         if isinstance(thing, np.ndarray | int | float | str) or type(thing) is Traced:
-            mirror.trace.refuse(
-                "it takes the id of a value", "Take that of its tensor, or use names as keys."
-            )
+            mirror.trace.refuse("it takes the id of a value", "Use its tensor's, or a name.")
         return id(thing)  # made in this call, so no older object has its id

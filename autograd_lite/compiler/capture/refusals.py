@@ -24,22 +24,10 @@ Notes = dict[tuple[Cause, str, Line | None], list[object]]  # see `Trace.hold_fi
 # Why a function may need one trace after another.
 NEW_SHAPE = "{} keeps changing its size or dtype", "Pad it to a few sizes, and mask the rest."
 NEW_SETTING = "{} keeps changing", "Pass a number or an array in its place."
-NEW_BRANCH = (
-    "it keeps taking other branches",
-    "Choose by np.where, and loop a fixed number of times.",
-)
-NEW_NUMBER = (
-    "a size, key or seed keeps changing",
-    "Fix the size and mask the rest; make keys and seeds outside.",
-)
-NEW_SELECTION = (
-    "an array keeps changing its size",
-    "Keep one size: np.where(mask, x, 0) for x[mask].",
-)
-NEW_CONSTANT = (
-    "what it takes as a constant keeps changing",
-    "Give a column as .to_numpy(), and call a solver in an ag.primitive.",
-)
+NEW_BRANCH = "it keeps taking other branches", "Use np.where, and loop a fixed number of times."
+NEW_NUMBER = "a size, index or seed keeps changing", "Mask with np.where, or index a NumPy array."
+NEW_SELECTION = "an array keeps changing its size", "Write np.where(mask, x, 0) for x[mask]."
+NEW_CONSTANT = "a constant keeps changing", "Use .to_numpy(), or call a solver in an ag.primitive."
 
 DO_IT_OUTSIDE = "Do that outside the compiled function, and pass in what comes of it."
 UNKNOWN = "which is not known to be free of effects"
@@ -47,6 +35,9 @@ WRAP_IT = "Call it outside the compiled function, or from an ag.primitive that i
 DRAW_IT = "Make rng = np.random.default_rng(seed) outside, and draw from that."
 SAY_IT_OUTSIDE = "Return the values or append them to a list, and report them outside."
 MEND_THE_ERROR = "If the plain function has no such error, move that line out of it."
+_FIXES = dict.fromkeys(("io", "_io", "logging", "warnings", "_warnings"), SAY_IT_OUTSIDE)
+_FIXES |= dict.fromkeys(("datetime", "posix", "time"), DO_IT_OUTSIDE)
+_FIXES |= {"random": DRAW_IT, "copy": "Copy each array, as in [p.copy() for p in arrays]."}
 
 
 class Untraceable(BaseException):
@@ -65,13 +56,15 @@ def fix_for(thing: object, title: str) -> str:
     """What to do about a function or an object of which nothing is known."""
     kind = type(getattr(thing, "__self__", thing) if inspect.isroutine(thing) else thing)
     homes = {kind.__module__, str(getattr(thing, "__module__", ""))}
-    if thing is print or homes & {"_io", "io", "_warnings", "warnings"}:
+    if thing is print:
         return SAY_IT_OUTSIDE
+    for home in homes & _FIXES.keys():
+        return _FIXES[home]
     if any(re.search("random|rvs|sample", name) for name in (title, *homes)):
         return DRAW_IT
     if not callable(thing):
         return "Take what is needed from it outside, as numbers, arrays, a dict or a dataclass."
-    return DO_IT_OUTSIDE if homes & {"time", "posix", "datetime"} else WRAP_IT
+    return WRAP_IT
 
 
 def raised(name: object, error: Exception) -> Cause:
@@ -81,12 +74,13 @@ def raised(name: object, error: Exception) -> Cause:
 
 
 def _frames() -> list[tuple[FrameType, int]]:
-    """Those of the dry run that is going on, with their lines, from the inside out."""
+    """The frames inside the dry run that is going on, with their lines, from the inside out."""
     stack = traceback.walk_stack(sys._getframe())
     return list(itertools.takewhile(lambda at: at[0].f_code.co_name != "_attempt_dry_run", stack))
 
 
 def _innermost(frames: Iterable[tuple[FrameType, int]]) -> Line | None:
+    """The first of these lines that is in the user's code."""
     lines = [(f.f_code, line) for f, line in frames if not is_installed(f.f_code.co_filename)]
     # The methods that dataclasses write have no text to show, so they come last.
     return min(lines, key=lambda line: line[0].co_filename == "<string>", default=None)
@@ -112,7 +106,7 @@ def line_about(path: str, codes: Sequence[CodeType]) -> Line | None:
 
 
 def _written(reason: str, fix: str, line: Line | None) -> str:
-    """Without a line of the function itself, this names the one that called it."""
+    """The text of `.fallback`. With no `line`, it names the one that called the function."""
     if (line := line or _innermost(traceback.walk_stack(sys._getframe()))) is None:
         return f"{reason}.\n{fix}"
     filename, number = line[0].co_filename, line[1]
@@ -130,8 +124,9 @@ def message(reason: str, fix: str, about: About, codes: Sequence[CodeType]) -> s
     below = itertools.takewhile(lambda at: is_installed(at[0].f_code.co_filename), frames)
     for frame in [at[0] for at in below if getattr(at[0].f_globals, "is_users", False)][-1:]:
         home = frame.f_globals["__name__"]
-        reason = f"it calls {home}.{frame.f_code.co_qualname}, and there {reason}"
-        fix = fix if home in ("random", "logging") else DO_IT_OUTSIDE
+        why = UNKNOWN if home in _FIXES else f"and there {reason}"
+        reason = f"it calls {home}.{frame.f_code.co_qualname}, {why}"
+        fix = _FIXES.get(home, DO_IT_OUTSIDE)
     if isinstance(about, tuple) and not is_installed(about[0].co_filename):
         return _written(reason, fix, about)
     path = about if isinstance(about, str) else ""

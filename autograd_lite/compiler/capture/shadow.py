@@ -44,10 +44,11 @@ class Shadows(list["Shadow"]):
         self.append(Shadow(self, real, value, code, path))
         return self[-1]
 
-    def being_written(self) -> Iterator[tuple[object, str]]:
-        """The real tensors that the dry run may have changed, and what they have lent."""
+    def being_written(self, gradients: bool) -> Iterator[tuple[object, str]]:
+        """The real tensors that the dry run may have changed, and the arrays of their `.data`."""
         for shadow in self:
-            if shadow._has_changed("_value") or type(shadow._link) is Loan:
+            has_new_gradient = gradients and shadow._has_changed("_grad")
+            if shadow._has_changed("_value") or type(shadow._link) is Loan or has_new_gradient:
                 yield shadow._real, shadow._path
                 yield getattr(shadow._real._link, "array", shadow._real), shadow._path
 
@@ -97,7 +98,8 @@ class Shadow(Tensor):
     data = property(_lend_data, _assign_data)
 
     def _lent_as(self, owner: str, array: str) -> tuple[Array, bool]:
-        """`.data`, whose memory the user holds as `array`; and whether that is all of it."""
+        """For a user who keeps `array`, which is the real `.data` or a view of it: this copy's
+        `.data`, and whether `array` is the real `.data` itself. The arguments are code."""
         loan = f"{self._code}._link"
         self._guards.require(f"{loan}.array is {owner}")
         if self._left_with is not None:

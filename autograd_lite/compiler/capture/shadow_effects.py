@@ -132,7 +132,7 @@ class TensorEffects(Effects):
                 checks.append(f"{name(overlaps_none)}({code}._grad[0]{arrays})")
             if not all(map(self.guards.expect, checks)):
                 if type(loan := shadow._real._link) is Loan:
-                    self.mirror.learn(loan.array, shadow._real)
+                    self.mirror.start_again(loan.array, shadow._real)
                 reason = f"it reaches the memory of {title_of(shadow._path)} by two names"
                 fix = "Take its .data, .grad or view inside the function, or pass a .copy()."
                 self.trace.refuse(reason, fix, shadow._path)

@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike
 
 from ...core.graph import Array, Function, Settings, Shape, T
 from ...core.mutation.indexing import Index, assigned, is_basic, picked
-from ...core.mutation.snapshots import read_only, same_bits
+from ...core.mutation.snapshots import read_only
 from ...core.standin import StandIn, is_plain
 from ...core.tensor import Tensor, as_constant, values_of
 from ...transforms.batching.batched import Batched
@@ -32,12 +32,15 @@ from ..program import (
     substitute,
 )
 from .memory import flat_index, laid_like
-from .refusals import MEND_THE_ERROR, NEW_CONSTANT, NEW_SELECTION, SAY_IT_OUTSIDE, Cause
+from .refusals import MEND_THE_ERROR, NEW_SELECTION, SAY_IT_OUTSIDE, Cause
 
-# How a view comes from its base: by an index; by the `flat_index` in a list; by some function, in
-# which case this is the base's example then; or, for None, in a way that takes no writes.
+# How a view comes from its base:
+# - a tuple: by this index;
+# - an array: by some function of this, the base's example. It is turned into the next when needed;
+# - a list: by its one item, which indexes the flattened base;
+# - None: in a way that writes cannot follow, as with np.broadcast_to.
 Route = Index | list[Any] | np.ndarray[Any, Any] | None
-MAX_PIECES = 64
+MAX_PIECES = 64  # writes to parts of the caller's arrays that are remembered; see writes.py
 Kinds = tuple[type, ...]
 NUMBERS = (int, float, bool)
 _ANSWERING = (Tensor, StandIn)  # as operands these go first, and call Traced in their turn
@@ -48,7 +51,6 @@ class Recorder(Protocol):
     """What a Traced reports to: the Trace of tracer.py."""
 
     pieces: dict[Value, tuple[object, object]]
-    takes_index: bool
 
     def call(self, f: Function, args: Arguments, kw: Settings, /, varies: bool = ...) -> Array: ...
     def call_function(self, f: Function, args: Arguments, kw: Settings, /) -> Array: ...
@@ -56,6 +58,7 @@ class Recorder(Protocol):
     def update(self, f: Function, value: Array, base: Array, index: Index, /) -> Array: ...
     def constant(self, data: Array) -> Array: ...
     def expect(self, traced: Traced, convert: Callable[[Array], T]) -> T: ...
+    def pin(self, traced: Traced) -> None: ...
     def hold_fixed(self, kind: Cause, answer: object) -> None: ...
     def refuse(self, reason: str, fix: str = ...) -> NoReturn: ...
 
@@ -75,11 +78,8 @@ def as_now(x: Array) -> Array:
     """The real value of `x`, for code that needs one. The program checks that it is still that."""
     if type(x) is not Traced:
         return x
-    trace, value, now = x._trace, x._latest(), np.array(real(x))
-    if value.function is not CONSTANT:
-        trace.hold_fixed(NEW_CONSTANT, hash(now.tobytes()))
-        trace.call(same_bits, (trace.call(np.asarray, (x,), {}), now), {})
-    return now if is_plain(x) else x._example
+    x._trace.pin(x)
+    return np.array(x._example) if is_plain(x) else x._example
 
 
 def fixed_size(x: object) -> object:
@@ -202,7 +202,7 @@ class Traced(StandIn):
         self._recorded, self._example, self._shared = other._recorded, now, True
 
     def _become(self, result: Traced) -> None:
-        """Take a write."""
+        """Take `result` as this array's new value, and pass the write on to its base."""
         if self._on_write is not None:
             self._on_write()
         if self._source is not None and (route := self._route()) is not None:
@@ -284,13 +284,10 @@ class Traced(StandIn):
         self._shared = True
         return Traced(self._trace, value, now, shared=True)  # no write ever changes `now`
 
-    def __deepcopy__(self, memo: object = None) -> Traced:
-        return self.copy("K") if is_plain(self) else self
-
     def conj(self) -> Array:
         return np.conj(self) if np.iscomplexobj(self._example) else self
 
-    __copy__, conjugate = __deepcopy__, conj
+    conjugate = conj
     real = property(lambda self: np.real(self) if np.iscomplexobj(self._example) else self)
     imag = property(lambda self: self._trace.call_function(np.imag, (self,), {}))
 
@@ -310,9 +307,7 @@ class Traced(StandIn):
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if self._latest().function != CONSTANT:
-            fix = (
-                "Write np.stack([a, b]) for a list of values, and np.asarray(x, dtype) to convert."
-            )
+            fix = "Write np.stack([a, b]) for a list of values, and np.asarray(x) to convert."
             self._trace.refuse("it hands a value to code that needs the real numbers", fix)
         return np.array(self._example, dtype, copy=copy)
 
@@ -325,7 +320,6 @@ class Traced(StandIn):
 
     def __index__(self) -> int:
         self._latest()
-        self._trace.takes_index = True
         return self._trace.expect(self, operator.index)
 
     def __int__(self) -> int:
@@ -372,15 +366,8 @@ def _if_it_has(name: str) -> property:
     return property(lambda self: (getattr(self._example, name), member.__get__(self))[1])
 
 
-for _name in dir(Traced):
-    if not _name.startswith("_") and _name not in (
-        "dtype",
-        "imag",
-        "ndim",
-        "real",
-        "shape",
-        "size",
-    ):
+for _name in {*dir(Traced)} - {"dtype", "imag", "ndim", "real", "shape", "size"}:
+    if not _name.startswith("_"):
         setattr(Traced, _name, _if_it_has(_name))
 # A `__getattr__` would do for the rest, but it slows the reading of every attribute.
 for _name in {*dir(np.ndarray), *dir(np.float64), *dir(np.int64), *dir(int)} - {*dir(Traced)}:

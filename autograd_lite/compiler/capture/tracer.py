@@ -21,6 +21,7 @@ from ...core.standin import StandIn, is_concrete, is_plain
 from ...core.trees import Tree, leaves, mapped
 from ..program import (
     CONSTANT,
+    DRAW,
     EXPECT,
     INPUT,
     NO_SETTINGS,
@@ -37,6 +38,7 @@ from .refusals import (
     DO_IT_OUTSIDE,
     MEND_THE_ERROR,
     NEW_BRANCH,
+    NEW_CONSTANT,
     NEW_NUMBER,
     NEW_SELECTION,
     UNKNOWN,
@@ -63,12 +65,8 @@ _WRITABLE_VIEWS = {*_MAY_VIEW, np.swapaxes, np.moveaxis, np.squeeze, np.expand_d
 _WRITABLE_VIEWS |= {np.split, np.array_split, np.hsplit, np.vsplit, np.atleast_1d, np.atleast_2d}
 _TO_PLAIN = {np.array, np.asarray, np.ascontiguousarray}
 _REDUCTIONS: dict[Function, np.ufunc] = {np.sum: np.add, np.prod: np.multiply}
-_REDUCTIONS |= {
-    np.all: np.logical_and,
-    np.any: np.logical_or,
-    np.max: np.maximum,
-    np.min: np.minimum,
-}
+_REDUCTIONS |= {np.all: np.logical_and, np.any: np.logical_or}
+_REDUCTIONS |= {np.max: np.maximum, np.min: np.minimum}
 
 
 class Trace:
@@ -82,7 +80,8 @@ class Trace:
         self.notes: Notes = {}
         self.lines_noted = 0
         self.pieces: dict[Value, tuple[object, object]] = {}  # see writes.py
-        self.takes_index = False  # whether Python has asked for a number that changes, as an int
+        self.sources: dict[Value, Array] = {}  # examples of what comes from outside the program
+        self._pinned: set[Value] = set()
         self.sees: Function | None = None  # each argument, while the body of a loop is traced
 
     def refuse(self, reason: str, fix: str = DO_IT_OUTSIDE, about: About = "") -> NoReturn:
@@ -103,6 +102,7 @@ class Trace:
         if type(example) is np.ndarray:
             value.data, example = example.strides, example.view()
         self.program.inputs.append(value)
+        self.sources[value] = example
         return Traced(self, value, example, shared=True, given=True)
 
     def constant(self, data: Array) -> Array:
@@ -118,6 +118,24 @@ class Trace:
             self.hold_fixed(NEW_BRANCH if convert is bool else NEW_NUMBER, answer)
             self.program.calls.append(Value(EXPECT, (traced._recorded, answer), {}, None))
         return answer
+
+    def pin(self, traced: Traced) -> None:
+        """Have the program check that `traced` is the same again. Native code may round it another
+        way, so the check is on what it is computed from."""
+        waiting = [traced._latest()]
+        for value in waiting:
+            if value in self._pinned or value.function is CONSTANT:
+                continue
+            self._pinned.add(value)
+            if value in self.sources:
+                now = np.array(self.sources[value])
+                self.hold_fixed(NEW_CONSTANT, hash(now.tobytes()))
+                source = Traced(self, value, self.sources[value])
+                self.call(same_bits, (self.call(np.asarray, (source,), {}), now), {})
+            elif value.function in (INPUT, DRAW):  # a random number, or the state of a scan
+                self.refuse("it needs a constant, where the value keeps changing", WRAP_IT)
+            else:
+                waiting += value.operands()
 
     def operand(self, x: Array) -> Any:
         """What the program holds for the argument `x`."""
@@ -196,12 +214,8 @@ class Trace:
         """Record a call of one of NumPy's functions, or of a kernel."""
         if function is assigned or function is added_at:
             return self.update(function, *args, **settings)
-        if (
-            function in _MAY_VIEW
-            and not settings
-            and type(args[0]) is Traced
-            and is_literal(args[1:])
-        ):
+        is_usual_view = function in _MAY_VIEW and not settings and type(args[0]) is Traced
+        if is_usual_view and is_literal(args[1:]):
             return _tied(self.call(function, args, NO_SETTINGS), function, args[:1])
         if function in known.LAYOUT_QUERIES or function is np.may_share_memory:
             if function is np.size:
@@ -281,9 +295,7 @@ class Trace:
     def _store(self, result: Array, out: object) -> Traced:
         """Honour `out=`."""
         if type(out) is not Traced:
-            self.refuse(
-                f"it gives a {out.__class__.__name__} as out=", "Assign the result instead."
-            )
+            self.refuse(f"it gives a {out.__class__.__name__} as out=", "Assign the result.")
         if not np.can_cast(result.dtype, out.dtype, "same_kind"):
             self.refuse(f"it stores {result.dtype} in an array of {out.dtype}", MEND_THE_ERROR)
         fits = type(result) is Traced and is_plain(result)

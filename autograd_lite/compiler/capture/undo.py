@@ -1,13 +1,13 @@
-"""Taking back what a primitive did to the user's objects, when the call that it ran in is dropped.
+"""Saving and putting back the state of real objects, for a call that is dropped half way.
 
-That call is then made again, and a primitive that counts its calls must not count twice.
+That call is then made again. It must draw the same random numbers, and a primitive that counts its
+calls must not count twice.
 """
 
-from __future__ import annotations
-
 import operator
+import pickle
+import random
 from collections import deque
-from collections.abc import Iterable
 from types import CellType, MemberDescriptorType
 from typing import Any, NamedTuple
 
@@ -15,7 +15,9 @@ import numpy as np
 
 from ...core.mutation.snapshots import same_bits
 
-_TAIL = 64  # of a record that grows, each run saves only the end
+GENERATORS = (np.random.Generator, np.random.RandomState)
+RANDOM = (*GENERATORS, random.Random)
+_TAIL = 256  # a run saves only the end of a list, or each call would be slower than the last
 
 
 class Variable(NamedTuple):
@@ -23,70 +25,71 @@ class Variable(NamedTuple):
     name: str
 
 
-def _contents(thing: Any, tail: int | None = None) -> Any:
-    """An array's copy; otherwise a dict of the objects that `thing` holds."""
+class Group(list[Any]):
+    """Objects and variables that are saved together."""
+
+    def changed_since(self, state: list[Any]) -> "Group":
+        return Group(x for x, then in zip(self, state, strict=True) if _differs(x, then))
+
+
+RESTORED = (*GENERATORS, Group)  # inputs that a program changes, and that a failed run puts back
+
+
+def state_of(thing: Any, whole: bool = False) -> Any:
+    """What `restore` needs. For a container or an object, that is a shallow copy."""
+    if isinstance(thing, np.random.Generator):
+        return thing.bit_generator.state
+    if isinstance(thing, random.Random | np.random.RandomState):
+        return thing.getstate() if isinstance(thing, random.Random) else thing.get_state(False)
+    if type(thing) is Group:
+        return [state_of(x, whole) for x in thing]
     if isinstance(thing, np.ndarray):
-        return thing.copy() if thing.flags.writeable and type(thing) is np.ndarray else {}
+        return thing.copy()
+    if isinstance(thing, list):
+        return slice(start := 0 if whole else max(len(thing) - _TAIL, 0), None), thing[start:]
+    if isinstance(thing, set | deque):
+        return list(thing)
     if type(thing) is Variable:
         return {thing.name: thing.scope[thing.name]} if thing.name in thing.scope else {}
+    if isinstance(thing, dict | type):
+        return dict(vars(thing) if isinstance(thing, type) else thing)
     if type(thing) is CellType:
         return {} if thing == CellType() else {"cell_contents": thing.cell_contents}
-    if isinstance(thing, list):
-        start = 0 if tail is None else max(len(thing) - tail, 0)
-        return {None: start} | dict(enumerate(thing[start:]))
-    if isinstance(thing, dict | set | deque):
-        return dict(thing.items() if isinstance(thing, dict) else enumerate(thing))
-    if isinstance(thing, type):
-        return dict(vars(thing))
     slots = (k for k, x in vars(type(thing)).items() if type(x) is MemberDescriptorType)
-    return {
-        k: getattr(thing, k)
-        for k in slots
-        if "__slots__" in vars(type(thing)) and hasattr(thing, k)
-    }
+    return {name: getattr(thing, name) for name in slots if hasattr(thing, name)}
 
 
-def _is_same(thing: Any, then: Any) -> bool:
-    now = _contents(thing)
-    if isinstance(then, np.ndarray):
-        return bool(same_bits(now, then))
-    return list(now) == list(then) and all(map(operator.is_, now.values(), then.values()))
-
-
-def _put_back(thing: Any, then: Any) -> None:
+def _differs(thing: Any, then: Any) -> bool:
     if isinstance(thing, np.ndarray):
-        thing[...] = then
-    elif type(thing) is Variable:
-        thing.scope.update(then) if then else thing.scope.pop(thing.name, None)
+        return not same_bits(thing, then)
+    now, then = (thing[then[0]], then[1]) if isinstance(thing, list) else (state_of(thing), then)
+    if isinstance(thing, RANDOM):
+        return pickle.dumps(now) != pickle.dumps(then)
+    if type(now) is dict:
+        now, then = [*now, *now.values()], [*then, *then.values()]
+    return len(now) != len(then) or any(map(operator.is_not, now, then))
+
+
+def restore(thing: Any, state: Any) -> None:
+    if type(thing) is Group:
+        for x, then in zip(thing, state, strict=True):
+            if _differs(x, then):
+                restore(x, then)
+    elif isinstance(thing, np.random.Generator):
+        thing.bit_generator.state = state
+    elif isinstance(thing, random.Random | np.random.RandomState):
+        thing.setstate(state) if isinstance(thing, random.Random) else thing.set_state(state)
+    elif isinstance(thing, np.ndarray):
+        thing[...] = state
     elif isinstance(thing, list):
-        start, *items = then.values()
-        thing[start:] = items
+        thing[state[0]] = state[1]
+    elif type(thing) is Variable:
+        thing.scope.update(state) if state else thing.scope.pop(thing.name)
     elif isinstance(thing, dict | set | deque):
         thing.clear()
-        fill = thing.extend if isinstance(thing, deque) else thing.update
-        fill(then if isinstance(thing, dict) else then.values())
+        thing.extend(state) if isinstance(thing, deque) else thing.update(state)
     else:
-        now = _contents(thing)
-        for name in now.keys() - then.keys():
-            delattr(thing, name)
-        for name in (k for k, x in then.items() if now.get(k, now) is not x):
-            setattr(thing, name, then[name])
-
-
-class Undo:
-    """Some objects and variables, whose state can be saved and restored as a generator's can."""
-
-    def __init__(self, things: Iterable[Any]) -> None:
-        self.things = list(things)
-
-    def state(self, tail: int | None = _TAIL) -> list[Any]:
-        return [_contents(x, tail) for x in self.things]
-
-    def restore(self, state: list[Any]) -> None:
-        for thing, then in zip(self.things, state, strict=True):
-            _put_back(thing, then)
-
-    def changed_since(self, state: list[Any]) -> tuple[Undo, list[Any]]:
-        """The part that has changed, and its part of `state`."""
-        pairs = [pair for pair in zip(self.things, state, strict=True) if not _is_same(*pair)]
-        return Undo(x for x, _ in pairs), [then for _, then in pairs]
+        now = state_of(thing)
+        for name in now.keys() | state.keys():
+            if now.get(name, now) is not state.get(name, state):
+                setattr(thing, name, state[name]) if name in state else delattr(thing, name)

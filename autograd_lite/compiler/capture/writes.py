@@ -27,18 +27,13 @@ def guard_writes(mirror: Mirror) -> None:
             mirror.trace.refuse(reason, "Write to a .copy() of it.", start.name)
     others = (x for x in mirror.arrays if x.kind is np.ndarray and x not in changed)
     names += [guards.variables[x] for x in others]
-    if changed and not guards.expect(
-        f"{guards.name(are_apart)}({len(changed)}, {', '.join(names)})"
-    ):
+    apart = f"{guards.name(are_apart)}({len(changed)}, {', '.join(names)})"
+    if changed and not guards.expect(apart):
         arrays = list(map(guards.value, names))
-        shared = [
-            (start, x)
-            for start, x in zip(changed, arrays, strict=False)
-            if not overlaps_none(x, *(other for other in arrays if other is not x))
-        ]
-        for _, x in shared:  # the next attempt takes all that it owns as views of it
-            mirror.learn(owner_of(x))
-        path = shared[0][0].name
+        for start, x in zip(changed, arrays, strict=False):
+            if not overlaps_none(x, *(other for other in arrays if other is not x)):
+                mirror.start_again(owner_of(x))  # with all those arrays as views of their owner
+                path = start.name
         reason = f"it writes to {title_of(path)}, and reaches the same memory as another array"
         mirror.trace.refuse(reason, "Pass only one of the two, or a .copy().", path)
 
@@ -53,7 +48,8 @@ def commits(mirror: Mirror) -> list[Store]:
 
 
 def _pieces(mirror: Mirror, start: Value, array: Traced) -> list[tuple[object, object]]:
-    """`samples[t] = x` as that very write. The program must not copy all of a long record."""
+    """The index and value of each write such as `samples[t] = x`, if the step reads none of them
+    back. They are taken out of the program, which would otherwise copy all of `samples`."""
     trace, value, chain = mirror.trace, array._recorded, []
     while value in trace.pieces:
         chain.append(value)
