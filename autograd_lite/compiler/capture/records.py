@@ -63,8 +63,14 @@ class History(Record):
     def __bool__(self) -> bool:
         return bool(self._added) or self._mirror.guards.expect(f"len({self._name}) > 0")
 
+    def _length(self) -> Any:
+        if type(self._real) is deque:  # appending may drop items from it
+            self._needs_all()
+        place = Place(f"len({self._name})", f"{self._place.path}.length")
+        return self._mirror(len(self._real), place) + len(self._added)
+
     def __len__(self) -> int:
-        return operator.index(length(self))
+        return operator.index(self._length())
 
     def __getitem__(self, key: Any) -> object:
         mirror, added, size = self._mirror, self._added, f"len({self._name})"
@@ -102,11 +108,6 @@ class Table(Record):
         self._added.append((key, value))
 
 
-def length(thing: Any) -> Any:
+def length(thing: Any) -> object:
     """`len`, which unlike the built-in one may give a stand-in."""
-    if type(thing) is not History:
-        return len(thing)
-    if type(thing._real) is deque:  # appending may drop items from it
-        thing._needs_all()
-    place = Place(f"len({thing._name})", f"{thing._place.path}.length")
-    return thing._mirror(len(thing._real), place) + len(thing._added)
+    return thing._length() if type(thing) is History else len(thing)
