@@ -55,6 +55,19 @@ def tracing():
         print(f"tracing a loop and writing {f.tier} code: {', '.join(times)}")
 
 
+def scanning():
+    def loss(w, xs):
+        return np.sum(ag.scan(lambda h, x: (np.tanh(h @ w + x), None), np.ones(4), xs)[0])
+
+    ag.compile(np.sin, native=True)(np.ones(2))  # load LLVM first
+    times = []
+    for steps in (300, 300_000):
+        f, start = ag.compile(ag.grad(loss), native=True), time.perf_counter()
+        f(np.eye(4), np.ones((steps, 4)))
+        times.append(f"{steps:,} steps {time.perf_counter() - start:.2f} s")
+    print(f"the first call of a scan, as native code: {', '.join(times)}")
+
+
 def memory():
     X, y = ag.datasets.iris()
     net = ag.nn.Sequential(ag.nn.Linear(4, 16), ag.nn.Dropout(0.1), np.tanh, ag.nn.Linear(16, 3))
@@ -89,5 +102,5 @@ def fitting():
 
 
 if __name__ == "__main__":
-    for part in (importing, memory, tracing, fitting):
+    for part in (importing, memory, tracing, scanning, fitting):
         part()

@@ -19,22 +19,27 @@ class Budget:
     def __init__(self) -> None:
         self.balance = 0.0  # seconds, apart from what the living traces have brought in
         self.calls_to_wait = 0  # eager ones, until another trace has been earned
-        self._trust = float(TRUST)
+        self._trust, self._misses = float(TRUST), 0
         self._costs: Costs | None = None  # of the latest trace, which the next will be like
 
-    def allows_trace(self, cause: int, brought_in: float) -> bool:
+    def allows_trace(self, cause: int, brought_in: float, unused: int) -> bool:
+        """`unused` counts the traces for these shapes that no call has fitted since."""
         if self._costs is None:
             return True
         seconds = self._costs.tracing + self._costs.writing
         price = cause + seconds * TRUST_PER_SECOND
         self._trust -= min(price, OTHER_BRANCH) if cause == OTHER_SETTINGS else price
-        lacking = 0 if self._trust >= 0 else max(seconds - self.balance - brought_in, 0)
+        self._misses += 1
+        if self._trust >= 0:
+            return True
+        lacking = max(seconds - self.balance - brought_in, 0)
         self.calls_to_wait = math.ceil(lacking / (self._costs.eager * SPARE))
-        return not self.calls_to_wait
+        # Rare accidents, such as an overflow, take a new path each time.
+        return not lacking and self._misses >= 4**unused
 
     def note_trace(self, costs: Costs) -> None:
         self.balance -= costs.tracing if self._costs else 0
-        self._costs = costs
+        self._costs, self._misses = costs, 0
 
     def note_eager_call(self) -> None:
         self.balance += self._costs.eager * SPARE if self._costs else 0

@@ -93,7 +93,8 @@ class Compiled(Wrapper):
         if raises_on_float_errors():
             return self._eagerly(args, settings, _RAISING)
         shapes, causes = shapes_of((*args, *settings.values())), []
-        for version in [version for version in self._versions if version.shapes == shapes]:
+        alike = [version for version in self._versions if version.shapes == shapes]
+        for version in sorted(alike, key=lambda version: not version.runs):
             result = outcome if version is tried else version.run(args, settings)
             if result is OTHER_PATH:
                 version.false_starts += 1
@@ -110,7 +111,7 @@ class Compiled(Wrapper):
                 if self._refusals % RETRY_EVERY:
                     return self._eagerly(args, settings, reason)
         with self._lock:
-            if not self._may_trace(max(causes, default=OTHER_SHAPES)):
+            if not self._may_trace(max(causes, default=OTHER_SHAPES), shapes):
                 return self._eagerly(args, settings, self._why_unsettled)
             with without_collections():
                 build = functools.partial(for_one_run, native=self._native)
@@ -125,9 +126,10 @@ class Compiled(Wrapper):
         self._refused = [(recogniser(found.guards), found.reason), *self._refused[:3]]
         return result
 
-    def _may_trace(self, cause: int) -> bool:
+    def _may_trace(self, cause: int, shapes: list[Shape]) -> bool:
         brought_in = sum([version.balance for version in self._versions])
-        if self._budget.allows_trace(cause, brought_in):
+        unused = sum([x.shapes == shapes and not x.runs for x in self._versions])
+        if self._budget.allows_trace(cause, brought_in, unused):
             return True
         if cause >= OTHER_BRANCH and self._budget.balance + brought_in < 0:  # even tries cost
             self._keep([version for version in self._versions if version.gain >= 0])
