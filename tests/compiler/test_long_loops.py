@@ -28,6 +28,7 @@ def in_tiny_passages(monkeypatch):
     for name, value in {"SHORTEST": 2, "LONGEST": 4, "COPIED_UP_TO": 0}.items():
         monkeypatch.setattr(cutter, name, value)
     monkeypatch.setattr(player, "UNROLL_FROM", 1)
+    monkeypatch.setattr(player, "IN_PLACE_FROM", 16)
 
 
 def check(f, *shapes):

@@ -186,6 +186,23 @@ class Builder:
         hints = f"i32 {to_write:d}", "i32 2", "i32 1"
         self.call("void", "llvm.prefetch.p0", f"ptr {pointer}", *hints)
 
+    def branch(self, condition: str, arm: Callable[[bool], Terms]) -> list[Term]:
+        """What `arm(True)` gives where the condition holds, and else what `arm(False)` does."""
+        yes, no, after = map(self.fresh, ("yes", "no", "done"))
+        self.lines.append(f"br i1 {condition}, label %{yes}, label %{no}")
+        ends = []
+        for label in (yes, no):
+            self.block = label
+            self.lines.append(f"{label}:")
+            ends.append([(x, self.block) for x in arm(label == yes)])
+            self.lines.append(f"br label %{after}")
+        self.block = after
+        self.lines.append(f"{after}:")
+        return [
+            self.term(f"phi {x.type} [{x.name}, %{here}], [{y.name}, %{there}]", x)
+            for (x, here), (y, there) in zip(*ends, strict=True)
+        ]
+
     def loop(self, start: Counter, stop: Counter, carried: Terms, body: Turn) -> list[Term]:
         """Run `carried = body(counter, carried)` for each counter in `range(start, stop)`."""
         if isinstance(start, int) and isinstance(stop, int) and stop - start <= 1:

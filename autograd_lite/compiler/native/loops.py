@@ -89,16 +89,24 @@ class NestWriter:
         mask: Term | None,
         carried: Terms,
         product: Term | None = None,
+        inside: bool = False,
     ) -> list[Term]:
         """The lines, for the vector that starts at `counters`. `carried` holds the lanes that have
-        passed every check, and then each reduction's totals."""
-        b, lanes = self.b, self.lanes
+        passed every check, and then each reduction's totals. `inside` says that it is within all
+        `bounds`."""
+        b, lanes, true = self.b, self.lanes, constant(True, BOOL, self.lanes)
         values: list[Term] = []
         passed, *totals = carried
         done: list[Term] = []
         for line in self.nest.lines:
             args, value = [values[k] for k in line.args], passed
-            if line.op == "literal":
+            if (inside and self._is_bound(line)) or (
+                line.op == "bitwise_and" and args == [true] * 2
+            ):
+                value = true
+            elif line.op == "where" and args[0] == true:
+                value = args[1]
+            elif line.op == "literal":
                 value = constant(np.frombuffer(line.detail, line.dtype)[0], line.dtype, lanes)
             elif line.op == "product":
                 assert product is not None
@@ -107,6 +115,7 @@ class NestWriter:
                 start = b.splat(Term(str(b.position(counters, line.strides)), INDEX), lanes)
                 value = self.math("add", start, b.multiples(line.strides[-1], lanes))
             elif line.op in ("load", "gather"):
+                args = [] if args == [true] else args
                 value = self._load(line, self.pointer(line, counters), mask, args)
             elif line.op == "store":
                 self._store(line, self.pointer(line, counters), mask, *args)
@@ -123,6 +132,37 @@ class NestWriter:
                 value = self.math(line.op, *args)
             values.append(value)
         return [passed, *done]
+
+    def _is_bound(self, line: Line) -> bool:
+        """Whether it tests that an element lies within a slice, as in an update of that slice."""
+        return line.op in ("less", "greater_equal") and self.nest.lines[line.args[0]].op == "index"
+
+    def _inside_or_not(
+        self, counters: Sequence[Counter], mask: Term | None, carried: Terms
+    ) -> Terms:
+        """Away from the edges of the slices, a stencil's vectors need no masks."""
+        b, lines, limits = self.b, self.nest.lines, dict[tuple[int, str], int]()
+        for line in filter(self._is_bound, lines):
+            key, limit = (
+                (line.args[0], line.op),
+                np.frombuffer(lines[line.args[1]].detail, INDEX)[0],
+            )
+            limits[key] = (min if line.op == "less" else max)(limits.get(key, limit), limit)
+        if not limits or mask is not None or self.numbers:
+            return self.body(counters, mask, carried)
+        inside = "true"
+        for (k, op), limit in limits.items():
+            first, across = (
+                b.position(counters, lines[k].strides),
+                lines[k].strides[-1] * (self.lanes - 1),
+            )
+            test, limit = (
+                ("slt", limit - max(across, 0)) if op == "less" else ("sge", limit - min(across, 0))
+            )
+            inside = b.emit(f"and i1 {inside}, {b.index(f'icmp {test}', first, limit)}")
+        return b.branch(
+            inside, lambda is_inside: self.body(counters, None, carried, inside=is_inside)
+        )
 
     def _load(self, line: Line, pointer: str, mask: Term | None, args: list[Term]) -> Term:
         b, stride, offsets = self.b, line.strides[-1], None
@@ -208,7 +248,7 @@ class NestWriter:
         blocks = Blocks(b, TERMS_IN_BLOCK, [all_passed, *starts], merge) if drifts else None
 
         def innermost(counters: Counters, mask: Term | None, carried: list[Term]) -> list[Term]:
-            return self.body([counters[k] for k in axes], mask, carried)
+            return list(self._inside_or_not([counters[k] for k in axes], mask, carried))
 
         def each_result(counters: Counters, mask: Term | None, carried: list[Term]) -> list[Term]:
             carried = [*carried, *starts]

@@ -14,7 +14,7 @@ from ..ir import BOOL, INDEX, Access, squeeze, whole
 from .operands import Lowering, require
 from .views import sliced
 
-MASKED_SLICES_FROM = 2**12
+MASKED_SLICES_FROM = 2**9
 
 
 def _with_arrays(lowering: Lowering, index: Index) -> Index:

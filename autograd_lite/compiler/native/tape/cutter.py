@@ -11,6 +11,7 @@ import numpy as np
 from ....core.mutation.indexing import Index, added_at, assigned
 from ...program import CONSTANT, INPUT, NO_SETTINGS, Program, Value, constant, is_literal, is_part
 from ..lower import is_supported, is_view
+from ..lower.indexing import MASKED_SLICES_FROM
 from ..routine import NeedsNumPy
 from .passages import Entry, Gathering, Passage
 from .workspace import FOREVER, Place, Workspace, sliced
@@ -58,6 +59,14 @@ def _only_rearranges(call: Value) -> bool:
     if function is np.reshape or function is np.ravel:
         return len(args) == 1 + (function is np.reshape) and not call.settings
     return is_view(call)
+
+
+def _fuses(write: Value) -> bool:
+    """Whether it changes most of its array, so that a new one costs no more."""
+    index = write.settings["index"]
+    if write.size < MASKED_SLICES_FROM or not is_literal(index):
+        return False
+    return 2 * np.broadcast_to(0, write.shape)[index].size > write.size
 
 
 def _is_elementwise(entry: Entry) -> bool:
@@ -164,6 +173,8 @@ class Cutter:
             return False
         if self._moves[turn] and is_literal(call.settings["index"]):
             return True
+        if _fuses(call) and (call.function is added_at or not getattr(call.args[0], "shape", ())):
+            return False  # the gradient of a stencil is several of these, and they make one pass
         return call.size > COPIED_UP_TO and self._is_free(call.args[1], turn)
 
     def _write(self, call: Value, value: object, turn: int) -> int:
@@ -183,7 +194,7 @@ class Cutter:
         if target.size:
             now.add(call, call.function, (value, target), {"index": index, "reuse": True})
             now.overlaps = target.size > 1 and self._reads_ahead(target, index)
-        place.block.until = FOREVER
+        place.block.until, place.block.is_overwritten = FOREVER, True
         self._end(turn + 1, call)
         self._places[call], place.block.until = place, self._last_use.get(call, turn)
         return turn + 1

@@ -13,19 +13,20 @@ from ....core.graph import Array, Function
 from ...numpy.body import Body, OtherPath, numpy_body
 from ...numpy.writer import Writer
 from ...program import Program, Value
-from ..buffers import aligned
+from ..buffers import Results, aligned
 from ..extents import SHARED_FROM
-from ..ir import BYTE
+from ..ir import BYTE, packed_strides
 from ..memory import ALIGNMENT
 from ..plan import Linker, is_threaded
 from ..runtime import driver
 from .cutter import Cutter, Step
 from .passages import Passage
-from .workspace import Place, native_dtype
+from .workspace import Block, Place, native_dtype
 
 UNROLL_FROM = 16  # uses of a passage
+IN_PLACE_FROM = 4096  # bytes; a smaller input or output is copied
 
-Action = Callable[[], object]
+Action = Callable[..., object]
 
 
 def tape_body(program: Program) -> Body:
@@ -41,6 +42,8 @@ class Tape:
         cutter = Cutter(program)
         self.inputs, workspace = cutter.inputs, cutter.workspace
         self._outputs = list(zip(program.outputs, cutter.outputs, strict=True))
+        self._outside = _outside(cutter, self._outputs)
+        bases = {block: k for k, block in enumerate(self._outside, 1)}
         routines = {x: x.routine for x in cutter.passages.values() if x.routine is not None}
         # Passages that differ only in their lengths share their code, unless they are unrolled.
         outlines = {x: tuple([call.function for call in x.program.calls]) for x in routines}
@@ -83,13 +86,16 @@ class Tape:
             if not is_native:
                 self._acts += [(functions[step.passage], step) for step in steps]
                 continue
-            table = array("q", [True, True])  # let go of the GIL; the one argument is an array
+            table = array("q", [True] * (2 + len(bases)))  # let go of the GIL; all are arrays
             for passage, inputs, outputs in steps:
                 entries, open_slots = templates[passage]
                 places, end = inputs + outputs, len(table)
                 table.extend(entries)
                 for entry, k in open_slots:
-                    table[end + entry] += places[k].start
+                    start, _, block, _ = places[k]
+                    if block in bases:
+                        table[end + entry - 1], start = bases[block], start - block.start
+                    table[end + entry] += start
             table.append(0)
             self._acts.append(driver().function("run_stretch", table))
 
@@ -106,28 +112,59 @@ class Tape:
 
         def action(act: Function | tuple[Function, Step]) -> Action:
             if not isinstance(act, tuple):
-                return lambda: act(memory)
+                return act
             function, (passage, inputs, outputs) = act
             given, made = passage.program.inputs, passage.program.outputs
             readers = list(map(_reader, given, map(cell, given, inputs)))
             targets = list(map(cell, made, outputs))
             if any(x.dtype == object for x in targets):  # a DataFrame may keep what it is given
-                return lambda: _fill(targets, function(*[_own(read()) for read in readers]))
-            return lambda: _fill(targets, function(*[read() for read in readers]))
+                return lambda *_: _fill(targets, function(*[_own(read()) for read in readers]))
+            return lambda *_: _fill(targets, function(*[read() for read in readers]))
 
         _fill([cell(*x) for x in self._constants], [x.data for x, _ in self._constants])
-        given, actions = [cell(*x) for x in self.inputs.items()], list(map(action, self._acts))
-        results = [_reader(x, cell(x, place)) for x, place in self._outputs]
+        actions, outside = list(map(action, self._acts)), self._outside
+        given = [
+            None if place.block in outside else cell(x, place) for x, place in self.inputs.items()
+        ]
+        made = [x for x, place in self._outputs if place.block in outside]
+        pool = Results([(x.shape, x.dtype) for x in made])
+        readers = [None if x in made else _reader(x, cell(x, place)) for x, place in self._outputs]
 
         def play(*inputs: Array) -> list[Array]:
-            _fill(given, inputs)
+            arrays = [memory]
+            for own, x in zip(given, inputs, strict=True):
+                if own is None:
+                    arrays.append(np.ascontiguousarray(x))
+                else:
+                    own[()] = x
+            arrays += (results := pool.take())
             if self._is_threaded:
                 driver().wake()
-            if any(act() for act in actions):
+            if any(act(*arrays) for act in actions):
                 raise OtherPath
-            return [_own(read()) for read in results]
+            # A view, so that a shape or flag that users set is not on an array we use again.
+            take = iter(results).__next__
+            return [take()[...] if read is None else _own(read()) for read in readers]
 
         return play
+
+
+def _outside(cutter: Cutter, outputs: Sequence[tuple[Value, Place]]) -> dict[Block, None]:
+    """The blocks of large inputs, and then of large outputs, that native code can use where the
+    caller has them, in place of a copy in the workspace."""
+    given = [place.block for place in cutter.inputs.values()]
+    uses = Counter([*given, *(place.block for _, place in outputs)])
+    steps = (step for step in cutter.steps if step.passage.routine is None)
+    uses.update(place.block for step in steps for place in step.inputs + step.outputs)
+    whole = [
+        place.block
+        for x, place in outputs
+        if place.is_own
+        and (place.start, place.strides) == (place.block.start, packed_strides(x.shape))
+        and x.size == place.block.elements
+    ]
+    blocks = [block for block in given if not block.is_overwritten] + whole
+    return {block: None for block in blocks if uses[block] == 1 and block.size >= IN_PLACE_FROM}
 
 
 def _reader(x: Value, cell: Array) -> Action:

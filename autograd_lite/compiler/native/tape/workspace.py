@@ -31,6 +31,8 @@ class Block:
     start: int
     size: int
     until: float
+    elements: int  # of the array that it was taken for
+    is_overwritten: bool = False
 
 
 class Place(NamedTuple):
@@ -54,7 +56,7 @@ class Workspace:
         else:
             start = self.size + -self.size % min(size & -size, ALIGNMENT)
             self.size = start + size
-        return Place(start, strides, Block(start, size, until), is_own)
+        return Place(start, strides, Block(start, size, until, x.size), is_own)
 
     def free(self, block: Block) -> None:
         self._spare[block.size].append(block.start)
