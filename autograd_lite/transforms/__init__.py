@@ -2,7 +2,7 @@
 
 derivatives.py  grad, vjp and hvp
 forward.py      jvp: the same rules, from the inputs to the result
-jacobians.py    jacobian and hessian
+jacobians.py    jacobian and hessian (memory.py)
 vmap.py         vmap: a function of one example, on many (batching/, effects.py)
 primitives.py   primitive: a function with a rule of the user's own
 checkpoints.py  checkpoint: a function whose intermediates are not kept (regions.py)

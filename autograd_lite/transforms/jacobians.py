@@ -5,9 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
-import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -23,6 +21,7 @@ from .batching.batched import mark_as_basis
 from .batching.passes import over_examples
 from .derivatives import Run, grad, named_after, run_on
 from .forward import pushed
+from .memory import memory_limit
 
 ENTRIES_PER_PASS = 2**21  # that gradients or tangents hold at one time
 CHECK_FROM_BYTES = 2**26
@@ -181,14 +180,7 @@ def _require_room(height: int, width: int, size: int) -> None:
 
 
 def _fits(size: int) -> bool:
-    """A system may promise memory that it lacks, and end the process once that is used."""
-    limits = [math.inf]
-    with contextlib.suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):  # a container's share
-        with contextlib.suppress(ValueError, OSError):
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
     try:
-        return size < min(limits) and np.empty(size, np.uint8) is not None
+        return size < memory_limit() and np.empty(size, np.uint8) is not None
     except MemoryError:
         return False

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import autograd_lite as ag
 from autograd_lite.compiler import version
+from autograd_lite.compiler.capture import tracer
 from autograd_lite.compiler.native import link
 from autograd_lite.compiler.native.tape import cutter, player
 
@@ -174,3 +175,11 @@ def test_writes_that_overlap_what_they_read(writes):
     slope = np.sum(ag.grad(lambda A: np.sum(np.sin(f(A * 1))))(start) * direction)
     ends = [np.sum(np.sin(f(start + h * direction))) for h in (1e-6, -1e-6)]
     assert_allclose(slope, (ends[0] - ends[1]) / 2e-6, 1e-5, 1e-4)
+
+
+def test_a_loop_that_memory_cannot_trace_runs_eagerly(monkeypatch):
+    monkeypatch.setattr(tracer, "memory_limit", lambda: 2**20)
+    f = ag.compile(lambda x: sum(x * k for k in range(1000)))
+    assert f(np.float64(2)) == 999_000
+    assert "more than 512 NumPy calls" in f.fallback
+    assert "ag.scan" in f.fallback

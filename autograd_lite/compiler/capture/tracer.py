@@ -6,7 +6,6 @@ update in it, from the same rules.
 
 import functools
 import operator
-import os
 from collections.abc import Callable
 from types import CodeType
 from typing import Any, NoReturn
@@ -19,6 +18,7 @@ from ...core.mutation.indexing import Index, added_at, assigned, picked
 from ...core.mutation.snapshots import same_bits
 from ...core.standin import StandIn, is_concrete, is_plain
 from ...core.trees import Tree, leaves, mapped
+from ...transforms.memory import memory_limit
 from ..program import (
     CONSTANT,
     DRAW,
@@ -54,8 +54,7 @@ from .refusals import (
 from .traced import NUMBERS, Traced, fixed, fixed_size, real
 
 MAX_LINES_NOTED = 200  # finding a line takes time
-_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if os.name == "posix" else 2**33
-MAX_CALLS = _MEMORY // 2048  # a call takes under half of that, with its part of the graph
+BYTES_PER_CALL = 2048  # it takes under half of that, with its part of the graph
 _LITERALS = {int, float, bool, str, type(None), type(...)}
 _SCALARS = (np.generic, *NUMBERS)
 # Whether these give a view can depend on the layout, so their result is always taken as one.
@@ -73,7 +72,7 @@ class Trace:
     """The program being recorded."""
 
     def __init__(self) -> None:
-        self.program = Program()
+        self.program, self.max_calls = Program(), memory_limit() // BYTES_PER_CALL
         self.refusal: str | None = None
         self.last_draw: Value | None = None
         self.users_code: list[CodeType] = []  # of the functions reached so far
@@ -194,9 +193,9 @@ class Trace:
         value, calls = Value(f, args, settings, result), self.program.calls
         value.varies = varies
         calls.append(value)
-        if len(calls) > MAX_CALLS:
+        if len(calls) > self.max_calls:
             fix = "Write the long loop with ag.scan, or compile only its body."
-            self.refuse(f"it makes more than {MAX_CALLS:,} NumPy calls", fix)
+            self.refuse(f"it makes more than {self.max_calls:,} NumPy calls", fix)
         if value.kind is np.ndarray or isinstance(result, _SCALARS):
             if value.dtype is not None and value.dtype.kind not in "fiubc":
                 self.refuse(f"it computes with {value.dtype} data")
