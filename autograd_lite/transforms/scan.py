@@ -9,10 +9,10 @@ import numpy as np
 
 from ..core.arrays import NUMBERS
 from ..core.graph import Array, Shape
-from ..core.tensor import Tensor, node_of, values_of, wrap
+from ..core.tensor import Tensor, is_parameter, node_of, values_of, wrap
 from ..core.trees import Tree, branches, leaves, mapped, rebuild
 from .scanning.rolled import roll
-from .scanning.turns import Unroll, tracer
+from .scanning.turns import Kind, Unroll, tracer
 
 Step = Callable[[Tree, Tree], tuple[Tree, Tree]]
 ROLL_FROM = 3  # turns
@@ -31,24 +31,45 @@ def scan(step: Step, state: Tree, xs: Tree = None, length: int | None = None) ->
         raise TypeError(f"scan's `step` must be a function of (state, x), but got {step!r}.")
     xs = mapped(lambda x: x if x is None or _is_array(x) else np.asarray(x), xs)
     turns, columns = _length(xs, length), leaves(xs)
-    # The step may write to its state, but not to the caller's.
-    state = mapped(lambda x: np.copy(x) if isinstance(x, Tensor) else _snapshot(x), state)
-    if turns >= ROLL_FROM and (loops := tracer.get()) and loops.takes(step):
-        with loops.watching(step, state):
-            return _rolled(step, state, xs, turns)
-    shapes, y_shapes, ys = _shapes(state), None, []
+    state, loops = _apart(state, []), tracer.get()
+    shapes, y_shapes, ys, rest = _shapes(state), None, [], []
     is_nested = columns[0] is not xs if columns else True
     for turn in range(turns):
-        row = [x if x is None else x[turn] for x in columns]
+        if loops and turn == loops.first_rolled(step) and turns - turn >= ROLL_FROM:
+            later = mapped(lambda x, turn=turn: x if x is None or not turn else x[turn:], xs)
+            with loops.watching(step, state):
+                state, *rest = _rolled(step, state, later, turns - turn)
+            break
+        row, given = [x if x is None else x[turn] for x in columns], leaves(state)
         state, y = _turn(step, state, rebuild(xs, iter(row)) if is_nested else row[0], shapes)
         if turn and _shapes(y) != y_shapes:
             raise ValueError(_difference("y", y_shapes, _shapes(y)))
-        y_shapes = y_shapes if turn else _shapes(y)
+        state, y_shapes = _apart(state, given), y_shapes if turn else _shapes(y)
         ys.append(mapped(_snapshot, y))
-    if not turns:
-        return state, np.zeros(0)
+    if not ys:
+        return state, rest[0] if rest else np.zeros(0)
     stacked = zip(*(_in_order_of(ys[0], y) for y in ys), strict=True)
-    return state, rebuild(ys[0], (None if x[0] is None else np.stack(x) for x in stacked))
+    parts = [None if x[0] is None else np.stack(x) for x in stacked]
+    if rest:
+        pairs = zip(parts, _in_order_of(ys[0], rest[0]), strict=True)
+        parts = [None if x is None is y else np.concatenate([x, y]) for x, y in pairs]
+    return state, rebuild(ys[0], iter(parts))
+
+
+def _apart(state: Tree, given: list[Array]) -> Tree:
+    """The step may write to its state. So each part gets memory of its own, unless it is one of
+    those that the step was `given`. It could be the caller's, a row of `xs`, or there twice."""
+    spare = set(map(id, given))
+
+    def own(x: Array) -> Array:
+        if id(x) in spare:
+            spare.remove(id(x))
+            return x
+        if type(x) is Tensor and not is_parameter(x) and values_of(x).flags.c_contiguous:
+            return _snapshot(x)  # as good as a copy, and backward has no more to do
+        return x.copy() if _is_array(x) else x
+
+    return mapped(own, state)
 
 
 def _turn(step: Step, state: Tree, x: Tree, shapes: Tree) -> tuple[Tree, Tree]:
@@ -70,7 +91,7 @@ def _rolled(step: Step, state: Tree, xs: Tree, turns: int) -> tuple[Tree, Tree]:
     def flat_step(states: list[Array], rows: list[Array]) -> tuple[list[Array], list[Array]]:
         latest[:] = new, y = _turn(step, _filled(state, states), _filled(xs, rows), shapes)
         pairs = list(zip(leaves(state), _in_order_of(state, new), strict=True))
-        if any(old is not x and not (_is_numeric(old) and _is_numeric(x)) for old, x in pairs):
+        if not all(old is x or _computes_like(old, x) for old, x in pairs):
             raise Unroll
         if not all(x is None or _is_numeric(x) for x in leaves(y)):
             raise Unroll
@@ -81,8 +102,16 @@ def _rolled(step: Step, state: Tree, xs: Tree, turns: int) -> tuple[Tree, Tree]:
     return rebuild(new, iter(_in_order_of(new, _filled(state, states)))), _filled(y, ys)
 
 
+def _computes_like(old: Array, new: Array) -> bool:
+    """Whether one trace serves for a turn that gets this part of the state, and for the next."""
+    if not (_is_numeric(old) and _is_numeric(new)):
+        return False
+    before, after = Kind.of(old).dtype, np.dtype(Kind.of(new).dtype)
+    return after == before or (before is int and after.type is np.float64)
+
+
 def _is_array(x: object) -> bool:
-    return isinstance(x, np.ndarray | Tensor)
+    return isinstance(x, (np.ndarray, Tensor))
 
 
 def _is_numeric(x: Array) -> bool:

@@ -15,12 +15,15 @@ Pair = namedtuple("Pair", "position speed")
 
 
 def by_hand(step, state, xs=None, length=None):
-    state, ys = mapped(lambda x: x.copy() if hasattr(x, "copy") else x, state), []
+    def copied(tree):
+        return mapped(lambda x: x.copy() if hasattr(x, "copy") else x, tree)
+
+    ys = []
     for turn in range(length or len(leaves(xs)[0])):
-        state, y = step(state, mapped(lambda x, turn=turn: x if x is None else x[turn], xs))
-        ys.append(mapped(lambda x: x.copy() if hasattr(x, "copy") else x, y))
+        state, y = step(copied(state), mapped(lambda x, k=turn: x if x is None else x[k], xs))
+        ys.append(copied(y))
     columns = zip(*map(leaves, ys), strict=True)
-    return state, rebuild(ys[0], (None if x[0] is None else np.stack(x) for x in columns))
+    return copied(state), rebuild(ys[0], (None if x[0] is None else np.stack(x) for x in columns))
 
 
 def recurrence(scan, w, xs):
@@ -145,6 +148,51 @@ def numbers_with_no_axes(scan, w, xs):
     return scan(lambda s, x: (np.where(x > 0, s * x, s + w[0, 0]), 1), np.array(1.0), xs[:, 0])
 
 
+def writes_to_states_that_were_one_array(scan, w, xs):
+    outer, rows = w[0] * 2, xs * w[0]
+
+    def step(state, x):
+        for k, part in enumerate(state):
+            part[k % 3] += x[0]
+        new = np.sin(sum(state))
+        return (new, new, new[::-1], outer, x), None
+
+    last, _ = scan(step, (w[1],) * 5, rows)
+    last[0][:] = 0
+    return last, outer, rows
+
+
+def writes_that_need_a_layout(scan, w, xs):
+    def step(u, x):
+        u.ravel()[1] = x[0]
+        return np.sin(u).T, None
+
+    return scan(step, w.T, xs)
+
+
+def a_view_whose_base_is_then_written(scan, w, xs):
+    def step(u, k):
+        row = u[k]
+        u[:, k] *= np.cos(xs[k])
+        return u, row
+
+    return scan(step, w, np.arange(len(xs)) % 3)
+
+
+def starts_of_other_dtypes(scan, w, xs):
+    def step(state, x):
+        count, h, is_done, small = state
+        h[0] = 2.5
+        new = (count + count) * 1 + (x > 0), h * w[0], is_done | (x[0] > 1), small + np.float32(1)
+        return new, (count, h, is_done, small)
+
+    return scan(step, (xs[0] > 0, np.arange(3), False, 0.0), xs)
+
+
+def a_start_from_rest(scan, w, xs):
+    return scan(lambda v, x: (v + x @ w - v * np.linalg.norm(v) / 9, v), np.zeros(3), xs)
+
+
 def a_branch(scan, w, xs):
     return scan(lambda h, x: (h @ w if x[0] > 0 else np.sin(h + x), h), xs[0], xs)
 
@@ -200,7 +248,8 @@ ROLLED = [
     filling_a_large_state, looking_up_rows, large_values_that_are_kept, small_matrices,
     calls_with_no_native_form, a_scan_in_a_scan, one_scan_after_another, a_gradient_in_the_step,
     a_checkpoint_in_the_step, in_a_checkpoint, a_state_that_is_cut_off, a_branch_that_never_turns,
-    numbers_with_no_axes,
+    numbers_with_no_axes, writes_to_states_that_were_one_array, writes_that_need_a_layout,
+    a_view_whose_base_is_then_written, starts_of_other_dtypes, a_start_from_rest,
 ]  # fmt: skip
 UNROLLED = [
     a_branch, a_local_list, a_local_counter, an_iterator, an_outer_array_that_is_written, draws,

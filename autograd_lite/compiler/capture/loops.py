@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Self
@@ -24,17 +24,19 @@ Builder = Callable[[Program], Function]  # makes a function from a program's inp
 
 
 class Loops:
-    """Those of one dry run. The steps in `unrolled` are left to run turn by turn."""
+    """Those of one dry run. `failures` has a step once for each earlier try that it ended."""
 
-    def __init__(self, trace: Trace, build: Builder, unrolled: Collection[object]) -> None:
-        self.trace, self.build, self.unrolled = trace, build, unrolled
+    def __init__(self, trace: Trace, build: Builder, failures: list[object]) -> None:
+        self.trace, self.build, self.failures = trace, build, failures
         self.rolled: set[object] = set()
         self.blamed: set[object] = set()  # the step that was being traced when something failed
         self.home: dict[Value, Body] = {}  # of each value that differs from turn to turn
         self.examples: dict[Value, Array] = {}  # of the values that loops read
 
-    def takes(self, step: Function) -> bool:
-        return _key(step) not in self.unrolled
+    def first_rolled(self, step: Function) -> int | None:
+        """The turns before it are traced one by one. Often only the first few are unlike the rest:
+        the state is still zero, or has another dtype."""
+        return {0: 0, 1: 2}.get(self.failures.count(_key(step)))
 
     @contextmanager
     def watching(self, step: Function, state: object) -> Iterator[None]:
@@ -131,7 +133,8 @@ class Body:
 
     def run(self, states: list[Array], ys: list[Array]) -> list[Array]:
         """Record the loop. Returns the last states, and each of the `ys` at every turn."""
-        outputs = list(map(self._output, [*states, *ys]))
+        with self:  # a view whose base was written to is taken again now, as part of the turn
+            outputs = list(map(self._output, [*states, *ys]))
         borrowed, kept = self._borrowed(outputs)
         self._twins = twins = {x: x for x in self._states | self._rows}
         rows, whole, calls = dict(self._rows), {}, []
