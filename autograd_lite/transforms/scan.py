@@ -9,7 +9,8 @@ import numpy as np
 
 from ..core.arrays import NUMBERS
 from ..core.graph import Array, Shape
-from ..core.tensor import Tensor, is_parameter, node_of, values_of, wrap
+from ..core.standin import is_plain
+from ..core.tensor import Tensor, is_parameter, is_tracked, node_of, values_of, wrap
 from ..core.trees import Tree, branches, leaves, mapped, rebuild
 from .scanning.rolled import roll
 from .scanning.turns import Kind, Unroll, tracer
@@ -32,11 +33,11 @@ def scan(step: Step, state: Tree, xs: Tree = None, length: int | None = None) ->
     xs = mapped(lambda x: x if x is None or _is_array(x) else np.asarray(x), xs)
     turns, columns = _length(xs, length), leaves(xs)
     state, loops = _apart(state, []), tracer.get()
-    shapes, y_shapes, ys, rest = _shapes(state), None, [], []
+    shapes, y_shapes, ys, rest = _shapes(state), None, [], list[Tree]()
     is_nested = columns[0] is not xs if columns else True
     for turn in range(turns):
         if loops and turn == loops.first_rolled(step) and turns - turn >= ROLL_FROM:
-            later = mapped(lambda x, turn=turn: x if x is None or not turn else x[turn:], xs)
+            later = rebuild(xs, iter([x if x is None or not turn else x[turn:] for x in columns]))
             with loops.watching(step, state):
                 state, *rest = _rolled(step, state, later, turns - turn)
             break
@@ -65,7 +66,7 @@ def _apart(state: Tree, given: list[Array]) -> Tree:
         if id(x) in spare:
             spare.remove(id(x))
             return x
-        if type(x) is Tensor and not is_parameter(x) and values_of(x).flags.c_contiguous:
+        if is_tracked(x) and not is_parameter(x) and values_of(x).flags.c_contiguous:
             return _snapshot(x)  # as good as a copy, and backward has no more to do
         return x.copy() if _is_array(x) else x
 
@@ -89,6 +90,9 @@ def _rolled(step: Step, state: Tree, xs: Tree, turns: int) -> tuple[Tree, Tree]:
     shapes, latest = _shapes(state), list[Tree]()
 
     def flat_step(states: list[Array], rows: list[Array]) -> tuple[list[Array], list[Array]]:
+        # The loop holds an array with no axes as a number, which would take no writes.
+        starts = zip(states, _numeric(state), strict=True)
+        states = [x[...].copy() if is_plain(values_of(y)) and not y.ndim else x for x, y in starts]
         latest[:] = new, y = _turn(step, _filled(state, states), _filled(xs, rows), shapes)
         pairs = list(zip(leaves(state), _in_order_of(state, new), strict=True))
         if not all(old is x or _computes_like(old, x) for old, x in pairs):
@@ -104,10 +108,10 @@ def _rolled(step: Step, state: Tree, xs: Tree, turns: int) -> tuple[Tree, Tree]:
 
 def _computes_like(old: Array, new: Array) -> bool:
     """Whether one trace serves for a turn that gets this part of the state, and for the next."""
-    if not (_is_numeric(old) and _is_numeric(new)):
-        return False
-    before, after = Kind.of(old).dtype, np.dtype(Kind.of(new).dtype)
-    return after == before or (before is int and after.type is np.float64)
+    kinds = [
+        (np.dtype(Kind.of(x).dtype), is_plain(values_of(x))) for x in (old, new) if _is_numeric(x)
+    ]
+    return len(kinds) == 2 and kinds[0] == kinds[1]
 
 
 def _is_array(x: object) -> bool:

@@ -189,6 +189,20 @@ def starts_of_other_dtypes(scan, w, xs):
     return scan(step, (xs[0] > 0, np.arange(3), False, 0.0), xs)
 
 
+def writes_to_a_state_with_no_axes(scan, w, xs):
+    def step(total, x):
+        same = total
+        total += x @ w[0]
+        total[...] = np.sin(total)
+        return total, same
+
+    return scan(step, np.zeros_like(w, shape=()), xs)
+
+
+def a_first_turn_that_is_told_by_its_type(scan, w, xs):
+    return scan(lambda s, x: (x @ w[0] if isinstance(s, int) else np.cos(s), s), 0, xs)
+
+
 def a_start_from_rest(scan, w, xs):
     return scan(lambda v, x: (v + x @ w - v * np.linalg.norm(v) / 9, v), np.zeros(3), xs)
 
@@ -250,6 +264,7 @@ ROLLED = [
     a_checkpoint_in_the_step, in_a_checkpoint, a_state_that_is_cut_off, a_branch_that_never_turns,
     numbers_with_no_axes, writes_to_states_that_were_one_array, writes_that_need_a_layout,
     a_view_whose_base_is_then_written, starts_of_other_dtypes, a_start_from_rest,
+    writes_to_a_state_with_no_axes, a_first_turn_that_is_told_by_its_type,
 ]  # fmt: skip
 UNROLLED = [
     a_branch, a_local_list, a_local_counter, an_iterator, an_outer_array_that_is_written, draws,
@@ -476,7 +491,7 @@ COMPOSED = {
     ],
 )  # fmt: skip
 def test_it_stays_one_loop_inside_other_transforms(case, transform):
-    check(case, lambda f: COMPOSED[transform](numbers_of(f)), length=4)
+    check(case, lambda f: COMPOSED[transform](numbers_of(f)), length=5)
 
 
 def test_vmap_in_the_step():

@@ -63,14 +63,14 @@ def dry_run(
 ) -> Capture | Refusal:
     """Run `f` on copies. `earlier` is Mirror's, and is kept from one dry run to the next."""
     unusual: dict[int, object] = {}  # each attempt may add to these two, and ask for another
-    failures: list[object] = []
+    unrolled: set[object] = set()
     while True:
         copier = Copier(earlier, unusual)
-        loops = Loops(copier.trace, build, failures)
+        loops = Loops(copier.trace, build, unrolled)
         try:
             found = _attempt_dry_run(copier, loops, f, args, settings)
         except Unroll:
-            failures += () if copier.must_start_again else loops.blamed or loops.rolled
+            unrolled |= set() if copier.must_start_again else loops.blamed or loops.rolled
         else:
             if not copier.must_start_again:
                 return found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Self
@@ -24,10 +24,10 @@ Builder = Callable[[Program], Function]  # makes a function from a program's inp
 
 
 class Loops:
-    """Those of one dry run. `failures` has a step once for each earlier try that it ended."""
+    """Those of one dry run. `failed` has each step and first turn that could not be rolled."""
 
-    def __init__(self, trace: Trace, build: Builder, failures: list[object]) -> None:
-        self.trace, self.build, self.failures = trace, build, failures
+    def __init__(self, trace: Trace, build: Builder, failed: Collection[object]) -> None:
+        self.trace, self.build, self.failed = trace, build, failed
         self.rolled: set[object] = set()
         self.blamed: set[object] = set()  # the step that was being traced when something failed
         self.home: dict[Value, Body] = {}  # of each value that differs from turn to turn
@@ -36,19 +36,19 @@ class Loops:
     def first_rolled(self, step: Function) -> int | None:
         """The turns before it are traced one by one. Often only the first few are unlike the rest:
         the state is still zero, or has another dtype."""
-        return {0: 0, 1: 2}.get(self.failures.count(_key(step)))
+        return next((turn for turn in (0, 2) if (_key(step), turn) not in self.failed), None)
 
     @contextmanager
     def watching(self, step: Function, state: object) -> Iterator[None]:
         """Make sure that `step` has no effects, as they would happen once instead of each turn."""
-        self.rolled.add(_key(step))
+        self.rolled.add(attempt := (_key(step), self.first_rolled(step)))
         try:
             reach = Reach(step, state)
             yield
             if reach.has_changed():
                 raise Unroll
         except (Exception, Untraceable, Unroll):
-            self.blamed = self.blamed or {_key(step)}
+            self.blamed = self.blamed or {attempt}
             raise Unroll from None
 
     def body(
