@@ -71,7 +71,7 @@ class Tensor(Ledger, ArrayMethods):
 
     def _attach(self, node: Node | None) -> None:
         """Become the tensor that gets `node`'s gradient."""
-        if self._node is not None:
+        if self._node is not None and self._node.tensor() is self:
             self._node.tensor = no_tensor
         if node is not None:
             node.tensor, node.name = weakref.ref(self), self._name

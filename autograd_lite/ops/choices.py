@@ -47,7 +47,7 @@ def where(condition: ArrayLike, *branches: Array) -> Any:
     if not any(isinstance(branch, Tensor) for branch in branches):
         return np.where(condition, *branches)
     if not isinstance(condition, np.ndarray | np.generic):
-        condition = np.array(condition)
+        condition = np.copy(condition)  # which, unlike np.array, a stand-in can answer
     return _where(*branches, condition=condition)
 
 

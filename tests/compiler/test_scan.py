@@ -66,6 +66,19 @@ def a_counter_and_a_clock(scan, w, xs):
     return scan(step, (w[0], 0, 0.0), length=len(xs))
 
 
+def a_force_that_is_switched_on(scan, w, xs):
+    def step(state, x):
+        h, k, t = state
+        push = np.where(t > 0.6, w[0], 0) + (k % 2 == 0) * x + ((k < 2) | (t >= 1)) * w[1]
+        return (np.sin(h + push), k + 1, t + 0.25), None
+
+    return scan(step, (xs[0], 0, 0.0), xs)
+
+
+def a_comparison_by_is(scan, w, xs):
+    return scan(lambda s, x: ((s[0] * x + ((s[1] > 2) is True), s[1] + 1), None), (w[0], 0), xs)
+
+
 def writes_in_place(scan, w, xs):
     def step(u, x):
         u[1:] += 0.3 * np.sin(u[:-1]) * x
@@ -257,6 +270,7 @@ def a_flag_that_turns(scan, w, xs):
 
 
 ROLLED = [
+    a_force_that_is_switched_on,
     recurrence, running_total, nested_parts, states_that_change_places,
     tracking_that_spreads_slowly, states_that_are_replaced, a_counter_and_a_clock, writes_in_place,
     filling_a_large_state, looking_up_rows, large_values_that_are_kept, small_matrices,
@@ -267,6 +281,7 @@ ROLLED = [
     writes_to_a_state_with_no_axes, a_first_turn_that_is_told_by_its_type,
 ]  # fmt: skip
 UNROLLED = [
+    a_comparison_by_is,
     a_branch, a_local_list, a_local_counter, an_iterator, an_outer_array_that_is_written, draws,
     a_flag_that_turns,
 ]  # fmt: skip
@@ -412,6 +427,16 @@ def test_a_long_sum_in_float32_does_not_drift(native):
     xs = np.full((20_000, 2), 0.1, np.float32)
     f = ag.compile(ag.grad(total), native=native)
     assert_allclose(f(np.ones(2, np.float32), xs), np.full(2, 2000, np.float32), 1e-6, strict=True)
+
+
+def test_a_start_that_the_step_writes_to_still_gets_its_gradient():
+    def step(h, _):
+        h *= 2
+        return h, None
+
+    start = ag.Tensor(np.ones(2), requires_grad=True) * 1
+    np.sum(ag.scan(step, start, length=3)[0]).backward()
+    assert start.grad.tolist() == [8, 8]
 
 
 def test_a_length_of_zero_leaves_the_state():

@@ -17,7 +17,7 @@ from . import aliases, writes
 from .copier import Copier
 from .guards import Guards, Place
 from .loops import Builder, Loops
-from .mirror import NOTES
+from .mirror import NOTES, USES_IS
 from .onlooker import Onlooker
 from .refusals import MEND_THE_ERROR, Notes, Untraceable, difference
 from .shadow_effects import TensorEffects
@@ -98,7 +98,7 @@ def _attempt_dry_run(
             guards.require("_settings" if settings else "not _settings")
             named = settings and copier(settings, Place("_settings", "", True))
             capture = _capture(copier, copy(*_arguments(copier, f, args), **named), passes)
-            if loops.has_leak():
+            if loops.has_leak() or (trace.has_traced_bool and USES_IS in copier.earlier):
                 raise Unroll
     except Untraceable:
         pass

@@ -75,6 +75,7 @@ class Trace:
         self.program, self.max_calls = Program(), memory_limit() // BYTES_PER_CALL
         self.refusal: str | None = None
         self.last_draw: Value | None = None
+        self.has_traced_bool = False
         self.users_code: list[CodeType] = []  # of the functions reached so far
         self.notes: Notes = {}
         self.lines_noted = 0
@@ -200,7 +201,11 @@ class Trace:
             if value.dtype is not None and value.dtype.kind not in "fiubc":
                 self.refuse(f"it computes with {value.dtype} data")
             traced = Traced(self, value, result)
-            return bool(traced) if value.kind is bool else traced  # `is True` cannot be traced
+            if value.kind is not bool:
+                return traced
+            # `is True` cannot be traced, so a bool is held fixed. But in a loop, `t > t0` turns.
+            self.has_traced_bool |= self.sees is not None
+            return traced if self.sees else bool(traced)
         if not isinstance(result, tuple | list):
             self.refuse(f"NumPy gave it a {type(result).__name__}")
         value.shape = (len(result),)
