@@ -3,10 +3,10 @@
 Needs SciPy. The counts are simulated, so the true rates are known.
 """
 
-import numpy as np
 from scipy.optimize import minimize
 
 import autograd_lite as ag
+import autograd_lite.numpy as np
 
 STEPS, DT, START = 40, 0.2, np.array([2.0, 1.0])
 
@@ -15,12 +15,12 @@ def change(state, rates):
     """The Lotka-Volterra equations."""
     prey, predators = state
     birth, predation, growth, death = rates
-    return state * np.stack([birth - predation * predators, growth * prey - death])
+    return np.array([(birth - predation * predators) * prey, (growth * prey - death) * predators])
 
 
 def solve(rates):
     """The classical Runge-Kutta method."""
-    path = np.zeros_like(rates, shape=(STEPS + 1, 2))  # a tensor, if `rates` is one
+    path = np.zeros((STEPS + 1, 2))
     path[0] = START
     for t in range(STEPS):
         k1 = change(path[t], rates)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..core import graph
 from ..core.arrays import to_array
+from ..core.buffers import call_with_buffers
 from ..core.careful.edges import gradients
 from ..core.graph import Array, Function, Node, Shape, history, observer, serials, setting
 from ..core.mutation.borrowing import fields_of, give_back, start_afresh
@@ -115,7 +116,7 @@ class Subject:
             start_afresh(tensor, value, node)
         nodes = [v.take(moved.get(k, v.x)) for k, v in enumerate(self.variables)]
         with setting(observer, self._before_delivery), setting(graph.inspecting, True):
-            result = self.call()
+            result = call_with_buffers(True, self.call)
         if result is None:
             raise TypeError("The function returned None. End it with, for example: return loss")
         parts = [p if isinstance(p, Tensor) else to_array(p) for p in leaves(result)]

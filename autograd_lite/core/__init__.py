@@ -7,7 +7,7 @@ methods.py   the operators and methods that tensors share with the stand-ins of 
 record.py    runs an operation, and leaves a node
 sweep.py     the chain rule
 backward.py  gives the gradients to their tensors
-arrays.py, trees.py, packages.py   small tools
+arrays.py, lists.py, trees.py, buffers.py, advice.py, packages.py   small tools
 
 mutation/    makes writes, views and `.data` behave as in NumPy, though a graph never changes
 careful/     keeps gradients right where zero meets infinity, and sums right where they are long

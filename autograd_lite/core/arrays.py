@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from .graph import Array
+from .lists import stacked
 from .standin import StandIn, all_examples
 
 NUMBERS = (float, int, np.floating, np.integer, np.bool_)
@@ -14,6 +15,7 @@ def to_array(data: Array) -> Array:
     """A new array of real numbers."""
     if isinstance(data, np.ndarray) and hasattr(data, "mask"):
         raise TypeError("A masked array would lose its mask. Pass x.filled(0), and use np.where.")
+    data = stacked(data)
     is_array = isinstance(data, (np.ndarray, *NUMBERS, StandIn))
     array = np.copy(data) if is_array else np.array(data)  # only np.copy lets a stand-in answer
     if array.dtype.kind not in "fiub":

@@ -4,12 +4,16 @@ import sys
 
 import numpy as np
 
+from . import advice
+from .arrays import to_array
 from .graph import Array, Function, Settings
 from .mutation.snapshots import read_only
 from .mutation.writes import deliver
-from .table import FUNCTIONS, QUERIES
-from .tensor import Tensor, is_tracked, values_of
+from .table import CONSTRUCTORS, FUNCTIONS, QUERIES
+from .tensor import Tensor, is_tracked, values_of, wrap
 from .trees import leaves, mapped
+
+_SIZED = {np.zeros, np.empty, np.ones, np.eye, np.identity, np.tri, np.arange}
 
 
 def on_values(function: Function, /, *args: Array, **settings: Array) -> Array:
@@ -25,7 +29,8 @@ def _without_rule(name: str, function: Function, args: Array, settings: Settings
     """Run NumPy's own function, provided that no gradient is lost by it."""
     if any(map(is_tracked, leaves((args, settings)))):
         raise NotImplementedError(
-            f"{name} has no derivative rule. Give it one with ag.primitive:\n"
+            advice.for_scipy()
+            or f"{name} has no derivative rule. Give it one with ag.primitive:\n"
             "    @ag.primitive(lambda g, out, x: g * ...)\n"
             f"    def f(x):\n        return {name}(x)\n"
             "or pass x.data if no gradient should flow through it."
@@ -72,6 +77,9 @@ def call_function(function: Function, args: Array, settings: Settings) -> Array:
     out = settings.pop("out", None)
     if function in FUNCTIONS:
         result = FUNCTIONS[function](*args, **settings)
+    elif function in CONSTRUCTORS or function in _SIZED:  # only `like=` brings these here
+        result = CONSTRUCTORS.get(function, function)(*args, **settings)
+        result = result if isinstance(result, Tensor) else wrap(to_array(result))
     else:
         name = f"{function.__module__.replace('numpy', 'np', 1)}.{function.__name__}"
         result = _without_rule(name, function, args, settings)

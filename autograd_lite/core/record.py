@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .graph import NEW, Array, Function, Node, Operation, recording, serials
+from .lists import LISTS, holds_tensors, stacked
 from .mutation.snapshots import snapshot
 from .packages import HIDDEN
 from .table import OPERATIONS
@@ -45,6 +46,8 @@ def recorded(op: Operation) -> Function:
                     tensors += 1
                     inputs.append(arg._value)
                     parents.append(arg._node)
+                elif type(arg) in LISTS and holds_tensors(arg):
+                    return call(*map(stacked, args), **settings)
                 else:
                     inputs.append(arg)
                     parents.append(None)

@@ -10,6 +10,8 @@ F = TypeVar("F", bound=Function)
 FUNCTIONS: dict[object, Function] = {}
 OPERATIONS: dict[str, Operation] = {}
 QUERIES: set[Function] = set()  # functions with no gradient, such as np.argmax
+# What NumPy hands to no tensor, such as np.array, for autograd_lite.numpy and for `like=`.
+CONSTRUCTORS: dict[Function, Function] = {}
 
 # Sample calls, which the tests run. In `lambda f, r: f(r(3, 4), axis=0)`, `f` is the function
 # and `r(*shape, low=0.2, high=0.8)` makes a random array to differentiate with respect to.

@@ -14,9 +14,11 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from . import advice
 from .arrays import to_array
 from .backward import backward
 from .graph import FINISHED, Array, Function, Node, Settings, no_tensor, recording
+from .lists import stacked
 from .methods import ArrayMethods
 from .mutation.ledger import Ledger
 from .mutation.snapshots import read_only
@@ -33,6 +35,14 @@ class Link(Protocol):
 
 def _of_value(attribute: str) -> Any:
     return property(operator.attrgetter(f"_value.{attribute}"), doc=f"The array's {attribute}.")
+
+
+def _of_constant(method: str) -> Function:
+    def call(x: Tensor, *args: object, **settings: object) -> object:
+        """As in NumPy, for a tensor whose gradient is not wanted."""
+        return getattr(read_only(as_constant(x, "bytes")), method)(*args, **settings)
+
+    return call
 
 
 class Tensor(Ledger, ArrayMethods):
@@ -59,8 +69,12 @@ class Tensor(Ledger, ArrayMethods):
     def __init__(
         self, data: ArrayLike, requires_grad: bool = False, name: str | None = None
     ) -> None:
-        self._value = to_array(data)
         self._node = self._link = self._grad = self._spent = self._note = self._name = None
+        if (whole := stacked(data)) is not data and is_tracked(whole):
+            self._value, requires_grad = whole._value, True
+            self._attach(whole._node)
+        else:
+            self._value = to_array(whole)
         self.requires_grad, self.name = requires_grad, name
 
     def _current(self) -> Array:
@@ -253,6 +267,8 @@ class Tensor(Ledger, ArrayMethods):
     def view(self, dtype: DTypeLike | None = None) -> Tensor:
         """A view of the whole tensor."""
         if dtype is not None and np.dtype(dtype) != self.dtype:
+            if not self.requires_grad:
+                return self.data.view(dtype)  # type: ignore[return-value]
             raise TypeError(
                 "A tensor's bytes cannot be read as another dtype. Use x.astype(dtype)."
             )
@@ -274,6 +290,7 @@ class Tensor(Ledger, ArrayMethods):
         """The values as bytes."""
         return as_constant(self, "bytes").tobytes(order)
 
+    tofile, dump, dumps, setflags = map(_of_constant, ("tofile", "dump", "dumps", "setflags"))
     conjugate, real, imag = conj, property(conj), property(np.imag)
     flat = property(lambda x: writes.Flat(x), lambda x, new: x.flat.fill(new), doc="In one row.")
     strides = property(lambda x: x._layout().strides, doc="As NumPy would have them.")
@@ -345,13 +362,7 @@ def as_constant(x: Tensor, use: str) -> Array:
     """The array, for a `use` that drops the gradient. An error, if that is still wanted."""
     value = x._current()
     if x._node is not None and x._node.stage != FINISHED and recording.get():
-        raise TypeError(
-            f"Turning a tracked tensor into {use} would lose its gradient.\n"
-            "To keep it: np.stack([a, b]) for np.array([a, b]), X @ w for X.dot(w), "
-            "frame.to_numpy() @ w for a DataFrame, np.exp for math.exp, and "
-            "out = np.zeros_like(x) for an array to store it in.\n"
-            "To drop it on purpose: t.data, or t.item() for one number."
-        )
+        raise TypeError(advice.for_conversion(use))
     return value
 
 

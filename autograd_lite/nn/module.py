@@ -8,6 +8,7 @@ from typing import Any, Protocol, Self, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from ..core.buffers import call_with_buffers
 from ..core.graph import Array, P, serials
 from ..core.tensor import Tensor, is_result, node_of
 from ..core.trees import branches
@@ -39,7 +40,7 @@ class Module:
 
     def __call__(self: Forward[P, Result], *args: P.args, **settings: P.kwargs) -> Result:
         start = next(serials)
-        result = self.forward(*args, **settings)
+        result = call_with_buffers(True, self.forward, *args, **settings)
         node = node_of(result)
         if node is not None and node.serial > start:
             node.block = (self, start)

@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..core.arrays import to_array
 from ..core.careful.sums import axes_of
 from ..core.graph import Array, Axis, Function
+from ..core.lists import stacked
 from ..core.mutation.views import untie
 from ..core.mutation.writes import deliver
 from ..core.standin import is_plain
 from ..core.table import implements
 from ..core.tensor import Tensor
-from ..core.trees import leaves
 
 
 def composite(
@@ -53,9 +53,7 @@ def operand(x: Array) -> Array:
     """`np.asarray(x)`, except that tensors stay tensors, inside lists too."""
     if isinstance(x, Tensor) or is_plain(x):
         return x
-    if isinstance(x, list | tuple) and any(isinstance(leaf, Tensor) for leaf in leaves(x)):
-        return np.stack([operand(part) for part in x])
-    return to_array(x)
+    return to_array(x) if (whole := stacked(x)) is x else whole
 
 
 def as_floats(x: ArrayLike) -> Array:

@@ -1,5 +1,6 @@
 """New arrays. They are tensors, so that tracked values can be stored in them."""
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +10,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.careful.sums import narrowed, wide, widened
 from ..core.graph import Array, Function
-from ..core.table import FUNCTIONS, implements
+from ..core.mutation.views import layout_of
+from ..core.table import CONSTRUCTORS, FUNCTIONS, implements
 from ..core.tensor import Tensor, outline_of, values_of, wrap
 from .composites import along, cast, composite, operand
 
@@ -39,6 +41,48 @@ def full_like(
     result: Any = np.zeros_like(a, dtype, order, subok, shape, device=device)
     result[...] = operand(fill_value)
     return result
+
+
+def _full_like_any(a: Array, fill_value: Array, *args: Any, **settings: Any) -> Array:
+    """NumPy asks only `a`, which may be plain though the filling is a tensor."""
+    zeros = np.zeros_like(operand(a), *args, **settings)
+    return np.where(True, full(zeros.shape, fill_value, zeros.dtype), zeros)
+
+
+def full(
+    shape: Array, fill_value: Array, dtype: Any = None, order: Any = "C", device: Any = None
+) -> Any:
+    return np.copy(np.broadcast_to(cast(operand(fill_value), dtype), shape), order)
+
+
+def array(
+    object: Array,
+    dtype: Any = None,
+    order: Any = "K",
+    *,
+    copy: bool | None = True,
+    ndmin: int = 0,
+    subok: bool = False,
+    device: Any = None,
+) -> Array:
+    if dtype is not None and np.dtype(dtype).kind not in "fciub":  # objects or text
+        return np.array(object, dtype, order=order, ndmin=ndmin)
+    x = cast(operand(object), dtype)
+    if (copy and x is object) or (order in ("C", "F") and not layout_of(x).flags[order]):
+        x = np.copy(x, order or "K")
+    if copy is False and x is not object:
+        raise ValueError("This needs a copy, which copy=False forbids. Use np.asarray.")
+    return x[(None,) * (ndmin - x.ndim)] if ndmin > x.ndim else x
+
+
+def asarray(a: Array, dtype: Any = None, order: Any = None, **settings: Any) -> Array:
+    return array(a, dtype, order, **{"copy": None, **settings})
+
+
+CONSTRUCTORS.update({np.full: full, np.array: array, np.asarray: asarray, np.asanyarray: asarray})
+CONSTRUCTORS[np.ascontiguousarray] = functools.partial(asarray, order="C", ndmin=1)
+CONSTRUCTORS[np.asfortranarray] = functools.partial(asarray, order="F", ndmin=1)
+CONSTRUCTORS[np.full_like] = _full_like_any
 
 
 @implements(

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..compiler import compile
 from ..core.arrays import all_finite
+from ..core.buffers import call_with_buffers
 from ..core.graph import Function
 from ..core.mutation.ledger import forget
 from ..core.tensor import Tensor, values_of
@@ -85,9 +86,9 @@ class Steps:
 
         def step(x: np.ndarray, target: np.ndarray) -> Tensor:
             prediction = module(x)
-            C = loss(prediction, target)
+            C = call_with_buffers(True, loss, prediction, target)
             plain = C if report is None else report(prediction, target)
-            (C if penalty is None else C + penalty()).backward()
+            (C if penalty is None else C + call_with_buffers(True, penalty)).backward()
             if optimizer is not None:
                 optimizer.step()
             return plain.detach()

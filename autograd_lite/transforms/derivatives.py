@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.arrays import to_array
+from ..core.buffers import call_with_buffers
 from ..core.careful.edges import gradients
 from ..core.graph import (
     Array,
@@ -77,7 +78,8 @@ class Run:
         in_use = variables_in_use.get().union(self.variables, given)
         with setting(recording, True), setting(variables_in_use, in_use):
             supply = iter(variables)
-            self.output = f(mapped(lambda leaf: _with_variables(leaf, supply), x))
+            argument = mapped(lambda leaf: _with_variables(leaf, supply), x)
+            self.output = call_with_buffers(True, f, argument)
             self.parts = [self._output(leaf) for leaf in leaves(self.output)]
             flat = joined(self.parts)
         self.flat, self.results = values_of(flat), list(map(node_of, self.parts))

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import NUMBERS, to_array
+from ..core.buffers import call_with_buffers
 from ..core.careful.sums import widened
 from ..core.graph import Array, Function, Operation
+from ..core.lists import stacked
 from ..core.mutation.snapshots import read_only
 from ..core.record import recorded
 from ..core.tensor import Tensor, is_tracked, values_of
@@ -42,7 +44,7 @@ def _define(
     name = getattr(forward, "__name__", "primitive")
 
     def protected(*inputs: Array, **settings: object) -> Any:
-        result = forward(*map(read_only, inputs), **settings)
+        result = call_with_buffers(False, forward, *map(read_only, inputs), **settings)
         parts = result if isinstance(result, tuple) else [result]
         if result is None or any(map(is_tracked, parts)):
             raise TypeError(
@@ -57,6 +59,7 @@ def _define(
 
     @functools.wraps(forward)
     def call(*args: object, **settings: object) -> Any:
+        args = tuple(map(stacked, args))
         for position, arg in enumerate(args):
             if not joint and is_tracked(arg) and not (position < len(rules) and rules[position]):
                 raise TypeError(
@@ -81,9 +84,9 @@ def _checked(name: str, rule: Any, several: bool) -> Function:
     """A user's rule, kept from writing to the graph's arrays, with its results checked."""
 
     def run(g: Array, out: Array, *inputs: Array, **settings: object) -> list[Any]:
-        result = rule(
-            mapped(np.copy, g), mapped(read_only, out), *map(read_only, inputs), **settings
-        )
+        given = mapped(np.copy, g), mapped(read_only, out), *map(read_only, inputs)
+        on_tensors = any(isinstance(x, Tensor) for x in leaves(given))  # it is being differentiated
+        result = call_with_buffers(on_tensors, rule, *given, **settings)
         shares = result if several and isinstance(result, tuple | list) else [result]
         if result is None or (several and len(shares) != len(inputs)):
             raise TypeError(f"The rule of `{name}` must return a gradient for each of its inputs.")

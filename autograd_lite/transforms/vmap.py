@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..core.arrays import NUMBERS
+from ..core.buffers import call_with_buffers
 from ..core.graph import Array, Function, inspecting
-from ..core.tensor import Tensor
+from ..core.tensor import Tensor, values_of
 from ..core.trees import Tree, branches, leaves, rebuild
 from .batching.forms import moved
 from .batching.passes import in_one_pass, stacked
@@ -68,11 +69,13 @@ def _stacked_results(f: Function, arrays: Sequence[Array], reached: object) -> T
     results, stop = [f(*first)], count_calls()
     _require_numbers(results[0])
     if size > 1 and not inspecting.get() and not reach.has_changed():
-        result = in_one_pass(f, arrays)
+        # A plain array could not take a value for each example, so buffers are tensors meanwhile.
+        result = call_with_buffers(True, in_one_pass, f, arrays)
         if result is not ... and not reach.holds_other_objects():
             if dry_run:  # or the program would work out the first example twice
                 dry_run.drop_calls(start, middle, stop)
-            return result
+            pairs = zip(leaves(result), leaves(results[0]), strict=True)
+            return rebuild(result, (x if isinstance(y, Tensor) else values_of(x) for x, y in pairs))
         # A pass that stopped halfway may have changed something that `f` changes back at its end.
         reach.undo()
         if reach.has_changed():

@@ -231,7 +231,6 @@ def add_into_array(t):
         lambda t: math.exp(t[0]),
         lambda t: float(t[0]),
         lambda t: np.exp(t, out=np.zeros(2)),
-        lambda t: t * [t[0], t[1]],
         ag.Tensor,
         store_in_array,
         store_row_in_array,

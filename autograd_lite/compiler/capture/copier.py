@@ -183,6 +183,8 @@ class Copier(Mirror):
             return getattr(part("__self__"), thing.__name__)
         if kind is MethodType:
             return MethodType(part("__func__"), part("__self__"))
+        if hasattr(kind, "adapts_numpy"):  # autograd_lite.numpy's r_ and c_
+            return kind(part("original"))
         if kind is functools.partial:
             return functools.partial(part("func"), *part("args"), **part("keywords"))
         if isinstance(thing, logging.Logger):  # it takes a lock the first time that it sees a level

@@ -8,6 +8,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from ...core.buffers import buffers_wanted
 from ...core.graph import Array, Function, Node, Settings, observer, recording, setting
 from ...core.mutation.ledger import apart
 from ...transforms.effects import dry_run_under_way
@@ -81,7 +82,8 @@ def _attempt_dry_run(
 ) -> Capture | Refusal:
     errors = _float_error_variable()
     guards, name, trace = copier.guards, copier.guards.name, copier.trace
-    guards.require(f"{name(recording.get)}() is {recording.get()}")
+    for variable in (recording, buffers_wanted):
+        guards.require(f"{name(variable.get)}() is {variable.get()}")
     guards.require(f"{name(observer.get)}() is None")
     is_as_now = f"{name(errors.get)}() is {name(errors.get())}"
     guards.require(f"{is_as_now} or not {name(raises_on_float_errors)}()")

@@ -17,7 +17,8 @@ def copy_function(mirror: Mirror, f: FunctionType, name: str, place: Place) -> o
     guards, module = mirror.guards, f.__globals__.get("__name__") or ""
     stable, package = is_stable(module), f.__globals__.get("__package__") or ""
     is_engine = package in packages.ENGINE
-    if is_engine and (hasattr(f, "operation") or not f.__closure__):
+    is_ufunc = hasattr(f, "nin")  # autograd_lite.numpy's: like NumPy's, it defers to a stand-in
+    if is_engine and (hasattr(f, "operation") or is_ufunc or not f.__closure__):
         return f
     if package.startswith(tuple(packages.READERS)) or module.partition(".")[0] in ("numpy", "copy"):
         title = f.__code__.co_qualname.partition(".<locals>")[0]  # for a wrapper, what made it

@@ -47,9 +47,9 @@ _NUMPY |= _named(
 _NUMPY |= _named(
     np,
     """angle array_equiv bartlett blackman cumulative_prod cumulative_sum diag_indices_from
-    ediff1d extract fix hamming hanning histogram histogram2d histogram_bin_edges i0 intersect1d
-    iscomplex isreal kaiser lexsort nanpercentile nanquantile poly polyadd polyder polyfit
-    polyint polymul polysub real_if_close roots setdiff1d tril_indices_from trim_zeros
+    asfortranarray ediff1d extract fix hamming hanning histogram histogram2d histogram_bin_edges i0
+    intersect1d iscomplex isreal kaiser lexsort nanpercentile nanquantile poly polyadd polyder
+    polyfit polyint polymul polysub real_if_close roots setdiff1d tril_indices_from trim_zeros
     triu_indices_from union1d unwrap""",
 )
 _NUMPY |= _named(np.fft, " ".join(np.fft.__all__))

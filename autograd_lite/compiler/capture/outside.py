@@ -17,7 +17,7 @@ import numpy as np
 from ...core.graph import Function, Settings
 from ...core.mutation.snapshots import read_only, same_bits
 from ...core.standin import StandIn, is_concrete
-from ...core.tensor import Tensor
+from ...core.tensor import Tensor, values_of
 from ..program import CONSTANT, EXPECT, INPUT, Arguments, Value, substitute, values_in
 from . import known
 from .conflicts import Surroundings, refuse_stale, used_by_step
@@ -140,8 +140,10 @@ class Outside:
             return x
         if issubclass(kind, StandIn):  # a batch, which vmap then goes through one by one
             return np.asarray(x)
+        if isinstance(x, Tensor) and not x.requires_grad:
+            return np.copy(values_of(x))
         if isinstance(x, Tensor):
-            fix = "Pass its .data, or give the call a rule with ag.primitive."
+            fix = "Use its drop-in from autograd_lite.scipy, or give it a rule with ag.primitive."
             self.trace.refuse(f"it passes a tensor to {title}", fix)
         thing = mirror.real_of.get(id(x), x)
         is_known = known.is_stable(known.home_of(thing)) and callable(thing) and kind is not Opaque

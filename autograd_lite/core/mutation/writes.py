@@ -5,12 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .. import advice
 from ..arrays import to_array
 from ..graph import Array, Function, Node, Operation, history, recording, setting
+from ..lists import stacked
 from ..record import recorded
 from ..table import FUNCTIONS, implements
 from ..tensor import Tensor, as_constant, is_parameter, is_tracked, node_of, values_of
-from ..trees import leaves, mapped
+from ..trees import mapped
 from .indexing import Index, add_at, as_index, is_basic, read, setitem, update_in_place
 from .snapshots import snapshot
 from .views import View, is_hop_from, on_draft, root_of
@@ -38,9 +40,7 @@ def write(update: Function, value: Array, target: Tensor, index: Index) -> None:
     """Apply `update` (setitem or add_at) to `target`, and through it to the tensor it views."""
     if not isinstance(target._value, np.ndarray):
         raise TypeError("A single number has no items to assign. Write x = value.")
-    if isinstance(value, list | tuple) and any(map(is_tracked, leaves(value))):
-        value = FUNCTIONS[np.stack](value)
-    if not is_tracked(value):
+    if not is_tracked(value := stacked(value)):
         value = snapshot(values_of(value), kept=False)
     elif target.dtype.kind != "f":
         raise TypeError(
@@ -144,8 +144,10 @@ def deliver(
     """Honour `out=`. A ufunc broadcasts its result to the shape of `out`."""
     if is_tracked(result) and not isinstance(out, Tensor):
         raise TypeError(
-            "A plain array cannot hold a tracked result, as `out=` or `array += tensor` asks.\n"
-            "Write total = total + x, or make the array with np.zeros_like(x); "
+            advice.for_scipy()
+            or "A plain array cannot hold a tracked result, as `out=` or `array += tensor` asks.\n"
+            f"Inside a derivative, np.zeros(n) can after\n    {advice.IMPORT_LINE}\n"
+            "Or write total = total + x, or make the array with np.zeros_like(x); "
             "use x.data to drop the gradient."
         )
     result = result if hasattr(result, "shape") else to_array(result)

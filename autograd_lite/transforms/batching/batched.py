@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...core.graph import Array, Function, Settings
+from ...core.lists import stacked
 from ...core.mutation.indexing import added_at, picked
 from ...core.mutation.snapshots import read_only
 from ...core.standin import StandIn, is_concrete, is_plain, meaning_of
@@ -91,6 +92,7 @@ class Batched(StandIn):
         self, ufunc: np.ufunc, method: str, *inputs: Array, **settings: Array
     ) -> Array:
         out = settings.pop("out", ())
+        inputs = inputs if method == "at" else tuple(map(stacked, inputs))
         for x in inputs + out:
             if issubclass(type(x), Tensor):
                 return NotImplemented

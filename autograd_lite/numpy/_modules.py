@@ -1,0 +1,49 @@
+"""Lending NumPy's names to this package, and its submodules to `import`."""
+
+import importlib
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from ..core.packages import ROOT
+from ._functions import adapted
+
+# These have functions that take tensors. Any other submodule is NumPy's very own.
+_ADAPTED = {"numpy.fft", "numpy.lib", "numpy.lib.stride_tricks", "numpy.linalg"}
+
+
+def _lend(real: ModuleType, names: dict[str, Any]) -> None:
+    """Give a module, by its `names`, each of `real`'s when it is first asked for."""
+
+    def look_up(name: str) -> object:
+        thing = getattr(real, name)
+        if isinstance(thing, ModuleType) and thing.__name__ in _ADAPTED:
+            thing = importlib.import_module(f"{ROOT}.{thing.__name__}")
+        return names.setdefault(name, adapted(thing))
+
+    names.update(__getattr__=look_up, __dir__=lambda: dir(real))
+
+
+class _Submodules:
+    """Answers `import autograd_lite.numpy.random` and the like."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        if not name.startswith(f"{ROOT}.numpy.") or name.startswith(f"{ROOT}.numpy._"):
+            return None
+        return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        real = importlib.import_module(module.__name__.removeprefix(f"{ROOT}."))
+        if real.__name__ in _ADAPTED:
+            _lend(real, vars(module))
+        else:
+            sys.modules[module.__name__] = real
+
+
+def install(names: dict[str, Any]) -> None:
+    _lend(sys.modules["numpy"], names)
+    sys.meta_path.insert(0, _Submodules())
