@@ -103,7 +103,7 @@ def render():
     return TEMPLATE.format(
         differentiable=with_prefixes(["", "lib.stride_tricks."], has_rule),
         linalg=listing(names("linalg.", has_rule)),
-        special=listing(key.split(".")[-1] for key in EXAMPLES if isinstance(key, str)),
+        special=listing(key.split(".")[-1] for key in EXAMPLES if str(key).startswith("scipy.")),
         constant=with_prefixes(MODULES, has_none),
         members=listing(n for n in dir(Tensor) if n[0] != "_" and hasattr(np.ndarray, n)),
     )

@@ -9,6 +9,7 @@ import pkgutil
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy_samples  # noqa: F401  (adds to the registry)
 
 import autograd_lite  # noqa: F401  (fills the registry)
 from autograd_lite.core.table import EXAMPLES

@@ -38,11 +38,17 @@ def _without_rule(name: str, function: Function, args: Array, settings: Settings
     return on_values(function, *args, **settings)
 
 
+def is_scipys(function: Function) -> bool:
+    """Whether it is a ufunc of scipy.special, where SCIPY_ARRAY_API=1 puts it in a wrapper."""
+    found = getattr(sys.modules.get("scipy.special"), getattr(function, "__name__", ""), None)
+    return function is found or function is getattr(found, "__wrapped__", None)
+
+
 def _home_of(ufunc: np.ufunc) -> tuple[str, object]:
     """A ufunc's full name and its key in the table. SciPy's are listed by name, so that SciPy
     is never imported on their account."""
     name = ufunc.__name__
-    if getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
+    if is_scipys(ufunc):
         return f"scipy.special.{name}", f"scipy.special.{name}"
     return f"np.{name}", ufunc
 

@@ -9,6 +9,7 @@ import copy
 import operator
 import weakref
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any, Protocol
 
 import numpy as np
@@ -183,6 +184,9 @@ class Tensor(Ledger, ArrayMethods):
         if function in FUNCTIONS and "out" not in settings:
             return FUNCTIONS[function](*args, **settings)
         return dispatch.call_function(function, args, settings)
+
+    def __array_namespace__(self, api_version: str | None = None) -> ModuleType:
+        return np  # whose functions either keep a tensor's gradient or raise
 
     def __getitem__(self, index: object) -> Tensor:
         return indexing.getitem(self, index)

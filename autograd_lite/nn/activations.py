@@ -71,14 +71,14 @@ def log_softmax(x: Values, axis: Axis = -1) -> Values:
     return narrowed(_log_softmax(widened(x), axis=axis), x)
 
 
-def _logsumexp_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
+def logsumexp_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     top = with_axes(out, x, axis, keepdims)
     # At an infinite result, the entries that equal it share the gradient.
     tied = np.where(x == top, 0, -np.inf).astype(x.dtype)
     return with_axes(g, x, axis, keepdims) * _softmax(np.where(np.isinf(top), tied, x), axis=axis)
 
 
-@operation(_logsumexp_rule)
+@operation(logsumexp_rule)
 def _logsumexp(x: Array, axis: Axis, keepdims: bool) -> Array:
     top = np.maximum.reduce(x, axis, keepdims=True)
     top = np.where(np.isfinite(top), top, 0)

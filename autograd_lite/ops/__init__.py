@@ -12,6 +12,7 @@ from . import (  # noqa: F401
     factorizations,
     fills,
     gathers,
+    incomplete,
     joins,
     linalg,
     missing,

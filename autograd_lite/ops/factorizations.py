@@ -43,20 +43,20 @@ def solve_rule(g: Array, out: Array, a: Array, b: Array) -> list[Array]:
 
 @operation(joint=solve_rule)
 @kernel(equals=np.linalg.solve)
-def _solve_upper(a: Array, b: Array) -> Array:
+def solve_upper(a: Array, b: Array) -> Array:
     """Solve with a matrix that has zeros below its diagonal, which NumPy would factor again."""
     if a.shape[-1] <= TRIANGLE_BLOCK:
         return np.linalg.solve(a, b)
     half = a.shape[-1] // 2
-    bottom = _solve_upper(a[..., half:, half:], b[..., half:, :])
-    top = _solve_upper(a[..., :half, :half], b[..., :half, :] - a[..., :half, half:] @ bottom)
+    bottom = solve_upper(a[..., half:, half:], b[..., half:, :])
+    top = solve_upper(a[..., :half, :half], b[..., :half, :] - a[..., :half, half:] @ bottom)
     return np.concatenate([top, bottom], -2)
 
 
 def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
     inner = out.mT @ g
     inner = np.tril(inner, -1) + np.tril(np.triu(inner)) / 2
-    return _solve_upper(out.mT, _solve_upper(out.mT, inner.mT).mT)
+    return solve_upper(out.mT, solve_upper(out.mT, inner.mT).mT)
 
 
 _cholesky = operation(_cholesky_rule)(np.linalg.cholesky)
@@ -219,7 +219,7 @@ def _qr_rule(g: Array, out: Array, a: Array, mode: str, used: Array = None) -> A
     zero = np.linalg.diagonal(r) == 0
     r = r + zero[..., None] * np.eye(k, dtype=r.dtype)
     poles = np.where((zero & needed).any(-1), np.nan, 1).astype(r.dtype)[..., None, None]
-    return np.concatenate([_solve_upper(r, top.mT).mT * poles, q @ g_beside], -1)
+    return np.concatenate([solve_upper(r, top.mT).mT * poles, q @ g_beside], -1)
 
 
 _qr = operation_with_outputs(_qr_rule, takes_used=True)(np.linalg.qr)

@@ -15,6 +15,7 @@ from ..core.mutation.writes import deliver
 from ..core.record import operation
 from ..core.table import implements
 from .composites import as_rows, composite, operand
+from .sparse import sparse_matmul
 
 MATRICES = [
     lambda f, r: f(r(2, 3), r(3, 4)),
@@ -52,7 +53,11 @@ def matmul_by_right(g: Array, out: Array, a: Array, b: Array) -> Array:
 matmul = operation(matmul_by_left, matmul_by_right, name="matmul", product=True, symbol="@")(
     multiply_matrices
 )
-implements(np.matmul, np.linalg.matmul, examples=MATRICES + BATCHES)(matmul)
+
+
+@implements(np.matmul, np.linalg.matmul, examples=MATRICES + BATCHES)
+def _dense_or_sparse(a: Array, b: Array, /) -> Array:
+    return sparse_matmul(a, b) if hasattr(b, "tocsr") or hasattr(a, "tocsr") else matmul(a, b)
 
 
 @implements(np.dot, examples=[*MATRICES, *BATCHES, lambda f, r: f(r(), r(2))])

@@ -15,6 +15,7 @@ from .workloads import WORKLOADS
 
 def ours(compiled, plain_loops=False, native=None):
     import autograd_lite as ag
+    from autograd_lite.scipy import linalg
 
     def replaced(array, index, values):
         array = array.copy()
@@ -24,6 +25,7 @@ def ours(compiled, plain_loops=False, native=None):
     lib = SimpleNamespace(
         np=np, plain_loops=plain_loops, replaced=replaced, kernels=in_numpy, **vars(ag)
     )
+    lib.linalg = linalg
 
     def build(name):
         function, arguments = (WORKLOADS | KERNELS)[name](lib)
@@ -46,6 +48,7 @@ def jax_jit():
     jax.config.update("jax_enable_x64", True)
     lib = SimpleNamespace(
         np=jax.numpy,
+        linalg=jax.scipy.linalg,
         plain_loops=False,
         replaced=lambda array, index, values: array.at[index].set(values),
         kernels=in_jax,

@@ -11,6 +11,7 @@ TARGETS = {  # speed-ups over jax.jit
     "kalman": 5,
     "heat": 3,
     "groups": 5,
+    "gp": 1,
     "fit": 1.25,
     "hessian": 1,
     "per-example": 1.5,

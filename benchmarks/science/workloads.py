@@ -160,6 +160,22 @@ def groups(lib):
     return lib.grad(log_density), (rng.normal(size=89) / 2, *data)
 
 
+def gp(lib):
+    """The marginal likelihood of a Gaussian process on 500 points, by its three settings."""
+    xp, rng = lib.np, default_rng(0)
+
+    def negative_log_likelihood(logs, x, y):
+        height, width, noise = xp.exp(logs)
+        covariance = height**2 * xp.exp(-0.5 * ((x[:, None] - x) / width) ** 2)
+        factor = lib.linalg.cholesky(covariance + noise**2 * xp.eye(len(x)), lower=True)
+        whitened = lib.linalg.solve_triangular(factor, y, lower=True)
+        return whitened @ whitened / 2 + xp.sum(xp.log(xp.diag(factor)))
+
+    x = rng.uniform(-4, 4, 500)
+    data = x, np.sin(x) + 0.1 * rng.normal(size=500)
+    return lib.grad(negative_log_likelihood), (np.array([0.0, 0.0, -1.0]), *data)
+
+
 def fit(lib):
     """The Jacobian of a damped sine's 5,000 residuals by its 5 parameters."""
     xp = lib.np
@@ -206,4 +222,5 @@ def per_example(lib):
 
 
 LOOPS = {"hmm": hmm, "rk4": rk4, "kalman": kalman, "heat": heat}
-WORKLOADS = LOOPS | {"groups": groups, "fit": fit, "hessian": hessian, "per-example": per_example}
+WORKLOADS = LOOPS | {"groups": groups, "gp": gp}
+WORKLOADS |= {"fit": fit, "hessian": hessian, "per-example": per_example}

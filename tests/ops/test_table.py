@@ -114,6 +114,8 @@ def test_compiled_equals_eager(sample):
 # Their shapes depend on values, or NumPy has them for one example only.
 LOOPED = {"convolve", "correlate", "interp", "linalg.lstsq", "partition", "trim_zeros", "unique"}
 LOOPED |= {"bincount", "nanpercentile", "nanquantile", "percentile", "quantile"}  # with weights
+LOOPED |= {f"autograd_lite.scipy.linalg.{x}" for x in ("solve_banded", "solve_sylvester", "sqrtm")}
+LOOPED |= {f"autograd_lite.scipy.signal.{x}" for x in ("convolve", "convolve2d", "fftconvolve")}
 
 
 @every_sample

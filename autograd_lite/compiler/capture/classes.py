@@ -27,8 +27,12 @@ _EMPTY_BASES = (object, abc.ABC, typing.Generic, types.SimpleNamespace)
 _LEFT_OUT = {"__dict__", "__weakref__", "__slots__", "__del__", "__init_subclass__"}
 _LEFT_OUT |= {"__abstractmethods__", "_abc_impl", "__class_getitem__", "__classcell__"}
 _AS_THEY_ARE = {"__module__", "__doc__", "__qualname__", "__firstlineno__", "__static_attributes__"}
-# Their classes need no copy.
-_SHARED_MODULES = (*packages.ENGINE, numbers.__name__, collections.abc.__name__)
+# Their classes need no copy. A distribution does: it may hold tensors.
+_SHARED_MODULES = (
+    *packages.ENGINE - {f"{packages.ROOT}.scipy"},
+    numbers.__name__,
+    collections.abc.__name__,
+)
 _FOR_TEXT = {"__format__", "__repr__", "__str__"}
 _IMMUTABLE_TYPE = 1 << 8  # set in the flags of classes written in C
 _SET_TO_NONE = "Set it to None instead."

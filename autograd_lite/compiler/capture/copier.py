@@ -172,6 +172,8 @@ class Copier(Mirror):
         if kind is slice:
             return slice(part("start"), part("stop"), part("step"))
         if known.is_foreign(thing):
+            if kind is FunctionType and type(inner := vars(thing).get("__wrapped__")) is np.ufunc:
+                return inner  # which SCIPY_ARRAY_API=1 has wrapped
             return self.outside.foreign(thing, place.title, name)
         if kind is FunctionType and hasattr(thing, "definition"):
             return copy_primitive(self.outside, thing, place)

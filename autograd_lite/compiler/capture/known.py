@@ -140,7 +140,8 @@ def is_stateless(thing: object) -> bool:
 
 
 def home_of(thing: object) -> str:
-    return str(getattr(thing, "__module__", None) or type(thing).__module__)
+    home = str(getattr(thing, "__module__", None) or type(thing).__module__)
+    return "scipy.sparse" if home == f"{ROOT}.scipy.sparse" else home  # subclasses of SciPy's
 
 
 def is_foreign(thing: object) -> bool:

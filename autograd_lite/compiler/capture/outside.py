@@ -10,6 +10,7 @@ import keyword
 import operator
 import re
 from collections.abc import Iterator
+from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -80,6 +81,12 @@ def _example(x: Any) -> object:
     return x._example if type(x) is Foreign else real(x)
 
 
+def _is_bare(f: FunctionType) -> bool:
+    """Whether it is only code, and so holds nothing of the dry run that made it."""
+    cells = f.__closure__ or ()
+    return not (f.__defaults__ or f.__kwdefaults__) and all(cell == CellType() for cell in cells)
+
+
 def _size(x: object) -> int:
     return x.size if isinstance(x, np.ndarray) else len(x) if isinstance(x, dict | set) else 0
 
@@ -145,6 +152,9 @@ class Outside:
         if isinstance(x, Tensor):
             fix = "Use its drop-in from autograd_lite.scipy, or give it a rule with ag.primitive."
             self.trace.refuse(f"it passes a tensor to {title}", fix)
+        if kind is FunctionType and not is_pure and _is_bare(x) and id(x) not in mirror.real_of:
+            scope = getattr(x.__globals__, "real", x.__globals__)
+            return self.foreign(FunctionType(x.__code__, scope, closure=x.__closure__), title)
         thing = mirror.real_of.get(id(x), x)
         is_known = known.is_stable(known.home_of(thing)) and callable(thing) and kind is not Opaque
         is_inert = kind in (complex, bytes, range) or any(thing is k for k in (float, int, str))

@@ -3,12 +3,12 @@
 import functools
 import math
 import operator
-import sys
 from typing import NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ....core.dispatch import is_scipys
 from ....core.graph import Array, Axis, Function, Settings, Shape
 from ....core.mutation.indexing import Index, added_at, assigned, last_writes, picked
 from ....core.standin import StandIn
@@ -186,8 +186,7 @@ def _formula_for(call: Value) -> Function | None:
     function = call.numpy_function
     formula = _FORMULAS.get(function)
     if isinstance(function, np.ufunc) and not formula:  # SciPy's, which may not be installed
-        is_scipys = getattr(sys.modules.get("scipy.special"), function.__name__, None) is function
-        formula = _FORMULAS.get(function.__name__) if is_scipys else None
+        formula = _FORMULAS.get(function.__name__) if is_scipys(function) else None
     elif function is np.bincount:
         formula = functools.partial(_bincount, call.size)
     elif getattr(function, "__name__", "") == "outer" and not formula:  # a ufunc's

@@ -1,0 +1,19 @@
+"""SciPy, for tensors too. Every name that is not differentiated here is SciPy's own.
+
+special.py, stats.py, linalg.py, signal.py, integrate.py, optimize.py, sparse.py   as in SciPy
+_dropin.py    chooses between SciPy's function and ours
+_solvers.py   differentiates what one of SciPy's solvers has found
+"""
+
+import importlib
+
+from ..core import packages
+from ..extras import require
+
+_scipy = require("scipy", "stats")
+_OURS = ("integrate", "linalg", "optimize", "signal", "sparse", "special", "stats")
+packages.add_engine(__name__)
+
+
+def __getattr__(name: str) -> object:
+    return importlib.import_module(f"{__name__}.{name}") if name in _OURS else getattr(_scipy, name)

@@ -1,0 +1,160 @@
+"""Running one of SciPy's solvers on values, and tying its solution to the tensors in the problem.
+
+The tensors may be anywhere: in `args`, in a closure, in a Module. So a problem is taken apart into
+its arrays and a recipe, which puts it together again around other arrays.
+"""
+
+import dis
+import functools
+import inspect
+from collections.abc import Sequence
+from types import CellType, FunctionType, MethodType
+
+import numpy as np
+
+from ..core.arrays import NUMBERS
+from ..core.graph import Array, Function, Operation, Settings
+from ..core.record import recorded
+from ..core.tensor import Tensor, is_tracked, values_of, wrap
+from ..core.trees import Tree
+from ..transforms.effects import dry_run_under_way
+from ..transforms.primitives import primitive
+from ._dropin import has_ours, is_ours
+
+_SOLVERS: dict[str, tuple[Function, Function]] = {}
+
+
+def _function(bare: FunctionType, cells: Tree, defaults: Tree, named: Tree) -> FunctionType:
+    function = FunctionType(bare.__code__, bare.__globals__, None, defaults, cells)
+    function.__kwdefaults__ = named
+    return function
+
+
+_MAKERS: dict[str, Function] = {
+    "list": lambda *parts: list(parts),
+    "tuple": lambda *parts: parts,
+    "named tuple": lambda kind, *parts: kind(*parts),
+    "dict": lambda *pairs: dict(pairs),
+    "cell": CellType,
+    "function": _function,
+    "method": MethodType,
+    "partial": lambda function, args, named: functools.partial(function, *args, **named),
+    "module": lambda module, parameters: module.with_parameters(parameters),
+}
+
+
+def _parts(x: Tree) -> tuple[str, Sequence[Tree], Sequence[Tree]]:
+    """The maker of `x`, and its arguments: those to pass as they are, and those to look into."""
+    if isinstance(x, list | tuple):
+        maker = "list" if isinstance(x, list) else "tuple"
+        return ("named tuple", [type(x)], x) if hasattr(x, "_make") else (maker, [], x)
+    if isinstance(x, dict):
+        return "dict", [], list(x.items())
+    if type(x) is CellType and x != CellType():  # which is an empty one
+        return "cell", [], [x.cell_contents]
+    if type(x) is FunctionType and not hasattr(x, "operation"):
+        bare = FunctionType(
+            x.__code__, x.__globals__, closure=tuple(CellType() for _ in x.__closure__ or ())
+        )
+        return "function", [bare], [x.__closure__, x.__defaults__, x.__kwdefaults__]
+    if type(x) is MethodType:
+        return "method", [], [x.__func__, x.__self__]
+    if type(x) is functools.partial:
+        return "partial", [], [x.func, x.args, x.keywords]
+    return (
+        ("module", [x], [x.named_parameters()])
+        if hasattr(type(x), "with_parameters")
+        else ("", [], [])
+    )
+
+
+def _may_change(x: Tree) -> bool:
+    """Whether it is a function that may keep a count or a log in the variables around it."""
+    if type(x) is CellType:
+        return isinstance(x.cell_contents, list | dict) and not has_ours(x.cell_contents)
+    steps = dis.get_instructions(x) if type(x) is FunctionType else ()
+    return any(s.opname == "STORE_DEREF" and s.argval in x.__code__.co_freevars for s in steps)
+
+
+def _recipe(x: Tree, arrays: list[Array], within: tuple[int, ...] = ()) -> Tree:
+    """How to make `x` from the `arrays`, which this adds to."""
+    if is_ours(x) and isinstance(x, (Tensor, np.ndarray, *NUMBERS)):
+        arrays.append(x)
+        return "array", len(arrays) - 1
+    maker, fixed, parts = ("", [], []) if id(x) in within else _parts(x)
+    count, recipes = len(arrays), [_recipe(part, arrays, (*within, id(x))) for part in parts]
+    # What a compiled function makes does not outlast its dry run, so each run makes it anew.
+    if len(arrays) > count or (maker and dry_run_under_way.get() and not _may_change(x)):
+        return maker, *[("as it is", part) for part in fixed], *recipes
+    return "as it is", x
+
+
+def _made(recipe: Tree, arrays: Sequence[Array]) -> Tree:
+    if recipe[0] not in _MAKERS:
+        return arrays[recipe[1]] if recipe[0] == "array" else recipe[1]
+    return _MAKERS[recipe[0]](*(_made(part, arrays) for part in recipe[1:]))
+
+
+def _solve(*given: Array, name: str, recipe: Tree, tracked: Sequence[int]) -> tuple[Array, Array]:
+    """The solution, and its Jacobian by the `tracked` arrays, end to end."""
+    (theirs, jacobian_of), arrays = _SOLVERS[name], [np.array(x)[()] for x in given]
+    problem = _made(recipe, arrays)
+    solution = np.asarray(theirs(**{key: x for key, x in problem.items() if key != "full_output"}))
+    if not tracked:
+        return solution, np.zeros(0)
+
+    def problem_at(point: Array) -> Settings:
+        moved, start = list(arrays), 0
+        for k in tracked:
+            moved[k] = point[start : (start := start + arrays[k].size)].reshape(arrays[k].shape)
+        return _made(recipe, moved)
+
+    point = np.concatenate([arrays[k].ravel() for k in tracked], dtype=float)
+    return solution, jacobian_of(problem_at, point, solution).reshape(solution.size, point.size)
+
+
+def _refuse(*args: object) -> None:
+    raise NotImplementedError("odeint, fsolve and fixed_point have first derivatives only.")
+
+
+_slopes = recorded(Operation("solver's slopes", lambda x, slopes: slopes, [_refuse], built_in=True))
+_tied = recorded(
+    Operation(
+        "solution",
+        lambda x, solution, slopes: solution,
+        [lambda g, out, x, solution, slopes: g.ravel() @ _slopes(x, slopes)],
+        built_in=True,
+    )
+)
+
+
+def solver(theirs: Function, jacobian_of: Function) -> Function:
+    """`jacobian_of(problem_at, point, solution)` differentiates the solution by the vector `point`.
+
+    `problem_at(point)` gives the solver's arguments by name, with parts of `point` as the tensors.
+    """
+    # Unlike the rest of this package, a primitive is called at each run of compiled code.
+    name, solve = theirs.__name__, primitive(None)(_solve)
+    _SOLVERS[name] = theirs, jacobian_of
+
+    @functools.wraps(theirs, assigned=("__name__", "__doc__"))
+    def call(*args: object, **settings: object) -> Array:
+        theirs, arrays = _SOLVERS[name][0], list[Array]()
+        problem = inspect.signature(theirs).bind(*args, **settings).arguments
+        recipe = _recipe(problem, arrays)
+        if recipe[0] == "as it is":
+            return theirs(**problem)
+        values, tracked = (
+            list(map(values_of, arrays)),
+            [k for k, x in enumerate(arrays) if is_tracked(x)],
+        )
+        solution, slopes = solve(*values, name=name, recipe=recipe, tracked=tracked)
+        if tracked:
+            solution = _tied(np.concatenate([arrays[k].ravel() for k in tracked]), solution, slopes)
+        elif any(isinstance(x, Tensor) for x in arrays):
+            solution = wrap(solution)
+        if problem.get("full_output"):
+            return solution, *theirs(**_made(recipe, [np.array(x)[()] for x in values]))[1:]
+        return solution
+
+    return call

@@ -1,0 +1,57 @@
+"""scipy.integrate. The slopes of an ODE's solution obey an ODE too, which is solved forwards."""
+
+import numpy as np
+import scipy.integrate as _scipy
+
+from ..core.graph import Array, Function
+from ..transforms.jacobians import jacobian as _jacobian
+from ._dropin import names_of, reals
+from ._solvers import solver
+
+__getattr__ = names_of(_scipy)
+_STEPPING = ("rtol", "atol", "tcrit", "h0", "hmax", "hmin", "mxstep", "mxordn", "mxords")
+
+
+def _sensitivities(problem_at: Function, point: Array, solution: Array) -> Array:
+    problem, n, count = problem_at(point), solution.shape[1], point.size + 1
+    times, (i, j) = np.asarray(problem["t"], float), np.indices((n, n))
+
+    def velocity(y: Array, point: Array, t: float) -> Array:
+        at = problem_at(point)
+        return reals(
+            at["func"](*((t, y) if at.get("tfirst") else (y, t)), *at.get("args", ()))
+        ).ravel()
+
+    def with_slopes(state: Array, t: float) -> Array:
+        """The state is y, and then its slope by each entry of `point`."""
+        by_y, by_point = _jacobian(velocity, (0, 1))(state[:n], point, t)
+        slopes = state[n:].reshape(-1, n) @ by_y.T + by_point.T
+        return np.concatenate([velocity(state[:n], point, t), slopes.ravel()])
+
+    def bands(state: Array, t: float) -> Array:
+        """For stiff problems. It only steers the steps, so the blocks on the diagonal will do."""
+        block = np.zeros((2 * n - 1, n))
+        block[i - j + n - 1, j] = _jacobian(velocity)(state[:n], point, t)
+        return np.tile(block, count)
+
+    y0, by_times = (
+        _jacobian(lambda p, k=k: reals(problem_at(p)[k]).ravel())(point) for k in ("y0", "t")
+    )
+    velocities = np.array(
+        [velocity(y.copy(), point, t) for y, t in zip(solution, times, strict=True)]
+    )
+    drift = velocities[:, :, None] * by_times[:, None] if by_times.any() else np.zeros((1, 1, 1))
+    options = {key: problem[key] for key in _STEPPING if key in problem}
+    options |= {
+        key: np.tile(options[key], count) for key in _STEPPING[:2] if np.ndim(options.get(key, 0))
+    }
+    start = np.concatenate([solution[0], (y0 - drift[0]).T.ravel()])
+    states, report = _scipy.odeint(
+        with_slopes, start, times, Dfun=bands, ml=n - 1, mu=n - 1, full_output=True, **options
+    )
+    if "success" not in report["message"] and np.ptp(times):
+        states[:] = np.nan  # SciPy has warned, and left the later rows unset
+    return states[:, n:].reshape(len(times), -1, n).mT + drift
+
+
+odeint = solver(_scipy.odeint, _sensitivities)

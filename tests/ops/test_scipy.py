@@ -1,0 +1,267 @@
+"""The SciPy drop-ins beyond the table's samples: tails, edges, solvers and ways of calling."""
+
+import functools
+import itertools
+import os
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import scipy.integrate
+import scipy.linalg
+import scipy.sparse
+import scipy.special
+import scipy.stats
+from numpy.testing import assert_allclose
+from samples import central_differences
+
+import autograd_lite as ag
+from autograd_lite.scipy import integrate, linalg, optimize, sparse, special, stats
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def tracked(x):
+    return ag.Tensor(x, requires_grad=True)
+
+
+def assert_compiles(f, *points):
+    compiled = ag.compile(f)
+    for point in points * 2:
+        assert_allclose(compiled(point), f(point), 1e-9, 1e-12)
+    assert compiled.fallback is None
+
+
+FAR = np.array([0, 1e-200, 1e-9, 0.3, 0.999999, 1, 2.5, 7, 30, 600, 1e5, np.inf])
+POINTS = np.concatenate([FAR, -FAR, [np.nan]])
+FAMILIES = [("norm",), ("expon",), ("cauchy",), ("laplace",), ("t", 0.7), ("t", 4e5), ("t", np.inf)]
+FAMILIES += [("gamma", 0.3), ("gamma", 1), ("gamma", 800), ("gamma", -1), ("chi2", 2), ("chi2", 7)]
+FAMILIES += [("beta", 0.5, 3), ("beta", 1, 1), ("beta", 3e5, 7e5), ("lognorm", 0.4)]
+FAMILIES += [("poisson", 0), ("poisson", 4.5), ("poisson", 1e5), ("binom", 7, 0.2), ("binom", 7, 1)]
+FAMILIES += [("binom", 10**6, 0.1), ("binom", 7, 0), ("binom", 2.5, 0.5), ("binom", 0, 0.5)]
+
+
+@pytest.mark.parametrize("family", FAMILIES, ids=str)
+def test_distributions_have_scipys_values_at_edges_and_far_out(family):
+    name, *shapes = family
+    is_discrete = name in ("poisson", "binom")
+    methods = ["pmf" if is_discrete else "pdf", "cdf", "sf"]
+    places = [{}, {"loc": -2}] if is_discrete else [{}, {"loc": -2, "scale": 3}, {"scale": -1}]
+    for method, place in itertools.product(methods + [f"log{m}" for m in methods], places):
+        expected = getattr(getattr(scipy.stats, name), method)(POINTS, *shapes, **place)
+        frozen = getattr(stats, name)(*map(tracked, shapes), **place)
+        found = getattr(frozen, method)(tracked(POINTS)).data
+        compared = np.ones(POINTS.shape, bool)
+        if "log" in method and name in ("laplace", "expon"):  # SciPy's underflow, and ours do not
+            compared = abs(POINTS) != 1e5
+        if name in ("gamma", "chi2", "poisson") and method.endswith(("pdf", "pmf")):
+            compared = POINTS != np.inf  # SciPy has inf - inf there
+        if shapes == [2.5, 0.5] and method == "logcdf":
+            expected[:] = np.nan  # SciPy overlooks the bad shape above the support
+        assert_allclose(found[compared], expected[compared], 1e-10, 1e-300, err_msg=method)
+
+
+def test_slopes_far_out():
+    assert_allclose(ag.grad(stats.norm.logcdf)(-1e6), 1e6 + 1e-6, 1e-12)
+    assert_allclose(ag.grad(ag.grad(special.log_ndtr))(-1e6), -1, 1e-9)
+    assert ag.grad(ag.grad(special.log_ndtr))(50.0) == 0
+    assert_allclose(ag.grad(special.erfcx)(1e8), -1e-16 / np.sqrt(np.pi), 1e-12)
+    assert_allclose(ag.grad(special.rgamma)(-3.0), -6)
+    assert_allclose(special.logsumexp(tracked([0, -50])).item(), np.exp(-50), 1e-12)
+    assert ag.grad(special.i1)(0.0) == ag.grad(special.j1)(0.0) == 0.5
+
+
+@pytest.mark.parametrize(("a", "x"), [(1e-3, 2), (0.5, 1e-30), (3, 500), (40, 45), (3e3, 3.2e3)])
+def test_the_slope_by_a_shape_is_the_integral_that_defines_it(a, x):
+    def integrand(u):  # over u = log(t)
+        return (u - special.psi(a)) * np.exp(a * u - np.exp(u) - special.gammaln(a))
+
+    start, stop = np.log([x, 1.2 * x + 100] if x > a else [x * 1e-60, x])
+    expected = scipy.integrate.quad(integrand, start, stop, epsabs=0, epsrel=1e-11)[0]
+    assert_allclose(
+        ag.grad(special.gammaincc if x > a else special.gammainc)(a, x), expected, 1e-10
+    )
+
+
+def test_points_outside_the_support_leave_the_other_gradients_alone():
+    def mass(p, edges):
+        return np.sum(np.diff(stats.gamma.cdf(edges, p[0], scale=p[1])) * np.array([1, 2, 3]))
+
+    p, edges = np.array([0.7, 2.0]), np.array([-1, 0, 1.5, np.inf])
+    assert_allclose(ag.grad(mass)(p, edges), central_differences(mass, [p, edges], 0), 1e-6)
+    assert_compiles(lambda p: ag.grad(mass)(p, edges), p, p + 1)
+
+
+def test_frozen_distributions():
+    prior, scale = stats.norm(1, scale=2), tracked(2.0)
+    held = stats.gamma(a=3, scale=scale)
+
+    def log_density(x):
+        return prior.logpdf(x) + stats.t(4, x).logsf(x=1) + stats.beta(2, 3).cdf(x)
+
+    assert_compiles(ag.grad(log_density), 0.3, 0.6)
+    held.logpdf(1.0).backward()
+    assert_allclose(scale.grad, 1 / 4 - 3 / 2)
+    assert pickle.loads(pickle.dumps(prior)).ppf(0.5) == prior.mean() == 1
+    assert not hasattr(prior, "pmf")
+    with pytest.raises(TypeError, match="gradient"):
+        held.ppf(0.5)
+
+
+def test_draws_are_not_frozen_into_compiled_code():
+    noisy = ag.compile(lambda x: x + stats.norm.rvs() + stats.norm(0, 1).rvs())
+    assert len({float(noisy(np.zeros(()))) for _ in range(4)}) == 4
+
+
+def test_other_names_are_scipys_own():
+    from autograd_lite.scipy import interpolate
+
+    assert interpolate is scipy.interpolate and stats.kstest is scipy.stats.kstest
+    for ours in (integrate, linalg, optimize, sparse, special, stats, ag.scipy.signal):
+        theirs = sys.modules[ours.__name__.partition(".")[2]]
+        changed = [
+            getattr(ours, x) for x in theirs.__all__ if getattr(ours, x) is not getattr(theirs, x)
+        ]
+        assert all(x.__module__.startswith("autograd_lite.scipy") for x in changed)
+
+
+def test_cho_factor_has_scipys_other_triangle():
+    a = np.array([[4.0, 1], [2, 5]])
+    for lower in (False, True):
+        assert_allclose(
+            linalg.cho_factor(tracked(a), lower)[0].data, scipy.linalg.cho_factor(a, lower)[0]
+        )
+
+
+def test_what_has_no_derivative_is_refused():
+    with pytest.raises(NotImplementedError, match="order"):
+        ag.grad(special.iv)(1.0, 2.0)
+    with pytest.raises(ValueError, match="real root"):
+        linalg.sqrtm(tracked(-np.eye(2)))
+    with pytest.raises(NotImplementedError, match="first derivatives"):
+        ag.hessian(by_fsolve)(np.array([1.0, 2.0]))
+
+
+def test_the_rules_survive_the_array_api():
+    code = """
+import numpy as np, scipy.special, autograd_lite as ag
+from autograd_lite.scipy import special, stats
+def f(x):
+    return scipy.special.erf(x) + special.xlogy(np.ones(()), x) + stats.gamma.sf(1, x)
+compiled = ag.compile(ag.grad(f))
+assert all(np.isclose(compiled(x), (f(x + 1e-6) - f(x - 1e-6)) / 2e-6) for x in np.arange(1.0, 4))
+assert compiled.fallback is None, compiled.fallback
+"""
+    subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | {"SCIPY_ARRAY_API": "1"}, check=True
+    )
+
+
+TIMES, TIGHT = np.linspace(0, 2, 4), {"rtol": 1e-11, "atol": 1e-11}
+
+
+def pendulum(y, t, drag):
+    return [y[1], -drag * y[1] - np.sin(y[0]) + (t > 1)]
+
+
+def by_odeint(p):
+    return np.sum(integrate.odeint(pendulum, [p[0], 0.0], TIMES, args=(p[1],), **TIGHT) ** 2)
+
+
+def by_closure_and_times(p):
+    def decay(t, y, power=2):
+        return -p[1] * y**power + t
+
+    return np.sum(integrate.odeint(decay, 1.0, p[0] * (TIMES + 1), tfirst=True, **TIGHT))
+
+
+def by_stiff(p):
+    def chase(y, t, rates):
+        return np.stack([-1e5 * (y[0] - rates["a"] * y[1]), -rates["b"] * y[1]])
+
+    rates = {"a": p[0], "b": p[1]}
+    return np.sum(
+        integrate.odeint(functools.partial(chase, rates=rates), np.ones(2), TIMES, **TIGHT)
+    )
+
+
+def by_fsolve(p):
+    return np.sum(
+        optimize.fsolve(
+            lambda x, c: [x[0] ** 3 + x[1] - c[0], x[1] * c[1] - x[0]], p, p, xtol=1e-12
+        )
+    )
+
+
+def by_fixed_point(p):
+    return optimize.fixed_point(lambda x, c: np.cos(c * x) / p[1], 0.5, args=(p[0],), xtol=1e-13)
+
+
+@pytest.mark.parametrize(
+    "f", [by_odeint, by_closure_and_times, by_stiff, by_fsolve, by_fixed_point]
+)
+def test_solvers(f):
+    points = np.array([[0.7, 1.2], [0.9, 1.5]])
+    slopes = np.array([ag.grad(f)(p) for p in points])
+    assert_allclose(slopes[0], central_differences(f, [points[0]], 0, 1e-4), 1e-5)
+    assert f(tracked(points[0])).item() == f(points[0])
+    assert_allclose(ag.jvp(f, points[0], np.ones(2))[1], slopes[0].sum())
+    assert_allclose(ag.vmap(ag.grad(f))(points), slopes)
+    assert_allclose(ag.grad(lambda ps: np.sum(ag.vmap(f)(ps)))(points), slopes)
+    assert_compiles(ag.grad(f), *points)
+    assert_compiles(f, *points)
+
+
+def test_a_module_as_the_right_side():
+    layer = ag.nn.Linear(2, 2)
+
+    def loss(layer):
+        return np.sum(integrate.odeint(lambda y, t: np.tanh(layer(y)), np.ones(2), TIMES, **TIGHT))
+
+    loss(layer).backward()
+    for name, w in layer.named_parameters().items():
+
+        def moved(x, name=name):
+            return loss(
+                layer.with_parameters(layer.named_parameters() | {name: ag.Tensor(x)})
+            ).item()
+
+        assert_allclose(
+            w.grad, central_differences(moved, [np.array(w.data, float)], 0, 1e-3), 1e-3
+        )
+
+
+def test_a_solver_keeps_its_report_and_the_users_counts():
+    calls, c = 0, tracked(4.0)
+
+    def equation(x):
+        nonlocal calls
+        calls += 1
+        return x**2 - c
+
+    root, _, status, _ = optimize.fsolve(equation, 1.0, full_output=True)
+    root[0].backward()
+    assert status == 1 and calls > 3
+    assert_allclose(c.grad, 0.25)
+
+
+def test_a_sparse_product_stays_sparse():
+    n = 200_000
+    for A in (scipy.sparse.eye(n, k=1), scipy.sparse.eye_array(n, k=1, format="csc")):
+        ours = sparse.coo_array(A)
+
+        def loss(x, A=A, ours=ours):
+            return np.sum(x @ A) + np.sum((2 * ours).T.tocsr() @ x)
+
+        assert_allclose(ag.grad(loss)(np.ones(n))[-2:], [3, 0])
+        assert_compiles(ag.grad(loss), np.ones(n))
+
+
+def test_compiled_code_sees_a_sparse_matrix_change():
+    A = scipy.sparse.csr_array(np.eye(2))
+    slopes = ag.compile(ag.grad(lambda x: np.sum(x @ A)))
+    for k in range(1, 5):
+        A.data[:] = k
+        assert_allclose(slopes(np.ones(2)), [k, k])
