@@ -73,7 +73,8 @@ tensor. With `where` and no `out`, the elements that NumPy would leave unset are
 
 NumPy hands a call to a tensor only if it finds one among the main arguments. In
 `np.pad(array, 1, constant_values=t)` or `np.sum([a, b])` it does not look, so these raise an error;
-write `ag.Tensor(array)` and `np.stack([a, b])`.
+write `ag.Tensor(array)` for the first, and import
+[`autograd_lite.numpy`](numpy-and-scipy.md) for the second.
 """
 
 

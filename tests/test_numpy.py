@@ -98,6 +98,7 @@ PROGRAMS = {
     "linalg": lambda x: np.linalg.det([[x[0], 1], [x[1], x[2]]]) * np.linalg.norm([x[0], x[1]]),
     "products": lambda x: np.dot([x[0], x[1]], [x, X]) + np.einsum("i,i", [x[0], 2], [1, x[1]]),
     "where": lambda x: np.where(X > 0.5, [x[0], x[0], 1], 0) + np.polyval([x[0], 1, x[2]], X),
+    "along an axis": lambda x: np.apply_along_axis(lambda r, p: r * p[0], 0, [x, X], (x[0], x)),
     "diag": lambda x: np.diag([x[0], x[1]]) + np.reshape([x[0], 1, 2, x[2]], (2, 2)),
 }
 each_program = pytest.mark.parametrize("f", PROGRAMS.values(), ids=PROGRAMS)
@@ -303,3 +304,8 @@ def test_plain_numpy_shows_the_import_line(mistake):
     with pytest.raises((TypeError, ValueError)) as caught:
         ag.grad(mistake)(X)
     assert "\n    import autograd_lite.numpy as np\n" in str(caught.value.__cause__ or caught.value)
+
+
+def test_a_list_is_no_target_for_a_write():
+    with pytest.raises(TypeError):
+        np.copyto([ag.Tensor(1.0)], 2.0)

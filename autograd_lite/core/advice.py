@@ -1,9 +1,8 @@
 """What to tell someone whose code would lose a gradient, according to who asked for the values."""
 
 import importlib
-import inspect
 import sys
-from types import FrameType
+from types import FrameType, FunctionType
 
 from .packages import ROOT
 
@@ -15,19 +14,18 @@ def _scipy_call() -> tuple[str, str] | None:
     """The module and the name of what was called in SciPy, if that is where we are."""
     frame: FrameType | None = sys._getframe()
     found = None
-    while frame and (home := frame.f_globals.get("__name__", "").split("."))[0] in _LIBRARIES:
-        if home[0] == "scipy":  # the outermost counts. A decorator has its function as a variable
-            own, names = frame.f_locals, [(home, frame.f_code.co_name)]
-            inner = filter(inspect.isfunction, own.values())
-            names += [(str(f.__module__).split("."), f.__name__) for f in inner]
-            if "self" in own:  # a distribution, frozen or not, or a sparse matrix
-                kind = type(own["self"]).__name__.removesuffix("_gen").removesuffix("_frozen")
-                kind = getattr(getattr(own["self"], "dist", None), "name", None) or kind
-                names = [(home, f"{kind}.{frame.f_code.co_name}".partition("._")[0])]
-            for path, name in names:
-                module, first = ".".join(path[:2]), name.partition(".")[0]
-                if "._" not in f".{module}.{first}" and hasattr(sys.modules.get(module), first):
-                    found = module, name
+    while frame and (home := frame.f_globals.get("__name__", "")).split(".")[0] in _LIBRARIES:
+        own, called = frame.f_locals, frame.f_code.co_name
+        # The outermost call counts. A decorator has the real function among its variables.
+        names = [(f.__module__ or "", f.__name__) for f in own.values() if type(f) is FunctionType]
+        if "self" in own and home.startswith("scipy"):  # a distribution, or a sparse matrix
+            kind = type(own["self"]).__name__.removesuffix("_gen").removesuffix("_frozen")
+            kind = getattr(getattr(own["self"], "dist", None), "name", None) or kind
+            called = f"{kind}.{called}".partition("._")[0]
+        for path, name in [*names, (home, called)] if home.startswith("scipy") else ():
+            module, first = path.partition("._")[0], name.partition(".")[0]
+            is_public = module.startswith("scipy.") and not first.startswith("_")
+            found = (module, name) if is_public and hasattr(sys.modules[module], first) else found
         frame = frame.f_back
     return found
 

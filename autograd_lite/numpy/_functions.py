@@ -21,7 +21,7 @@ _BUFFERS |= {np.zeros_like, np.empty_like, np.ones_like, np.full_like}
 _OF_SEVERAL = {np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack}
 _OF_SEVERAL |= {np.select, np.choose, np.piecewise, np.lexsort, np.linalg.multi_dot}
 _OF_SEVERAL |= {np.histogram2d, np.histogramdd, np.ravel_multi_index}
-_AS_THEY_ARE = {np.block, np.apply_along_axis}  # one looks into lists itself, one passes them on
+_WRITERS = {np.copyto, np.put, np.put_along_axis, np.putmask, np.place, np.fill_diagonal}
 _NO_ARRAYS = (Tensor, Batched)
 _UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer")
 
@@ -37,12 +37,14 @@ def _as_arrays(x: Array) -> Array:
 
 
 def _taking_lists(function: Function, convert: Function) -> Function:
+    kept = function in _WRITERS  # the target must not become a temporary
+
     def call(*args: Array, **settings: Array) -> Array:
         for x in (*args, *settings.values()) if settings else args:
             if type(x) in LISTS and holds_tensors(x):
                 named = {k: v if k == "out" else convert(v) for k, v in settings.items()}
-                return function(*map(convert, args), **named)
-        return function(*args, **settings)
+                return function(*args[:kept], *map(convert, args[kept:]), **named)
+        return function(*args, **settings) if settings else function(*args)
 
     return call
 
@@ -58,9 +60,9 @@ def _constructor(function: Function) -> Function:
         make = function
         if on_tensors is not None and "like" not in settings:
             for x in (*args, *settings.values()) if settings else args:
-                if isinstance(x, _NO_ARRAYS) or (type(x) in LISTS and holds_tensors(x)):
+                if holds_tensors(x) if type(x) in LISTS else issubclass(type(x), _NO_ARRAYS):
                     make = on_tensors
-        made = make(*args, **settings)
+        made = make(*args, **settings) if settings else make(*args)
         if is_buffer and buffers_wanted.get() and is_plain(made) and made.dtype.kind in "fc":
             return wrap(np.zeros_like(made) if is_unset else made)  # a stray NaN would spread
         return made
@@ -92,7 +94,7 @@ class _Joiner:
 def _adapted_function(f: Any) -> Function:
     if f in _BUFFERS or f in CONSTRUCTORS:
         call = _constructor(f)
-    elif isinstance(f, np.ufunc | type(np.sum)) and f not in _AS_THEY_ARE:  # a tensor can answer
+    elif isinstance(f, np.ufunc | type(np.sum)) and f is not np.block:  # which nests lists
         call = _taking_lists(f, _as_arrays if f in _OF_SEVERAL else _as_array)
     else:
         return f

@@ -83,6 +83,10 @@ CONSTRUCTORS.update({np.full: full, np.array: array, np.asarray: asarray, np.asa
 CONSTRUCTORS[np.ascontiguousarray] = functools.partial(asarray, order="C", ndmin=1)
 CONSTRUCTORS[np.asfortranarray] = functools.partial(asarray, order="F", ndmin=1)
 CONSTRUCTORS[np.full_like] = _full_like_any
+# Its other arguments go to the user's function, and lists among them must stay lists.
+CONSTRUCTORS[np.apply_along_axis] = lambda func1d, axis, arr, *rest, **named: np.apply_along_axis(
+    func1d, axis, operand(arr), *rest, **named
+)
 
 
 @implements(
