@@ -65,7 +65,15 @@ def scanned(x):
     return ag.scan(step, np.ones(2), np.linspace(0, 1, 6))[1]
 
 
+def like(x):
+    z = numpy.zeros(2, like=x) + numpy.eye(2, like=x)[0] + numpy.arange(2.0, like=x)
+    z[1] = x[0]
+    return z * numpy.array([x[1], 2], like=x) + numpy.full(2, x[2], like=x)
+
+
 PROGRAMS = {
+    "like": like,
+    "a buffer in a method": lambda x: x * X.dot(np.eye(3)),
     "zeros": filled(lambda: np.zeros(3)),
     "ones": filled(lambda: 2 * np.ones((2, 2))),
     "full": filled(lambda: np.full(3, 2.5)),
@@ -98,7 +106,6 @@ PROGRAMS = {
     "linalg": lambda x: np.linalg.det([[x[0], 1], [x[1], x[2]]]) * np.linalg.norm([x[0], x[1]]),
     "products": lambda x: np.dot([x[0], x[1]], [x, X]) + np.einsum("i,i", [x[0], 2], [1, x[1]]),
     "where": lambda x: np.where(X > 0.5, [x[0], x[0], 1], 0) + np.polyval([x[0], 1, x[2]], X),
-    "along an axis": lambda x: np.apply_along_axis(lambda r, p: r * p[0], 0, [x, X], (x[0], x)),
     "diag": lambda x: np.diag([x[0], x[1]]) + np.reshape([x[0], 1, 2, x[2]], (2, 2)),
 }
 each_program = pytest.mark.parametrize("f", PROGRAMS.values(), ids=PROGRAMS)
@@ -275,19 +282,10 @@ def test_array_copies_and_asarray_does_not():
         np.array([t, t[0]])
 
 
-def like(x):
-    z = numpy.zeros(2, like=x) + numpy.eye(2, like=x)[0] + numpy.arange(2.0, like=x)
-    z[1] = x[0]
-    return z * numpy.array([x[1], 2], like=x) + numpy.full(2, x[2], like=x)
-
-
 def test_like_and_tensor_of_a_list_in_plain_numpy():
     w = ag.Tensor(X, requires_grad=True)
     np.sum(like(w) + ag.Tensor([w[0], w[1] ** 2], name="pair")).backward()
     numpy.testing.assert_allclose(w.grad, [3, 1 + 2 * X[1], 2])
-    compiled = ag.compile(ag.grad(loss_of(like)))
-    numpy.testing.assert_allclose(compiled(X), ag.grad(loss_of(like))(X))
-    assert compiled.fallback is None
     assert type(np.ones(2, like=w)) is type(np.asarray([1.0], like=w)) is ag.Tensor
 
 
@@ -309,3 +307,57 @@ def test_plain_numpy_shows_the_import_line(mistake):
 def test_a_list_is_no_target_for_a_write():
     with pytest.raises(TypeError):
         np.copyto([ag.Tensor(1.0)], 2.0)
+
+
+def test_lists_for_the_users_own_function_stay_lists():
+    def f(x):
+        return np.sum(np.apply_along_axis(lambda row, p: row * p[0], 0, [x, X], (x[0], x)))
+
+    numpy.testing.assert_allclose(ag.grad(f)(X), X[0] + [2 * X.sum(), 0, 0])
+
+
+def test_scipy_takes_a_buffer_as_a_constant_compiled_too():
+    linalg, sparse = pytest.importorskip("scipy.linalg"), pytest.importorskip("scipy.sparse")
+    A = sparse.csr_array(numpy.eye(3) * 2)
+    f = ag.compile(ag.grad(lambda x: x @ linalg.cholesky(4 * np.eye(3)) @ (A @ np.ones(3))))
+    assert f(X).tolist() == f(X + 1).tolist() == [4, 4, 4] and f.fallback is None
+
+
+def test_compiled_sizes_may_change():
+    def f(x, n):
+        z = np.full((n, 2), 1.0) + np.zeros([n, 2])
+        z[0] = np.array([x[0], n])
+        return np.sum(np.reshape(z, [2, n])[0] ** 2)
+
+    for g in (f, ag.grad(f)):
+        compiled = ag.compile(g)
+        for n in (2, 3, 4):
+            numpy.testing.assert_allclose(compiled(X, n), g(X, n))
+            assert compiled.fallback is None
+
+
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("special.logsumexp", lambda s, t: s.special.logsumexp(t)),
+        ("stats.norm.logpdf", lambda s, t: s.stats.norm.logpdf(t)),
+        ("stats.gamma.cdf", lambda s, t: s.stats.gamma(t).cdf(1.0)),
+        ("linalg.expm", lambda s, t: s.linalg.expm(np.diag(t))),
+        ("signal.convolve", lambda s, t: s.signal.convolve(t, X)),
+        ("sparse.csr_array", lambda s, t: s.sparse.csr_array(numpy.eye(3)) @ t),
+    ],
+)
+def test_scipy_errors_name_a_drop_in_that_works(name, call):
+    scipy, ours = pytest.importorskip("scipy"), importlib.import_module("autograd_lite.scipy")
+    t = ag.Tensor(X, requires_grad=True)
+    with pytest.raises(TypeError, match=rf"^scipy\.{name} .* autograd_lite\.scipy\.{name}") as e:
+        call(scipy, t)
+    assert ".data" not in str(e.value)
+    exec(str(e.value).splitlines()[-1].strip(), {})
+    assert call(ours, t).requires_grad
+
+
+def test_a_scipy_function_with_no_drop_in_is_named_too():
+    distance = pytest.importorskip("scipy.spatial.distance")
+    with pytest.raises(TypeError, match=r"scipy\.spatial\.distance\.cdist .* ag\.primitive"):
+        distance.cdist(ag.Tensor([X], requires_grad=True), [X])

@@ -13,7 +13,9 @@ from .table import CONSTRUCTORS, FUNCTIONS, QUERIES
 from .tensor import Tensor, is_tracked, values_of, wrap
 from .trees import leaves, mapped
 
-_SIZED = {np.zeros, np.empty, np.ones, np.eye, np.identity, np.tri, np.arange}
+# Only `like=` brings these to a tensor.
+WITH_LIKE = {np.zeros, np.empty, np.ones, np.full, np.eye, np.identity, np.tri, np.arange}
+WITH_LIKE |= {np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray}
 
 
 def on_values(function: Function, /, *args: Array, **settings: Array) -> Array:
@@ -83,7 +85,7 @@ def call_function(function: Function, args: Array, settings: Settings) -> Array:
     out = settings.pop("out", None)
     if function in FUNCTIONS:
         result = FUNCTIONS[function](*args, **settings)
-    elif function in CONSTRUCTORS or function in _SIZED:  # only `like=` brings these here
+    elif function in WITH_LIKE:
         result = CONSTRUCTORS.get(function, function)(*args, **settings)
         result = result if isinstance(result, Tensor) else wrap(to_array(result))
     else:

@@ -22,13 +22,13 @@ _OF_SEVERAL = {np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.col
 _OF_SEVERAL |= {np.select, np.choose, np.piecewise, np.lexsort, np.linalg.multi_dot}
 _OF_SEVERAL |= {np.histogram2d, np.histogramdd, np.ravel_multi_index}
 _WRITERS = {np.copyto, np.put, np.put_along_axis, np.putmask, np.place, np.fill_diagonal}
-_NO_ARRAYS = (Tensor, Batched)
+_LISTS, _NO_ARRAYS = (list, tuple), (Tensor, Batched)
 _UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer")
 
 
 def _as_array(x: Array) -> Array:
-    """`stacked`, but for a tuple of whole numbers, which is a shape or some axes."""
-    is_sizes = type(x) is tuple and all(isinstance(n, int | np.integer) for n in x)
+    """`stacked`, but for whole numbers, which may be a shape or some axes."""
+    is_sizes = type(x) in LISTS and all(isinstance(n, int | np.integer) for n in x)
     return x if is_sizes else stacked(x)
 
 
@@ -53,14 +53,16 @@ def _constructor(function: Function) -> Function:
     """NumPy hands none of these to a tensor, unless it comes as `like=`."""
     on_tensors, is_buffer = CONSTRUCTORS.get(function), function in _BUFFERS
     is_unset = function is np.empty or function is np.empty_like
+    start = function is np.full  # whose first argument is a shape
     if function in (np.zeros_like, np.empty_like, np.ones_like):
         function = _taking_lists(function, _as_array)
 
     def call(*args: Array, **settings: Array) -> Array:
         make = function
         if on_tensors is not None and "like" not in settings:
-            for x in (*args, *settings.values()) if settings else args:
-                if holds_tensors(x) if type(x) in LISTS else issubclass(type(x), _NO_ARRAYS):
+            for x in (*args[start:], *settings.values()) if settings else args[start:]:
+                kind = type(x)
+                if holds_tensors(x) if issubclass(kind, _LISTS) else issubclass(kind, _NO_ARRAYS):
                     make = on_tensors
         made = make(*args, **settings) if settings else make(*args)
         if is_buffer and buffers_wanted.get() and is_plain(made) and made.dtype.kind in "fc":
@@ -79,7 +81,7 @@ class _Joiner:
         self.original = original
 
     def __getitem__(self, key: Array) -> Array:
-        parts = key if type(key) is tuple else (key,)
+        parts: Array = key if type(key) is tuple else (key,)
         if not holds_tensors(parts):
             return self.original[key]
         how = parts[:1] if isinstance(parts[0], str) else ()

@@ -75,8 +75,8 @@ def array(
     return x[(None,) * (ndmin - x.ndim)] if ndmin > x.ndim else x
 
 
-def asarray(a: Array, dtype: Any = None, order: Any = None, **settings: Any) -> Array:
-    return array(a, dtype, order, **{"copy": None, **settings})
+def asarray(a: Array, dtype: Any = None, order: Any = None, copy: Any = None, **more: Any) -> Array:
+    return array(a, dtype, order, copy=copy, **more)
 
 
 CONSTRUCTORS.update({np.full: full, np.array: array, np.asarray: asarray, np.asanyarray: asarray})

@@ -37,7 +37,9 @@ class Caller(Protocol):
 
 def _operate(function: Function, *operands: Any) -> object:
     foreign = next(x for x in operands if type(x) is Foreign)
-    if any(isinstance(x, Tensor) for x in operands):
+    # SciPy converts a constant on its right, where pandas leaves the operation to the tensor.
+    is_scipys = foreign is operands[0] and known.home_of(foreign._example).startswith("scipy")
+    if any(isinstance(x, Tensor) and (x.requires_grad or not is_scipys) for x in operands):
         return NotImplemented
     return foreign._call(function, *operands)
 

@@ -230,6 +230,8 @@ class Traced(StandIn):
         for kind in types:
             if kind is not Traced and issubclass(kind, _ANSWERING):
                 return NotImplemented
+        if not types and isinstance(args[-1], Tensor):  # a method, such as X.dot(t), converts it
+            args = (*args[:-1], as_constant(args[-1], "a plain array"))
         return self._trace.call_function(f, args, settings)
 
     def __getitem__(self, index: Array) -> Array:

@@ -16,6 +16,7 @@ from typing import Literal, NoReturn
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ...core.dispatch import WITH_LIKE, call_function
 from ...core.graph import Array, Function, Settings
 from ...core.lists import stacked
 from ...core.mutation.indexing import added_at, picked
@@ -117,6 +118,8 @@ class Batched(StandIn):
     ) -> Array:
         if any(issubclass(kind, Tensor) for kind in types):
             return NotImplemented
+        if function in WITH_LIKE:  # vmap turns such a tensor into an array again
+            return call_function(function, args, settings)
         return call(function, args, settings)
 
     def _in_place(self, ufunc: np.ufunc, other: Array) -> Array:
