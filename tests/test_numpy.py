@@ -342,6 +342,7 @@ def test_compiled_sizes_may_change():
         ("special.logsumexp", lambda s, t: s.special.logsumexp(t)),
         ("stats.norm.logpdf", lambda s, t: s.stats.norm.logpdf(t)),
         ("stats.gamma.cdf", lambda s, t: s.stats.gamma(t).cdf(1.0)),
+        ("stats.multivariate_normal", lambda s, t: s.stats.multivariate_normal(t).logpdf(X)),
         ("linalg.expm", lambda s, t: s.linalg.expm(np.diag(t))),
         ("signal.convolve", lambda s, t: s.signal.convolve(t, X)),
         ("sparse.csr_array", lambda s, t: s.sparse.csr_array(numpy.eye(3)) @ t),

@@ -42,7 +42,7 @@ def for_scipy() -> str | None:
     except ImportError:
         ours = theirs
     has_method = getattr(ours, "differentiates", bool)  # a distribution says which of its own
-    if ours is theirs or not has_method(name.rpartition(".")[2]):
+    if ours is theirs or ("." in name and not has_method(name.partition(".")[2])):
         return f"{problem} {ROOT}.scipy has no drop-in for it: give it a rule with ag.primitive."
     line = f"from {ROOT}.{module} import {first}"
     return f"{problem} Use its drop-in, {ROOT}.{module}.{name}:\n    {line}"
