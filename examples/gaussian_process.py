@@ -1,9 +1,11 @@
 """A Gaussian process, its three settings fitted by the marginal likelihood. Needs SciPy."""
 
 import numpy as np
-from scipy.optimize import minimize
 
 import autograd_lite as ag
+from autograd_lite.scipy.linalg import cho_factor, cho_solve
+from autograd_lite.scipy.optimize import minimize
+from autograd_lite.scipy.stats import multivariate_normal
 
 rng = np.random.default_rng(0)
 x = rng.uniform(-4, 4, 60)
@@ -19,9 +21,7 @@ def covariance(height, width, noise):
 
 
 def negative_log_likelihood(logs):  # fitting the logarithms keeps the settings positive
-    factor = np.linalg.cholesky(covariance(*np.exp(logs)))
-    whitened = np.linalg.solve(factor, y)
-    return (whitened @ whitened + x.size * np.log(2 * np.pi)) / 2 + np.sum(np.log(np.diag(factor)))
+    return -multivariate_normal.logpdf(y, cov=covariance(*np.exp(logs)))
 
 
 fit = minimize(ag.value_and_grad(negative_log_likelihood), np.zeros(3), jac=True)
@@ -30,7 +30,7 @@ print(f"height {height:.2f}, width {width:.2f}, noise {noise:.3f} (the data's is
 
 grid = np.linspace(-3, 3, 7)
 cross = kernel(x, grid, height, width)
-weights = np.linalg.solve(covariance(height, width, noise), cross)
+weights = cho_solve(cho_factor(covariance(height, width, noise)), cross)
 means, spreads = y @ weights, np.sqrt(height**2 - np.sum(weights * cross, axis=0))
 for point, mean, spread in zip(grid, means, spreads, strict=True):
     print(f"f({point:2.0f}) = {mean:6.3f} ± {2 * spread:.3f}   true {np.sin(point):6.3f}")

@@ -25,11 +25,14 @@ def _lend(real: ModuleType, names: dict[str, Any]) -> None:
     names.update(__getattr__=look_up, __dir__=lambda: dir(real))
 
 
-class _Submodules:
-    """Answers `import autograd_lite.numpy.random` and the like."""
+class Submodules:
+    """Answers `import autograd_lite.numpy.random` and the like, for a `package` of ours."""
+
+    def __init__(self, package: str) -> None:
+        self.prefix = f"{ROOT}.{package}."
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
-        if not name.startswith(f"{ROOT}.numpy.") or name.startswith(f"{ROOT}.numpy._"):
+        if not name.startswith(self.prefix) or name.startswith(f"{self.prefix}_"):
             return None
         return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
 
@@ -46,4 +49,4 @@ class _Submodules:
 
 def install(names: dict[str, Any]) -> None:
     _lend(sys.modules["numpy"], names)
-    sys.meta_path.insert(0, _Submodules())
+    sys.meta_path.insert(0, Submodules("numpy"))

@@ -16,7 +16,7 @@ from ..core.tensor import values_of
 from .composites import as_floats
 from .outputs import operation_with_outputs
 
-TRIANGLE_BLOCK = 64  # rows, up to which LAPACK's general solver is as quick as halving again
+TRIANGLE_BLOCK = 64  # rows, up to which LAPACK's general solver is as quick as going by blocks
 
 
 def well_conditioned(x: Array) -> Array:
@@ -41,21 +41,30 @@ def solve_rule(g: Array, out: Array, a: Array, b: Array) -> list[Array]:
     return [-by_b @ out.mT, by_b]
 
 
-@operation(joint=solve_rule)
+def solve_lower(a: Array, b: Array) -> Array:
+    """Read backwards, a lower triangle is an upper one."""
+    return solve_upper(a[..., ::-1, ::-1], b[..., ::-1, :])[..., ::-1, :]
+
+
+@operation(joint=lambda g, out, a, b: [-(by_b := solve_lower(a.mT, g)) @ out.mT, by_b])
 @kernel(equals=np.linalg.solve)
 def solve_upper(a: Array, b: Array) -> Array:
     """Solve with a matrix that has zeros below its diagonal, which NumPy would factor again."""
     if a.shape[-1] <= TRIANGLE_BLOCK:
         return np.linalg.solve(a, b)
-    half = a.shape[-1] // 2
-    bottom = solve_upper(a[..., half:, half:], b[..., half:, :])
-    top = solve_upper(a[..., :half, :half], b[..., :half, :] - a[..., :half, half:] @ bottom)
-    return np.concatenate([top, bottom], -2)
+    shape = *np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:]
+    x = np.empty(shape, np.result_type(a, b))
+    for stop in range(a.shape[-1], 0, -TRIANGLE_BLOCK):
+        rows = slice(max(stop - TRIANGLE_BLOCK, 0), stop)
+        block, rest = a[..., rows, rows], b[..., rows, :] - a[..., rows, stop:] @ x[..., stop:, :]
+        is_wide = b.shape[-1] > TRIANGLE_BLOCK  # then a product is several times as quick
+        x[..., rows, :] = np.linalg.inv(block) @ rest if is_wide else np.linalg.solve(block, rest)
+    return x
 
 
 def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
-    inner = out.mT @ g
-    inner = np.tril(inner, -1) + np.tril(np.triu(inner)) / 2
+    n = out.shape[-1]
+    inner = np.tril(out.mT @ g) * (1 - np.eye(n, dtype=out.dtype) / 2)
     return solve_upper(out.mT, solve_upper(out.mT, inner.mT).mT)
 
 

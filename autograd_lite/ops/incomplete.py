@@ -26,32 +26,30 @@ class Integral(NamedTuple):
     spreads: Function  # the change in each shape, as a part of it, that the integral feels
 
 
+def _log_student(df: Array, x: Array) -> Array:
+    df = np.minimum(df, 1e30)  # which gives the normal density, where infinity would give NaN
+    return np.log(poch(df / 2, 0.5) / (df * np.pi) ** 0.5) - (df + 1) / 2 * np.log1p(x * x / df)
+
+
 def _student_score(df: Array, x: Array) -> list[Array]:
-    share = x * x / df
-    return [(psi(df / 2 + 0.5) - psi(df / 2) - np.log1p(share) + (x * x - 1) / (df + x * x)) / 2]
+    by_x = (x * x - 1) / (df + x * x) - np.log1p(x * x / df)
+    return [(psi(df / 2 + 0.5) - psi(df / 2) + by_x) / 2]
 
 
 INTEGRALS = {
     "gammainc": Integral(
-        lambda a, x: scipys("gammaincc")(a, x),
+        lambda a, x: gammaincc(a, x),
         lambda a, x: xlogy(a - 1, x) - x - gammaln(a),
         lambda a, x: [np.log(x) - psi(a)],
         lambda a, x: a**-0.5,
     ),
     "betainc": Integral(
-        lambda a, b, x: scipys("betaincc")(a, b, x),
+        lambda a, b, x: betaincc(a, b, x),
         lambda a, b, x: xlog1py(b - 1, -x) + xlogy(a - 1, x) - betaln(a, b),
         lambda a, b, x: [np.log(x) + psi(a + b) - psi(a), np.log1p(-x) + psi(a + b) - psi(b)],
         lambda a, b, x: (1 / a + 1 / b) ** 0.5,
     ),
-    "stdtr": Integral(
-        lambda df, x: scipys("stdtr")(df, -x),
-        lambda df, x: (
-            np.log(poch(df / 2, 0.5) / (df * np.pi) ** 0.5) - (df + 1) / 2 * np.log1p(x * x / df)
-        ),
-        _student_score,
-        lambda df, x: 1,
-    ),
+    "stdtr": Integral(lambda df, x: stdtr(df, -x), _log_student, _student_score, lambda df, x: 1),
 }
 
 
@@ -103,20 +101,18 @@ def _by_shapes(*args: Array, name: str, by: tuple[int, ...]) -> Array:
     return slope.astype(np.result_type(*args, 1.0))
 
 
-def _register(ufunc: str, name: str, sign: int, shapes: int) -> None:
-    rules = [
+def _register(ufunc: str, name: str, sign: int, shapes: int) -> Function:
+    rules: list[Function] = [
         lambda g, out, *args, k=k: sign * g * _by_shapes(*args, name=name, by=(k,))
         for k in range(shapes)
     ]
-    examples = [
-        lambda f, r: f(*(r(2, 1, high=4) for _ in range(shapes)), r(3)),
-        lambda f, r: f(*[1.5] * shapes, r(2)),
-    ]
-    special(ufunc, *rules, lambda g, out, *x: sign * g * _density(name, *x), examples=examples)
+    rules.append(lambda g, out, *args: sign * g * _density(name, *args))
+    examples = [lambda f, r: f(*(r(2, 1, high=4) for _ in range(shapes)), r(3))]
+    return special(ufunc, *rules, examples=[*examples, lambda f, r: f(*[1.5] * shapes, r(2))])
 
 
-_register("gammainc", "gammainc", 1, shapes=1)
-_register("gammaincc", "gammainc", -1, shapes=1)
-_register("betainc", "betainc", 1, shapes=2)
-_register("betaincc", "betainc", -1, shapes=2)
-_register("stdtr", "stdtr", 1, shapes=1)
+gammainc: Function = _register("gammainc", "gammainc", 1, shapes=1)
+gammaincc: Function = _register("gammaincc", "gammainc", -1, shapes=1)
+betainc: Function = _register("betainc", "betainc", 1, shapes=2)
+betaincc: Function = _register("betaincc", "betainc", -1, shapes=2)
+stdtr: Function = _register("stdtr", "stdtr", 1, shapes=1)

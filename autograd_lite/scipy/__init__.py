@@ -6,13 +6,16 @@ _solvers.py   differentiates what one of SciPy's solvers has found
 """
 
 import importlib
+import sys
 
 from ..core import packages
 from ..extras import require
+from ..numpy._modules import Submodules
 
 _scipy = require("scipy", "stats")
 _OURS = ("integrate", "linalg", "optimize", "signal", "sparse", "special", "stats")
 packages.add_engine(__name__)
+sys.meta_path.append(Submodules("scipy"))  # last, so that our own files come first
 
 
 def __getattr__(name: str) -> object:

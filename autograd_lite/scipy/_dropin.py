@@ -34,13 +34,8 @@ def drop_in(theirs: Function) -> Callable[[Function], Function]:
 
 def names_of(module: ModuleType) -> Callable[[str], object]:
     """A module's `__getattr__` that finds the other names in SciPy's `module`."""
-
-    def find(name: str) -> object:
-        if name == "__path__":  # Python would load SciPy's files a second time, as ours
-            raise AttributeError(name)
-        return getattr(module, name)
-
-    return find
+    # With SciPy's `__path__`, Python would load its files a second time, as ours.
+    return lambda name: [] if name == "__path__" else getattr(module, name)
 
 
 def reals(x: Array) -> Array:

@@ -16,7 +16,7 @@ from ..core.arrays import NUMBERS
 from ..core.graph import Array, Function, Operation, Settings
 from ..core.record import recorded
 from ..core.tensor import Tensor, is_tracked, values_of, wrap
-from ..core.trees import Tree
+from ..core.trees import Tree, leaves
 from ..transforms.effects import dry_run_under_way
 from ..transforms.primitives import primitive
 from ._dropin import has_ours, is_ours
@@ -53,19 +53,15 @@ def _parts(x: Tree) -> tuple[str, Sequence[Tree], Sequence[Tree]]:
     if type(x) is CellType and x != CellType():  # which is an empty one
         return "cell", [], [x.cell_contents]
     if type(x) is FunctionType and not hasattr(x, "operation"):
-        bare = FunctionType(
-            x.__code__, x.__globals__, closure=tuple(CellType() for _ in x.__closure__ or ())
-        )
+        cells = tuple(CellType() for _ in x.__closure__ or ())
+        bare = FunctionType(x.__code__, x.__globals__, closure=cells)
         return "function", [bare], [x.__closure__, x.__defaults__, x.__kwdefaults__]
     if type(x) is MethodType:
         return "method", [], [x.__func__, x.__self__]
     if type(x) is functools.partial:
         return "partial", [], [x.func, x.args, x.keywords]
-    return (
-        ("module", [x], [x.named_parameters()])
-        if hasattr(type(x), "with_parameters")
-        else ("", [], [])
-    )
+    is_module = hasattr(type(x), "with_parameters")
+    return ("module", [x], [x.named_parameters()]) if is_module else ("", [], [])
 
 
 def _may_change(x: Tree) -> bool:
@@ -95,11 +91,21 @@ def _made(recipe: Tree, arrays: Sequence[Array]) -> Tree:
     return _MAKERS[recipe[0]](*(_made(part, arrays) for part in recipe[1:]))
 
 
+def _on_values(func: Function, /, *args: Array) -> Array:
+    if any(map(is_tracked, leaves(result := func(*args)))):
+        raise TypeError("The solver's function reaches a tracked tensor. Pass that in args=.")
+    return result
+
+
+def _run(theirs: Function, problem: Settings) -> Array:
+    return theirs(**problem | {"func": functools.partial(_on_values, problem["func"])})
+
+
 def _solve(*given: Array, name: str, recipe: Tree, tracked: Sequence[int]) -> tuple[Array, Array]:
     """The solution, and its Jacobian by the `tracked` arrays, end to end."""
     (theirs, jacobian_of), arrays = _SOLVERS[name], [np.array(x)[()] for x in given]
-    problem = _made(recipe, arrays)
-    solution = np.asarray(theirs(**{key: x for key, x in problem.items() if key != "full_output"}))
+    problem = {key: x for key, x in _made(recipe, arrays).items() if key != "full_output"}
+    solution = np.asarray(_run(theirs, problem))
     if not tracked:
         return solution, np.zeros(0)
 
@@ -117,15 +123,12 @@ def _refuse(*args: object) -> None:
     raise NotImplementedError("odeint, fsolve and fixed_point have first derivatives only.")
 
 
+def _rule(g: Array, out: Array, x: Array, solution: Array, slopes: Array) -> Array:
+    return g.ravel() @ _slopes(x, slopes)
+
+
 _slopes = recorded(Operation("solver's slopes", lambda x, slopes: slopes, [_refuse], built_in=True))
-_tied = recorded(
-    Operation(
-        "solution",
-        lambda x, solution, slopes: solution,
-        [lambda g, out, x, solution, slopes: g.ravel() @ _slopes(x, slopes)],
-        built_in=True,
-    )
-)
+_tied = recorded(Operation("solution", lambda x, solution, _: solution, [_rule], built_in=True))
 
 
 def solver(theirs: Function, jacobian_of: Function) -> Function:
@@ -143,11 +146,9 @@ def solver(theirs: Function, jacobian_of: Function) -> Function:
         problem = inspect.signature(theirs).bind(*args, **settings).arguments
         recipe = _recipe(problem, arrays)
         if recipe[0] == "as it is":
-            return theirs(**problem)
-        values, tracked = (
-            list(map(values_of, arrays)),
-            [k for k, x in enumerate(arrays) if is_tracked(x)],
-        )
+            return _run(theirs, problem)
+        values = list(map(values_of, arrays))
+        tracked = [k for k, x in enumerate(arrays) if is_tracked(x)]
         solution, slopes = solve(*values, name=name, recipe=recipe, tracked=tracked)
         if tracked:
             solution = _tied(np.concatenate([arrays[k].ravel() for k in tracked]), solution, slopes)

@@ -9,7 +9,7 @@ from ..core.graph import Array, Function
 from ..core.record import operation
 from ..core.standin import kernel
 from ..core.tensor import values_of
-from ..ops.factorizations import from_triangle, solve_upper
+from ..ops.factorizations import from_triangle, solve_lower, solve_upper
 from ._dropin import drop_in, names_of, reals
 
 __getattr__ = names_of(_scipy)
@@ -36,9 +36,7 @@ def solve_triangular(
         a, lower = a.mT, not lower
     if unit_diagonal:
         a = np.where(np.eye(a.shape[-1], dtype=bool), 1, a)
-    if lower:  # read backwards, it is an upper triangle
-        return solve_upper(np.tril(a)[..., ::-1, ::-1], b[..., ::-1, :])[..., ::-1, :][index]
-    return solve_upper(np.triu(a), b)[index]
+    return (solve_lower(np.tril(a), b) if lower else solve_upper(np.triu(a), b))[index]
 
 
 @drop_in(_scipy.cholesky)

@@ -13,7 +13,6 @@ from ._dropin import drop_in, names_of, reals
 
 __getattr__ = names_of(_scipy)
 _PADDING = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
-_PADDING |= {"pad": "constant", "circular": "wrap", "symmetric": "symmetric"}
 
 
 def _by_first(g: Array, out: Array, a: Array, b: Array, mode: str, **how: Array) -> Array:

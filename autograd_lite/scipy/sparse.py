@@ -11,8 +11,8 @@ _FORMATS = ("bsr", "coo", "csc", "csr", "dia", "dok", "lil")
 
 
 class _TakesTensors:
-    def __matmul__(self, other: Array) -> Array:
-        return sparse_matmul(self, other) if is_ours(other) else super().__matmul__(other)  # type: ignore[misc]
+    def _matmul_dispatch(self, x: Array) -> Array:  # SciPy's `@` and `.dot`, and a matrix's `*`
+        return sparse_matmul(self, x) if is_ours(x) else super()._matmul_dispatch(x)  # type: ignore[misc]
 
 
 for _kind in ("array", "matrix"):

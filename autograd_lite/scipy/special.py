@@ -51,9 +51,8 @@ def logsumexp(
     top = _top(np.where(b == 0, -np.inf, a), axis)
     overflows = (b == 0) & ~(a - top < np.log(np.finfo(a.dtype).max))
     terms = b * np.exp(np.where(overflows, -np.inf, a - top))
-    first, rest = (
-        np.sum(np.where(m, terms, 0), axis, keepdims=keepdims) for m in (a == top, a != top)
-    )
+    first = np.sum(np.where(a == top, terms, 0), axis, keepdims=keepdims)
+    rest = np.sum(np.where(a == top, 0, terms), axis, keepdims=keepdims)
     total = first + rest
     near_one, size = abs(total - 1) < 0.5, abs(total) if return_sign else total
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -88,6 +87,5 @@ def multigammaln(a: Array, d: int) -> Array:
     a = reals(a)
     if d != int(d) or anywhere(a <= (d - 1) / 2):
         raise ValueError(f"multigammaln needs a whole number d, and a > (d - 1) / 2, with d = {d}.")
-    return d * (d - 1) / 4 * float(np.log(np.pi)) + sum(
-        _rules.gammaln(a - k / 2) for k in range(int(d))
-    )
+    terms = (_rules.gammaln(a - k / 2) for k in range(int(d)))
+    return sum(terms, d * (d - 1) / 4 * float(np.log(np.pi)))

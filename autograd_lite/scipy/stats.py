@@ -13,15 +13,12 @@ from ..core.record import operation
 from ..core.standin import anywhere, kernel
 from ..core.tensor import values_of
 from ..ops.factorizations import from_triangle
-from ..ops.incomplete import INTEGRALS
-from ..ops.special import LOG_ROOT_TAU, gammaln, log_ndtr, ndtr, scipys, xlog1py, xlogy
+from ..ops.incomplete import INTEGRALS, betainc, betaincc, gammainc, gammaincc, stdtr
+from ..ops.special import LOG_ROOT_TAU, gammaln, log_ndtr, ndtr, xlog1py, xlogy
 from ._dropin import has_ours, names_of, reals
 from .linalg import solve_triangular
 
 __getattr__ = names_of(_scipy)
-_gammainc, _gammaincc, _betainc, _betaincc, _stdtr = map(
-    scipys, ["gammainc", "gammaincc", "betainc", "betaincc", "stdtr"]
-)
 _log_gamma, _log_beta, _log_t = (INTEGRALS[k].log_density for k in ("gammainc", "betainc", "stdtr"))
 
 
@@ -38,12 +35,8 @@ class _Standard(NamedTuple):
 
 
 def _symmetric(log_density: Function, cdf: Function, logcdf: Function | None = None) -> _Standard:
-    def mirrored(f: Function) -> Function:
-        return lambda *args: f(*args[:-1], -args[-1])
-
-    return _Standard(
-        log_density, cdf, mirrored(cdf), logcdf=logcdf, logsf=logcdf and mirrored(logcdf)
-    )
+    sf, logsf = ((lambda *x, f=f: f(*x[:-1], -x[-1])) for f in (cdf, logcdf))
+    return _Standard(log_density, cdf, sf, logcdf=logcdf, logsf=logsf if logcdf else None)
 
 
 def _positive(*shapes: Array) -> tuple[float, float]:
@@ -61,19 +54,19 @@ def _binom_logpmf(n: Array, p: Array, k: Array) -> Array:
 
 _STANDARD = {
     "norm": _symmetric(lambda z: -z * z / 2 - LOG_ROOT_TAU, ndtr, log_ndtr),
-    "t": _symmetric(lambda df, z: _log_t(np.minimum(df, 1e100), z), _stdtr),
+    "t": _symmetric(_log_t, stdtr),
     "laplace": _symmetric(
         lambda z: -abs(z) - math.log(2), _laplace_cdf, lambda z: _laplace_cdf(z, log=True)
     ),
     "cauchy": _symmetric(
         lambda z: -2 * np.log(np.hypot(1, z)) - math.log(np.pi), lambda z: np.arctan2(1, -z) / np.pi
     ),
-    "gamma": _Standard(_log_gamma, _gammainc, _gammaincc, _positive),
-    "beta": _Standard(_log_beta, _betainc, _betaincc, lambda a, b: (0, 1)),
+    "gamma": _Standard(_log_gamma, gammainc, gammaincc, _positive),
+    "beta": _Standard(_log_beta, betainc, betaincc, lambda a, b: (0, 1)),
     "chi2": _Standard(
         lambda df, z: _log_gamma(df / 2, z / 2) - math.log(2),
-        lambda df, z: _gammainc(df / 2, z / 2),
-        lambda df, z: _gammaincc(df / 2, z / 2),
+        lambda df, z: gammainc(df / 2, z / 2),
+        lambda df, z: gammaincc(df / 2, z / 2),
         _positive,
     ),
     "expon": _Standard(
@@ -89,15 +82,15 @@ _STANDARD = {
     ),
     "poisson": _Standard(
         lambda mu, k: xlogy(k, mu) - gammaln(k + 1) - mu,
-        lambda mu, k: _gammaincc(k + 1, mu),
-        lambda mu, k: _gammainc(k + 1, mu),
+        lambda mu, k: gammaincc(k + 1, mu),
+        lambda mu, k: gammainc(k + 1, mu),
         _positive,
         allows=lambda mu: mu >= 0,
     ),
     "binom": _Standard(
         _binom_logpmf,
-        lambda n, p, k: _betaincc(k + 1, n - k, p),
-        lambda n, p, k: _betainc(k + 1, n - k, p),
+        lambda n, p, k: betaincc(k + 1, n - k, p),
+        lambda n, p, k: betainc(k + 1, n - k, p),
         lambda n, p: (0, n),
         allows=lambda n, p: (n >= 0) & (n == np.floor(n)) & (p >= 0) & (p <= 1),
     ),
@@ -134,9 +127,8 @@ def _arguments(name: str) -> type:
 def _univariate(name: str, method: str, /, *args: Array, **settings: Array) -> Array:
     given, family = _arguments(name)(*args, **settings), _STANDARD[name]
     is_discrete, is_log = not hasattr(given, "scale"), method.startswith("log")
-    x, *shapes, loc, scale = (
-        reals(a).astype(float, copy=False) for a in given + (1,) * is_discrete
-    )
+    given += (1,) * is_discrete  # the scale
+    x, *shapes, loc, scale = (reals(a).astype(float, copy=False) for a in given)
     exact = (x - loc) / scale
     z, (low, high) = np.floor(exact) if is_discrete else exact, family.support(*shapes)
     nothing, everything = (-np.inf, 0.0) if is_log else (0.0, 1.0)
@@ -204,10 +196,7 @@ def _on_the_span(rows: Array, cov: Array) -> Array:
     return np.where(is_off & ~kept.all(), -np.inf, -np.sum(solved * rows, 1) / 2 - np.sum(logs))
 
 
-_MULTIVARIATE: dict[str, Function] = {
-    "dirichlet": _dirichlet,
-    "multivariate_normal": _multivariate_normal,
-}
+_MULTIVARIATE = {"dirichlet": _dirichlet, "multivariate_normal": _multivariate_normal}
 _METHODS = ("logpdf", "pdf", "logpmf", "pmf", "cdf", "logcdf", "sf", "logsf")
 
 
@@ -236,7 +225,7 @@ class Distribution:
             return getattr(self._theirs, method)(*args, **settings)
         if self._name not in _MULTIVARIATE:
             return _univariate(self._name, method, *args, **settings)
-        logs = _MULTIVARIATE[self._name](*args, **settings)
+        logs = _MULTIVARIATE[self._name](*args, **settings)  # type: ignore[operator]
         return logs if method == "logpdf" else np.exp(logs)
 
 
@@ -265,7 +254,4 @@ class Frozen:
         return self.dist.evaluate(method, point, *self.args, **kwds)
 
 
-norm, t, laplace, cauchy, gamma, beta, chi2, expon, lognorm, poisson, binom = map(
-    Distribution, _STANDARD
-)
-dirichlet, multivariate_normal = map(Distribution, _MULTIVARIATE)
+globals().update({name: Distribution(name) for name in (*_STANDARD, *_MULTIVARIATE)})

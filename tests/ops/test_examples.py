@@ -29,6 +29,19 @@ def test_the_gaussian_process_finds_the_noise_and_the_curve():
     assert_allclose(found["means"], np.sin(found["grid"]), atol=0.1)
 
 
+def test_the_mixture_finds_its_components():
+    found = run("mixture_model")
+    order = np.argsort(found["means"][:, 0])
+    assert_allclose(found["means"][order], found["true_means"], atol=0.2)
+    assert_allclose(found["weights"][order], found["true_weights"], atol=0.04)
+
+
+def test_the_survival_model_allows_for_censoring():
+    found = run("survival_model")
+    assert (abs(found["fit"].x - found["truth"]) < 3 * found["standard_errors"]).all()
+    assert (found["standard_errors"] < 0.15).all()
+
+
 def test_the_rates_of_the_differential_equation_are_recovered():
     pytest.importorskip("scipy")
     found = run("differential_equation")

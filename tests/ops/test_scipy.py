@@ -70,6 +70,7 @@ def test_slopes_far_out():
     assert_allclose(ag.grad(special.erfcx)(1e8), -1e-16 / np.sqrt(np.pi), 1e-12)
     assert_allclose(ag.grad(special.rgamma)(-3.0), -6)
     assert_allclose(special.logsumexp(tracked([0, -50])).item(), np.exp(-50), 1e-12)
+    assert_allclose(ag.grad(stats.t.cdf)(1.0, np.inf), scipy.stats.norm.pdf(1))
     assert ag.grad(special.i1)(0.0) == ag.grad(special.j1)(0.0) == 0.5
 
 
@@ -116,8 +117,12 @@ def test_draws_are_not_frozen_into_compiled_code():
 
 
 def test_other_names_are_scipys_own():
+    from autograd_lite.scipy.sparse.linalg import spsolve
+    from autograd_lite.scipy.spatial import distance
+
     from autograd_lite.scipy import interpolate
 
+    assert spsolve is scipy.sparse.linalg.spsolve and distance is scipy.spatial.distance
     assert interpolate is scipy.interpolate and stats.kstest is scipy.stats.kstest
     for ours in (integrate, linalg, optimize, sparse, special, stats, ag.scipy.signal):
         theirs = sys.modules[ours.__name__.partition(".")[2]]
@@ -231,6 +236,30 @@ def test_a_module_as_the_right_side():
         assert_allclose(
             w.grad, central_differences(moved, [np.array(w.data, float)], 0, 1e-3), 1e-3
         )
+
+
+RATE = tracked(2.0)
+
+
+def test_a_tensor_that_a_solver_cannot_see_is_an_error():
+    for start in (1.0, tracked(1.0)):
+        with pytest.raises(TypeError, match="args="):
+            integrate.odeint(lambda y, t: -RATE * y, start, TIMES)
+        with pytest.raises(TypeError, match="args="):
+            optimize.fsolve(lambda x: [x[0] - RATE], start)
+
+
+def test_triangular_systems_of_several_blocks():
+    rng = np.random.default_rng(0)
+    a = rng.normal(size=(150, 150)) + 20 * np.eye(150)
+    for lower, b in itertools.product([True, False], [a[0], a[:, :100]]):
+
+        def total(s, lower=lower, b=b):
+            return np.sum(np.sin(linalg.solve_triangular(a + s, b, lower=lower)))
+
+        value, slope = ag.value_and_grad(total)(0.1)
+        assert_allclose(value, total(0.1), 1e-12)
+        assert_allclose(slope, central_differences(total, [0.1], 0), 1e-6)
 
 
 def test_a_solver_keeps_its_report_and_the_users_counts():

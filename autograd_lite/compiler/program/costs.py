@@ -76,6 +76,8 @@ def _size_of_call(call: Value) -> _Size:
     if function in _PRODUCTS and len(sizes) == 2:
         products = math.sqrt(sizes[0] * sizes[1] * call.size)  # exact for two matrices
         return _Size(1, 1, products * 3e-11 + (sum(sizes) + call.size) * 5e-10)
+    if function in (np.linalg.cholesky, np.linalg.solve) and call.size:
+        return _Size(1, 1, call.size * (max(call.shape[-2:]) * 5e-11 + 5e-10))
     if function is operator.getitem:
         return _Size(1, 1, 0 if is_part(call) or is_literal(call.args[1]) else call.size * 2e-9)
     if function is assigned or function is added_at:  # which touch only what they write
