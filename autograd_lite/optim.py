@@ -119,7 +119,7 @@ class Optimizer:
             take_step(p, token, _as_array(new[0], dtype))
             for position, tensor in enumerate(state, 1) if state else ():
                 entry, dtype = new[position], tensor.dtype
-                if entry.dtype != dtype and dtype.kind == "f":
+                if entry.dtype != dtype and dtype.kind in "fc":
                     dtype = np.promote_types(dtype, entry.dtype)
                 replace_value(tensor, _as_array(entry, dtype))
         self.steps += 1
@@ -142,8 +142,9 @@ def _as_array(new: Array, dtype: np.dtype[np.generic]) -> Array:
 def _kept_normal(average: Array) -> Array:
     """Round off the last traces of a decaying average. Where a gradient stays zero, it would
     otherwise sink into subnormal numbers, on which processors are many times slower."""
-    floor = 1e-24 if average.itemsize == 4 else 1e-280
-    return average + floor - floor
+    floor = 1e-24 if average.dtype.char in "fF" else 1e-280
+    both = complex(floor, floor) if average.dtype.kind == "c" else floor
+    return average + both - both
 
 
 class SGD(Optimizer):
@@ -205,6 +206,12 @@ class Adam(Optimizer):
         )
 
     def update(self, value: Array, g: Array, rate: float, *state: Array) -> tuple[Array, ...]:
+        if value.dtype.kind == "c":  # as in PyTorch, each part is an entry of its own
+            real, imag = (
+                self.update(part(value), part(g), rate, *map(part, state[:2]), *state[2:])
+                for part in (np.real, np.imag)
+            )
+            return *(x + y * 1j for x, y in zip(real[:3], imag, strict=False)), *real[3:]
         (beta1, beta2), (mean, square, power1, power2) = self.betas, state
         power1, power2 = power1 * beta1, power2 * beta2
         mean = _kept_normal(beta1 * mean + (1 - beta1) * g)

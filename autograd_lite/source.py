@@ -121,7 +121,7 @@ def held_arrays() -> list[tuple[str, Array]]:
         (name, x)
         for frame in user_frames()
         for name, x in (*frame.f_locals.items(), *frame.f_globals.items())
-        if (type(x) is Tensor or (type(x) is np.ndarray and x.dtype.kind in "fiub"))
+        if (type(x) is Tensor or (type(x) is np.ndarray and x.dtype.kind in "fiubc"))
         and is_meaningful(name)
     ]
 

@@ -16,6 +16,9 @@ def number(value: SupportsFloat, digits: int = 3, typeset: bool = False) -> str:
     A report is read beside code, and has Python's 3.1e-07 and inf. A picture or a derivation is
     `typeset`: it has 3.1e−7 and ∞, and 0.640 for 0.6404, to show that the number was rounded.
     """
+    if isinstance(z := np.asarray(value).item(), complex):
+        real, imag = (number(part, digits, typeset) for part in (z.real, abs(z.imag)))
+        return f"{real}{'−' if z.imag < 0 else '+'}{imag}j"
     x = float(value) + 0.0  # which turns -0.0 into 0.0
     text = f"{x:.{digits}g}"
     if typeset:

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from autograd_lite.core.complexes import TAKES_COMPLEX
 from autograd_lite.core.table import EXAMPLES, FUNCTIONS
 from autograd_lite.core.tensor import Tensor
 
 PAGE = Path(__file__).with_name("functions.md")
-MODULES = {"": np, "linalg.": np.linalg, "lib.stride_tricks.": np.lib.stride_tricks}
+MODULES = {"": np, "fft.": np.fft, "linalg.": np.linalg, "lib.stride_tricks.": np.lib.stride_tricks}
 # Names that only some of the supported NumPy versions have.
 VERSION_BOUND = {"cumulative_prod", "cumulative_sum", "unstack", "matvec", "vecmat"}
 
@@ -35,9 +36,20 @@ In `np.linalg`:
 
 {linalg}
 
+In `np.fft`:
+
+{fft}
+
 In `scipy.special`, where `psi` is also called `digamma`:
 
 {special}
+
+## For real numbers only
+
+These refuse a complex tensor, as do SciPy's functions and the activations of `ag.nn`.
+[The others take one](conventions.md#complex-numbers).
+
+{real_only}
 
 ## Without a gradient
 
@@ -60,7 +72,8 @@ tensor. With `where` and no `out`, the elements that NumPy would leave unset are
 
 | Call | Instead |
 | --- | --- |
-| a complex `dtype` or operand | Carry the real and imaginary parts separately. |
+| a real `dtype` for a complex tensor | `z.real` or `np.abs(z)` |
+| an FFT that names one axis twice | Two calls. |
 | `axes=` of `matmul` and its like | `np.moveaxis` first. |
 | `np.clip(..., where=)` | `np.where(mask, np.clip(...), x)` |
 | `np.pad` with a function as its mode | A named mode, or `np.concatenate`. |
@@ -104,6 +117,8 @@ def render():
     return TEMPLATE.format(
         differentiable=with_prefixes(["", "lib.stride_tricks."], has_rule),
         linalg=listing(names("linalg.", has_rule)),
+        fft=listing(names("fft.", has_rule)),
+        real_only=with_prefixes(MODULES, lambda f: has_rule(f) and f.__name__ not in TAKES_COMPLEX),
         special=listing(key.split(".")[-1] for key in EXAMPLES if str(key).startswith("scipy.")),
         constant=with_prefixes(MODULES, has_none),
         members=listing(n for n in dir(Tensor) if n[0] != "_" and hasattr(np.ndarray, n)),

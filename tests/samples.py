@@ -34,15 +34,37 @@ def function_of(key):
 class Sample(NamedTuple):
     key: Any
     number: int
+    complex_at: Any = None  # the positions of the arrays that are made complex
 
     def __str__(self):
         return f"{name_of(self.key)}-{self.number}"
 
+    @property
+    def example(self):
+        """The sample call. A complex one still takes and gives real arrays: the parts."""
+        example = EXAMPLES[self.key][self.number]
+        if (complex_at := self.complex_at) is None:
+            return example
+
+        def on_complex(f, r):
+            drawn = []
+
+            def draw(*shape, **bounds):
+                x = r(*shape, **bounds)
+                drawn.append(shape)
+                if len(drawn) - 1 in complex_at:
+                    return x + r(*shape, low=-0.5, high=0.6) * 1j
+                return x
+
+            results = leaves(example(f, draw))
+            return [p for z in results for p in ((z.real, z.imag) if np.iscomplexobj(z) else [z])]
+
+        return on_complex
+
     def call(self, *arrays):
         """The sample call on `arrays`. Its result may be a tuple or a list."""
         supply = iter(arrays)
-        example = EXAMPLES[self.key][self.number]
-        return example(function_of(self.key), lambda *shape, **bounds: next(supply))
+        return self.example(function_of(self.key), lambda *shape, **bounds: next(supply))
 
     def arrays(self, dtype=np.float64, seed=0):
         """Random arguments for `call`, of the shapes and ranges that the sample asks for."""
@@ -52,7 +74,7 @@ class Sample(NamedTuple):
             made.append(np.array(rng.uniform(low, high, shape), dtype))
             return made[-1].copy()
 
-        EXAMPLES[self.key][self.number](function_of(self.key), draw)
+        self.example(function_of(self.key), draw)
         return made
 
     def prepare(self, dtype=np.float64, seed=0):

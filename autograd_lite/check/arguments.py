@@ -33,11 +33,9 @@ def subject_of(f: Function, args: Sequence[object], wrt: Tree) -> tuple[Subject,
                 key: vary(p, inside.get(id(p), key) if wrt is None else _name(p, inside, key))
                 for key, p in leaf.named_parameters().items()
             }
-        if not isinstance(leaf, Tensor | np.ndarray | np.floating | float):
+        if not isinstance(leaf, Tensor | np.ndarray | np.inexact | float | complex):
             return None
-        if isinstance(leaf, np.ndarray) and leaf.dtype.kind == "c":
-            raise TypeError(f"{name} is complex. Pass its real and imaginary parts separately.")
-        if np.result_type(getattr(leaf, "dtype", float)).kind != "f":
+        if np.result_type(getattr(leaf, "dtype", float)).kind not in "fc":
             return None
         if not isinstance(leaf, Tensor):
             variable = variable_for(leaf, name)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..core.complexes import side_by_side
 from ..core.graph import Array, Node, history
 from ..core.record import recorded
 from ..core.sweep import apply_rules, dense, fit
@@ -14,7 +15,7 @@ from ..nn.state import Snapshot
 from ..source import place_of
 from .channels import uneven
 from .differences import Verdict, examine, glance
-from .isolation import input_name, name_of
+from .isolation import in_real_terms, input_name, name_of
 from .reruns import LARGE, tangent_of, trail_of
 from .rules import example_of, fault_of, target_of
 from .subject import Subject, variable_for
@@ -74,9 +75,10 @@ def _recheck(
     culprits: dict[object, Culprit] = {}
     kinks = []
     for node, g, positions in _uses(trial):
+        real = in_real_terms(node)
         for position in positions:
             key = node.op, place_of(node), position
-            if key in culprits or (target := target_of(node, position, g)) is None:
+            if key in culprits or (target := target_of(real, position, side_by_side(g))) is None:
                 continue
             entries = trail.get((node, position))
             findings = survey(target, 1) if entries is None else _along_trail(target, entries)
@@ -86,8 +88,8 @@ def _recheck(
             if not wrong(findings) or (not mismatch and _selects_among_ties(node, target)):
                 continue
             if not _is_right_where_it_can_move(trial, node, position, target, wrong(findings)[0]):
-                fault = fault_of(node, position, target, findings)
-                example = example_of(node, position, target, wrong(findings)[0])
+                fault = fault_of(real, position, target, findings)
+                example = example_of(real, position, target, wrong(findings)[0])
                 culprits[key] = Culprit(node, fault, example, set())
     for node in trial.recording.order if culprits else ():
         for position, parent in enumerate(node.parents):

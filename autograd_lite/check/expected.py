@@ -8,6 +8,7 @@ from types import EllipsisType
 import numpy as np
 
 from ..core.arrays import to_array
+from ..core.complexes import is_complex, side_by_side
 from ..core.graph import Array
 from ..core.tensor import values_of
 from ..core.trees import Tree, branches, leaves
@@ -32,7 +33,7 @@ def closed_forms(expected: object, layout: Tree, variables: list[Variable]) -> l
     """
     for tree, given in [(variables, expected), (layout, expected), (layout, [expected])]:
         if (pairs := _paired(tree, given)) is not None:
-            return [_form(pairs[variable]) for variable in variables]
+            return [_form(pairs[variable], variable) for variable in variables]
     names = ", ".join(variable.name for variable in variables)
     raise ValueError(
         f"expected needs a gradient for each of the {len(variables)} checked arrays: {names}.\n"
@@ -40,13 +41,14 @@ def closed_forms(expected: object, layout: Tree, variables: list[Variable]) -> l
     )
 
 
-def _form(given: Array) -> Array | EllipsisType | None:
+def _form(given: Array, variable: Variable) -> Array | EllipsisType | None:
     if given is None or given is ...:
         return given
     is_objects = isinstance(given, np.ndarray) and given.dtype == object
     if is_objects and any(x is None for x in np.ravel(given)):
         return None  # from np.array(my_gradient(x)), where my_gradient lacks its return
-    return to_array(values_of(given))
+    form = to_array(values_of(given))
+    return side_by_side(form + 0j if is_complex(variable) else form)
 
 
 def _paired(tree: Tree, given: object) -> dict[Variable, object] | None:

@@ -38,6 +38,8 @@ def gradcheck(
         )
     subject, layout = subject_of(f, args, wrt)
     report = Report()
+    if names := [v.name for v in subject.variables if v.dtype.kind == "c"]:
+        report.notes.append(f"The last axis of {listed(names)} has the real and imaginary parts.")
     with subject.borrowed():
         error = _check(subject, layout, expected, order, report)
     if error is not None:  # raised here, so that its traceback ends in the caller's code

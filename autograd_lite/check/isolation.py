@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.careful.edges import gradients, used_elements
-from ..core.graph import Array, Node
+from ..core.complexes import from_sides, is_complex, side_by_side
+from ..core.graph import Array, Node, Operation
 
 
 def alone(node: Node, positions: Sequence[int]) -> list[Node]:
@@ -34,6 +35,25 @@ def sources(node: Node, position: int, elements: Array) -> Array:
 def with_inputs(node: Node, inputs: Sequence[Array]) -> Node:
     """A copy of `node` as it would be on other inputs."""
     return replace(node, inputs=list(inputs)).run()
+
+
+def in_real_terms(node: Node) -> Node:
+    """`node`, with the two parts of each complex array along a last axis, as differences need."""
+    if not any(map(is_complex, (node.out, *node.inputs))):
+        return node
+
+    def on(sides: Sequence[Array]) -> Node:
+        pairs = zip(sides, node.inputs, strict=True)
+        return with_inputs(node, [from_sides(x) if is_complex(old) else x for x, old in pairs])
+
+    def rule(g: Array, out: Array, *sides: Array) -> list[Array]:
+        inner, g = on(sides), from_sides(g) if is_complex(node.out) else g
+        return [
+            parent and side_by_side(share(inner, k, g)) for k, parent in enumerate(node.parents)
+        ]
+
+    op = Operation(name_of(node), lambda *sides: side_by_side(on(sides).out), joint=rule)
+    return Node(op, side_by_side(node.out), list(map(side_by_side, node.inputs)), node.parents)
 
 
 def name_of(node: Node) -> str:

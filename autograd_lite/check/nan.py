@@ -120,7 +120,7 @@ def _only(flat: int, shape: Shape) -> Array:
 
 
 def _entry(name: str, x: Array, flat: int) -> str:
-    return f"{entry_name(name, np.shape(x), flat)} = {number(float(np.ravel(x)[flat]), 6)}"
+    return f"{entry_name(name, np.shape(x), flat)} = {number(np.ravel(x)[flat], 6)}"
 
 
 def _operands(node: Node, flat: int) -> list[str]:

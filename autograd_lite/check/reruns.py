@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..core.complexes import side_by_side
 from ..core.graph import Array, Node
 from ..core.trees import leaves
 from .channels import uneven
@@ -39,6 +40,7 @@ def trail_of(trial: Trial, worst: dict[int, Finding]) -> dict[tuple[Node, int], 
     trail = {}
     for node, twin in twins(trial, moved):
         for position, (x, other) in enumerate(zip(node.inputs, twin.inputs, strict=False)):
+            x, other = side_by_side(x), side_by_side(other)
             if np.size(x) > LARGE and x.shape == np.shape(other):
                 entries = np.flatnonzero((x != other) & np.isfinite(x))
                 if entries.size <= SMALL_GROUP:
@@ -57,7 +59,7 @@ def tangent_of(trial: Trial, node: Node, position: int, seed: int) -> Array | No
         twin = dict(twins(trial, moved)).get(node)
         if twin is None or np.shape(twin.inputs[position]) != node.inputs[position].shape:
             return None
-        ends.append(np.ravel(twin.inputs[position]).astype(float))
+        ends.append(np.ravel(side_by_side(twin.inputs[position])).astype(float))
     return ends[0] - ends[1]
 
 
@@ -76,5 +78,5 @@ def leak(trial: Trial, number: int, worst: Finding) -> Node | None:
 def _constants(node: Node) -> list[Array]:
     inputs = [x for x, parent in zip(node.inputs, node.parents, strict=True) if parent is None]
     held = leaves([inputs, node.settings])
-    numbers = [x for x in held if isinstance(x, np.ndarray | np.floating | float)]
-    return [x for x in numbers if np.result_type(x).kind == "f"]
+    numbers = [x for x in held if isinstance(x, np.ndarray | np.inexact | float | complex)]
+    return [x for x in numbers if np.result_type(x).kind in "fc"]

@@ -14,6 +14,7 @@ from ..core import graph
 from ..core.arrays import to_array
 from ..core.buffers import call_with_buffers
 from ..core.careful.edges import gradients
+from ..core.complexes import from_sides, is_complex, side_by_side
 from ..core.graph import Array, Function, Node, Shape, history, observer, serials, setting
 from ..core.mutation.borrowing import fields_of, give_back, start_afresh
 from ..core.mutation.drafts import restore_values
@@ -30,18 +31,23 @@ OUTSIDE_DOMAIN = (ValueError, ArithmeticError, AssertionError)
 
 
 class Variable:
-    """A tensor that the function reads. The check lends it other values."""
+    """A tensor that the function reads. The check lends it other values.
+
+    A complex one counts as real, with one more axis for its two parts.
+    """
 
     def __init__(self, tensor: Tensor, name: str) -> None:
         self.tensor, self.name = tensor, name
-        self.shape, self.dtype = tensor.shape, tensor.dtype
+        sides = side_by_side(values_of(tensor))
+        self.shape, self.dtype = sides.shape, tensor.dtype
         self.is_parameter = is_parameter(tensor)
         self.is_scalar = not isinstance(values_of(tensor), np.ndarray)
-        self.x = np.array(values_of(tensor), np.float64).ravel()
+        self.x = np.array(sides, np.float64).ravel()
 
     def take(self, x: Array) -> Node:
         """Start the tensor afresh with the flat values `x`."""
-        value = x.reshape(self.shape)[()] if self.is_scalar else x.reshape(self.shape)
+        value = from_sides(x.reshape(self.shape)) if is_complex(self) else x.reshape(self.shape)
+        value = value[()] if self.is_scalar else value
         node = Node() if self.is_parameter else Node(ARGUMENT, value)
         node.tensor = weakref.ref(self.tensor)
         start_afresh(self.tensor, value, node)
@@ -66,7 +72,7 @@ class Recording:
         """The flat gradient of each variable."""
         found = gradients(self.order, self.seed(seed), set(self.nodes), pull) if self.order else {}
         return [
-            np.ravel(found[node]) if node in found else np.zeros(size)
+            np.ravel(side_by_side(found[node])) if node in found else np.zeros(size)
             for node, size in zip(self.nodes, self.sizes, strict=True)
         ]
 
@@ -120,7 +126,7 @@ class Subject:
         if result is None:
             raise TypeError("The function returned None. End it with, for example: return loss")
         parts = [p if isinstance(p, Tensor) else to_array(p) for p in leaves(result)]
-        return [p for p in parts if p.dtype.kind == "f"], nodes
+        return [side_by_side(p) for p in parts if p.dtype.kind in "fc"], nodes
 
     def outputs(self, moved: dict[int, Array]) -> Array | None:
         """The flat results, with other values for the variables numbered in `moved`."""
@@ -149,7 +155,7 @@ class Subject:
             parts = [p for p in leaves(self.call()) if isinstance(p, Tensor) and p.requires_grad]
             found = {}
             if parts:
-                root = np.copy(joined(parts))
+                root = np.copy(joined(list(map(side_by_side, parts))))
                 weights = uneven(root.size).reshape(root.shape) if root.size > 1 else 1
                 seed = np.where(np.isfinite(root), weights, 0).astype(root.dtype)[()]
                 order = history(node_of(root), nodes[0].serial)  # type: ignore[arg-type]

@@ -21,7 +21,7 @@ JITTER = 1e-10  # stands in for rounding: far above it, and yet small enough to 
 
 
 def precision(x: Array) -> float:
-    return max(float(np.finfo(x.dtype).eps), EPS) if x.dtype.kind == "f" else EPS
+    return max(float(np.finfo(x.dtype).eps), EPS) if x.dtype.kind in "fc" else EPS
 
 
 class Trial:

@@ -1,6 +1,6 @@
 """What counts as an array of numbers."""
 
-import math
+import cmath
 
 import numpy as np
 
@@ -8,20 +8,20 @@ from .graph import Array
 from .lists import stacked
 from .standin import StandIn, all_examples
 
-NUMBERS = (float, int, np.floating, np.integer, np.bool_)
+NUMBERS = (float, int, np.floating, np.integer, np.bool_, complex, np.complexfloating)
 
 
 def to_array(data: Array) -> Array:
-    """A new array of real numbers."""
+    """A new array of numbers."""
     if isinstance(data, np.ndarray) and hasattr(data, "mask"):
         raise TypeError("A masked array would lose its mask. Pass x.filled(0), and use np.where.")
     data = stacked(data)
     is_array = isinstance(data, (np.ndarray, *NUMBERS, StandIn))
     array = np.copy(data) if is_array else np.array(data)  # only np.copy lets a stand-in answer
-    if array.dtype.kind not in "fiub":
+    if array.dtype.kind not in "fiubc":
         raise TypeError(
-            f"Tensors hold real numbers, but got {array.dtype} data. Convert it first: "
-            + ("take x.real and x.imag." if array.dtype.kind == "c" else "np.asarray(x, float).")
+            f"Tensors hold numbers, but got {array.dtype} data. Convert it first: "
+            "np.asarray(x, float)."
         )
     return array
 
@@ -29,7 +29,7 @@ def to_array(data: Array) -> Array:
 def all_finite(x: Array) -> bool:
     """Whether `x` holds no NaN and no infinity, in any of vmap's examples."""
     # A dot product is the quickest pass over an array; only its overflow needs a second look.
-    if type(x) is np.ndarray and math.isfinite((flat := x.ravel("K")).dot(flat)):
+    if type(x) is np.ndarray and cmath.isfinite((flat := x.ravel("K")).dot(flat)):
         return True
     if (every := all_examples(x)) is not x:
         return all_finite(every)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .careful.edges import gradients
+from .complexes import NEEDS_REAL_LOSS, projected
 from .graph import Array, Node, history, variables_in_use
 from .mutation.ledger import begin_pass
 from .mutation.release import require_arrays, retire
@@ -19,11 +20,13 @@ def backward(root: Node | None, value: Array, seed: Array, keep_graph: bool) -> 
             f"backward() needs a single number, but this tensor has shape {value.shape}.\n"
             f"Reduce it first, as in np.mean(errors).backward(), or pass a grad of that shape."
         )
+    if seed is None and value.dtype.kind == "c":
+        raise TypeError(f"backward() {NEEDS_REAL_LOSS}")
     require_arrays(root)
     if seed is None:
         seed = np.ones(value.shape, value.dtype) if value.ndim else value.dtype.type(1)
     else:
-        seed = seed.astype(value.dtype)
+        seed = projected(seed, value.dtype)
 
     order = history(root)
     held = {node: tensor for node in order if (tensor := node.tensor()) is not None}

@@ -48,6 +48,7 @@ class Operation:
     packs: bool = False  # `out` may be several results end to end, which the memo tells apart
     unpacks: bool = False  # cuts one of those results out, from its setting `start`
     hidden_size: int = 0  # of the largest array that it works with, if that is no input or output
+    real_only: bool = False  # refuses complex inputs; see complexes.py
     sealed: bool = False  # stands for a user's rule that ran on plain arrays, out of our sight
 
     # What the operation means. Code that reads a graph asks these, and never the name.

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .complexes import TAKES_COMPLEX, require_real
 from .graph import NEW, Array, Function, Node, Operation, recording, serials
 from .lists import LISTS, holds_tensors, stacked
 from .mutation.snapshots import snapshot
@@ -23,6 +24,7 @@ _UNCHANGING = {type(None), type(...), bool, int, float, str, slice}
 def recorded(op: Operation) -> Function:
     """The function that runs `op`: arrays are positional, settings go by keyword."""
     forward, with_memo, is_recording = op.forward, op.with_memo, recording.get
+    real_only = op.real_only
     new, ref, get_frame = object.__new__, weakref.ref, sys._getframe
 
     # Every operation passes through here, so this is written out flat, with no calls to spare.
@@ -59,7 +61,13 @@ def recorded(op: Operation) -> Function:
                     if arg is inputs[position] and type(arg) is not float:
                         inputs[position] = snapshot(arg, tracked)
             if not tracked:
+                if real_only:
+                    require_real(op.name, inputs)
                 return wrap(forward(*inputs, **_frozen(settings)))
+        if real_only:
+            for x in inputs:
+                if type(x) is not np.ndarray or x.dtype.kind == "c":
+                    require_real(op.name, (x,))
         if settings:
             for key, value in settings.items():  # this call's own dict
                 for part in value if type(value) is tuple else (value,):
@@ -91,7 +99,7 @@ def recorded(op: Operation) -> Function:
 def _frozen(setting: Any) -> Any:
     """A setting as it is now, whatever the caller does to its arrays afterwards."""
     if isinstance(setting, np.ndarray):
-        return snapshot(setting) if setting.dtype.kind in "fiub" else setting.copy()
+        return snapshot(setting) if setting.dtype.kind in "fiubc" else setting.copy()
     if type(setting) in (tuple, list):  # not trees.mapped, which would make a Counter a dict
         return type(setting)([_frozen(part) for part in setting])
     if type(setting) is dict:
@@ -109,6 +117,7 @@ def operation(*rules: Function, name: str = "", **traits: Any) -> Callable[[Func
         op = Operation(
             name or forward.__name__.lstrip("_"), forward, rules, built_in=True, **traits
         )
+        op.real_only = op.name not in TAKES_COMPLEX
         assert op.name not in OPERATIONS, f"two operations are called {op.name}"
         OPERATIONS[op.name] = op
         return functools.update_wrapper(recorded(op), forward, updated=())

@@ -7,6 +7,7 @@ from collections.abc import Container, Sequence
 import numpy as np
 
 from .careful.sums import LONGEST_SINGLE_RUN, Blocks, add_along, wide, widened
+from .complexes import projected
 from .graph import Array, Function, Node, Operation
 from .mutation.release import require_arrays
 from .standin import is_concrete
@@ -53,7 +54,7 @@ def fit(share: Array, like: Array, node: Node) -> Array:
             )
     if share.dtype is like.dtype and like.itemsize > 2:
         return share
-    return share if share.dtype == (dtype := wide(like.dtype)) else share.astype(dtype)
+    return projected(share, wide(like.dtype))
 
 
 def apply_rules(

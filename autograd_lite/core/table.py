@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from .complexes import TAKES_COMPLEX, for_reals
 from .graph import Function, Operation
 
 F = TypeVar("F", bound=Function)
@@ -18,12 +19,23 @@ CONSTRUCTORS: dict[Function, Function] = {}
 EXAMPLES: dict[object, Sequence[Function]] = {}
 
 
+def _name_of(key: object) -> str:
+    return (
+        ".".join(map(_name_of, key)) if type(key) is tuple else getattr(key, "__name__", str(key))
+    )
+
+
 def implements(*functions: object, examples: Sequence[Function]) -> Callable[[F], F]:
     """Register what runs when one of NumPy's `functions` meets a tensor."""
 
     def register(implementation: F) -> F:
         for function in functions:
-            FUNCTIONS[function], EXAMPLES[function] = implementation, examples
+            # An operation looks at its inputs itself, which saves a call.
+            is_safe = (name := _name_of(function)) in TAKES_COMPLEX or hasattr(
+                implementation, "operation"
+            )
+            FUNCTIONS[function] = implementation if is_safe else for_reals(name, implementation)
+            EXAMPLES[function] = examples
         return implementation
 
     return register

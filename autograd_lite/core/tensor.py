@@ -46,6 +46,13 @@ def _of_constant(method: str) -> Function:
     return call
 
 
+def _part(part: Function) -> Any:
+    def assign(z: Tensor, new: ArrayLike) -> None:
+        part(z)[...] = new
+
+    return property(part, assign, doc=f"`np.{part.__name__}` of this tensor.")
+
+
 class Tensor(Ledger, ArrayMethods):
     """A copy of `data` that works in `np.*` calls and records them if `requires_grad` is set.
 
@@ -131,9 +138,9 @@ class Tensor(Ledger, ArrayMethods):
     def requires_grad(self, wanted: bool) -> None:
         if bool(wanted) != self.requires_grad:
             value = self._current()
-            if type(self._link) is not loans.Loan or value.dtype.kind != "f":
+            if type(self._link) is not loans.Loan or value.dtype.kind not in "fc":
                 self._link = None  # a view now stands by itself, but `.data` stays tied
-            self._value = value if value.dtype.kind == "f" else value.astype(np.float64)
+            self._value = value if value.dtype.kind in "fc" else value.astype(np.float64)
             self._attach(Node() if wanted else None)
 
     @property
@@ -202,6 +209,9 @@ class Tensor(Ledger, ArrayMethods):
 
     def __float__(self) -> float:
         return float(as_constant(self, "a Python number").item())
+
+    def __complex__(self) -> complex:
+        return complex(as_constant(self, "a Python number").item())
 
     def __int__(self) -> int:
         return int(self.item())
@@ -283,8 +293,8 @@ class Tensor(Ledger, ArrayMethods):
         return np.compress(condition, self, *args, **settings)
 
     def conj(self) -> Tensor:
-        """This tensor, whose numbers are real."""
-        return self
+        """The complex conjugate. That of a real tensor is the tensor itself."""
+        return FUNCTIONS[np.conjugate](self) if self.dtype.kind == "c" else self
 
     def tolist(self) -> Any:
         """The values as nested lists, which carry no gradient."""
@@ -295,7 +305,7 @@ class Tensor(Ledger, ArrayMethods):
         return as_constant(self, "bytes").tobytes(order)
 
     tofile, dump, dumps, setflags = map(_of_constant, ("tofile", "dump", "dumps", "setflags"))
-    conjugate, real, imag = conj, property(conj), property(np.imag)
+    conjugate, real, imag = conj, _part(np.real), _part(np.imag)
     flat = property(lambda x: writes.Flat(x), lambda x, new: x.flat.fill(new), doc="In one row.")
     strides = property(lambda x: x._layout().strides, doc="As NumPy would have them.")
     flags = property(lambda x: x._layout().flags, doc="As NumPy would have them, but read-only.")

@@ -8,7 +8,7 @@ import numpy as np
 from .graph import Array
 
 Tree: TypeAlias = Any  # a leaf, or a list, tuple or dict of trees
-_BY_VALUE = (int, float, str, np.generic, np.dtype)
+_BY_VALUE = (int, float, complex, str, np.generic, np.dtype)
 
 
 def branches(tree: Tree) -> Iterator[tuple[object, Tree]]:

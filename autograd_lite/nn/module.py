@@ -101,10 +101,10 @@ class Module:
     def astype(self, dtype: DTypeLike) -> Self:
         """Convert the module's floating-point tensors and arrays: `net.astype(np.float32)`."""
         for tensor in self.named_tensors().values():
-            if tensor.dtype.kind == "f":
-                tensor.data = tensor.data.astype(dtype)
+            if tensor.dtype.kind in "fc":
+                tensor.data = _in_precision(tensor.data, dtype)
         arrays = [(holder, key, x) for _, holder, key, x in members(self) if _is_float_array(x)]
-        converted = {id(x): x.astype(dtype, copy=False) for _, _, x in arrays}
+        converted = {id(x): _in_precision(x, dtype) for _, _, x in arrays}
         put(self, [(holder, key, converted[id(x)]) for holder, key, x in arrays])
         return self
 
@@ -184,7 +184,12 @@ def is_own_tensor(value: object) -> bool:
 
 
 def _is_float_array(value: object) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
+    return isinstance(value, np.ndarray) and value.dtype.kind in "fc"
+
+
+def _in_precision(x: Array, dtype: DTypeLike) -> Array:
+    """A complex array stays complex."""
+    return x.astype(np.result_type(dtype, 1j) if x.dtype.kind == "c" else dtype, copy=False)
 
 
 def put(module: Module, changes: Sequence[tuple[Any, Any, object]]) -> None:

@@ -22,7 +22,7 @@ LONGEST_CONTAINER = 100  # a longer one that a function names holds data, not mo
 
 def is_weight(value: object) -> bool:
     """Whether `value` is a tensor that was not computed from others, or an array of numbers."""
-    return is_own_tensor(value) or (isinstance(value, np.ndarray) and value.dtype.kind in "fiub")
+    return is_own_tensor(value) or (isinstance(value, np.ndarray) and value.dtype.kind in "fiubc")
 
 
 def generator_state(generator: Generator) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from . import (  # noqa: F401
     elementwise,
     factorizations,
     fills,
+    fourier,
     gathers,
     incomplete,
     joins,

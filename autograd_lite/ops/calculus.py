@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from ..core.careful.products import convolved
 from ..core.careful.sums import axes_of
+from ..core.complexes import conj
 from ..core.graph import Array, Axis
 from ..core.mutation.indexing import read
 from ..core.record import operation
@@ -191,7 +192,7 @@ def convolve(a: ArrayLike, v: ArrayLike, mode: str | int = "full") -> Array:
 
 @composite(np.correlate, examples=_SIGNALS)
 def correlate(a: Array, v: Array, mode: str | int = "valid") -> Array:
-    return _in_mode(operand(a), operand(v)[::-1], mode, late=len(v) > len(a))
+    return _in_mode(operand(a), conj(operand(v))[::-1], mode, late=len(v) > len(a))
 
 
 @composite(np.polyval, examples=[lambda f, r: f(r(3), r(2, 2)), lambda f, r: f([2, -1, 3], r())])

@@ -124,6 +124,9 @@ def nan_to_num(
 ) -> Array:
     if any(map(is_tracked, (nan, posinf, neginf))):
         raise TypeError("To put a tracked value in place of NaN, use np.where(np.isnan(x), v, x).")
+    if x.dtype.kind == "c":  # each part by itself
+        real, imag = (nan_to_num(part, True, nan, posinf, neginf) for part in (x.real, x.imag))
+        return real + 1j * imag if copy or not x.ndim else deliver(real + 1j * imag, x)
     fills = map(values_of, (nan, posinf, neginf))
     result = np.where(np.isfinite(x), x, np.nan_to_num(values_of(x), True, *fills))
     return result if copy or not x.ndim else deliver(result, x)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.arrays import to_array
 from ..core.careful.sums import axes_of
+from ..core.complexes import is_complex
 from ..core.graph import Array, Axis, Function
 from ..core.lists import stacked
 from ..core.mutation.views import untie
@@ -60,7 +61,22 @@ def as_floats(x: ArrayLike) -> Array:
     """An operand, with integers and booleans as float64."""
     if not isinstance(x, Tensor):
         x = operand(x)
-    return x if x.dtype.kind == "f" else x.astype(np.float64)
+    return x if x.dtype.kind in "fc" else x.astype(np.float64)
+
+
+def as_doubles(x: ArrayLike) -> Array:
+    """An operand as float64, or as complex128 if it is complex."""
+    x = operand(x)
+    return cast(x, np.complex128 if is_complex(x) else np.float64)
+
+
+def in_parts(*examples: Function) -> list[Function]:
+    """Sample calls whose complex results come as real and imaginary parts, for a real loss."""
+
+    def parts(example: Function, f: Function, r: Function) -> list[Array]:
+        return [part(z) for z in leaves(example(f, r)) for part in (np.real, np.imag)]
+
+    return [functools.partial(parts, example) for example in examples]
 
 
 def cast(x: Array, dtype: DTypeLike | None, casting: str = "unsafe") -> Array:

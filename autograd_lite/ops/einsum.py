@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.careful.products import contract
+from ..core.careful.sums import wide
+from ..core.complexes import projected
 from ..core.graph import Array
 from ..core.mutation.indexing import Scatter, setitem
 from ..core.mutation.views import view
@@ -39,6 +41,7 @@ def _rule(
     if len(lengths) == len(own):
         return share
     grid = dict(zip(lengths, np.indices(shape, sparse=True), strict=True))
+    share = projected(share, wide(x.dtype))
     return Scatter(share, x, tuple(grid[c] for c in own))  # a repeated label reads a diagonal
 
 

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..core.complexes import conj, is_complex, squared_size
 from ..core.graph import Array, Function
 from ..core.record import operation
 from ..core.standin import anywhere
 from ..core.table import implements
 from ..core.tensor import as_tensors, is_tracked, node_of
-from .composites import as_floats, cast, operand
+from .composites import as_doubles, as_floats, operand
 
 UNARY = [lambda f, r: f(r(2, 3)), lambda f, r: f(r())]
 SIGNED = [lambda f, r: f(r(2, 3, low=-0.8))]
@@ -60,16 +61,25 @@ ufunc(np.cosh, lambda g, out, x: g * np.sinh(x))
 ufunc(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)), examples=SIGNED)
 ufunc(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)), examples=SIGNED)
 ufunc(np.arctan, lambda g, out, x: g / (1 + x * x), examples=SIGNED)
-ufunc(np.arcsinh, lambda g, out, x: g / np.hypot(x, 1), examples=SIGNED)
+ufunc(
+    np.arcsinh,
+    lambda g, out, x: g / (np.sqrt(1 + x * x) if is_complex(x) else np.hypot(x, 1)),
+    examples=SIGNED,
+)
 ufunc(np.arccosh, lambda g, out, x: g / np.sqrt(x - 1) / np.sqrt(x + 1), examples=ABOVE_ONE)
 ufunc(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)), examples=SIGNED)
-ufunc(np.conjugate, lambda g, out, x: g)
+ufunc(np.conjugate, lambda g, out, x: conj(g))
 for _to_radians in (np.deg2rad, np.radians):
     ufunc(_to_radians, lambda g, out, x: g * (math.pi / 180))
 for _to_degrees in (np.rad2deg, np.degrees):
     ufunc(_to_degrees, lambda g, out, x: g * (180 / math.pi))
 for _size in (np.absolute, np.fabs):
-    ufunc(_size, lambda g, out, x: g * np.sign(x), examples=SIGNED, smooth_square=np.square)
+    ufunc(
+        _size,
+        lambda g, out, x: g * (over_length(np.conj(x), out) if is_complex(x) else np.sign(x)),
+        examples=SIGNED,
+        smooth_square=squared_size,
+    )
 ufunc(
     np.copysign,
     lambda g, out, x, y: g * (np.sign(x) * np.sign(out)),
@@ -178,7 +188,7 @@ def multiply(x: Array, y: Array) -> Array:
 
 
 def _power_by_base(g: Array, out: Array, x: Array, y: Array) -> Array:
-    if isinstance(y, int | float):
+    if isinstance(y, int | float | complex):
         return g * y * x ** (y - 1 if y else 0)
     lowered = y.astype(out.dtype) - 1
     return g * y * x ** np.where((y == 0) & (x == 0), 0, lowered)  # x**0 is flat, even at 0
@@ -186,7 +196,9 @@ def _power_by_base(g: Array, out: Array, x: Array, y: Array) -> Array:
 
 def _power_by_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
     base = x + (x == 0)  # 0**y is flat
-    return g * out * np.log(base if type(base) in (int, float) else base.astype(out.dtype))
+    if type(base) in (int, float, complex):
+        return g * out * np.log(base + 0j if is_complex(out) else base)
+    return g * out * np.log(base.astype(out.dtype))
 
 
 _power = operation(
@@ -202,9 +214,9 @@ _power = operation(
     np.power, examples=[*BINARY, lambda f, r: f(r(3, low=-0.8), 3), lambda f, r: f(r(3), 2)]
 )
 def power(x: Array, y: Array) -> Array:
-    if type(y) in (int, float) and y == 2 and x.dtype.kind == "f":
+    if type(y) in (int, float) and y == 2 and x.dtype.kind in "fc":
         return square(x)
-    if type(y) in (int, float) or is_tracked(y) or not is_tracked(x):
+    if type(y) in (int, float, complex) or is_tracked(y) or not is_tracked(x):
         return _power(x, y)
     y = operand(y)
     return _mend_kink(_power(x, y), x, y)
@@ -212,4 +224,4 @@ def power(x: Array, y: Array) -> Array:
 
 @implements(np.float_power, examples=BINARY)
 def float_power(x: ArrayLike, y: ArrayLike) -> Array:
-    return power(cast(operand(x), np.float64), cast(operand(y), np.float64))
+    return power(as_doubles(x), as_doubles(y))

@@ -50,8 +50,8 @@ def _put_flat(target: Array, places: Array, values: ArrayLike) -> None:
 
 @_fills(np.copyto, lambda r: [r(3)], lambda r: [r(3, 3), "same_kind", np.eye(3, dtype=bool)])
 def copyto(dst: Array, src: Array, casting: Any = "same_kind", where: ArrayLike = True) -> None:
-    src = src if type(src) in (int, float) else operand(src)
-    dtype = np.result_type(src, dst) if type(src) in (int, float) else src.dtype
+    src = src if type(src) in (int, float, complex) else operand(src)
+    dtype = np.result_type(src, dst) if type(src) in (int, float, complex) else src.dtype
     if not np.can_cast(dtype, dst.dtype, casting):
         raise TypeError(f"Cannot cast {dtype} to {dst.dtype} by the rule {casting!r}.")
     dst[...] = src if where is True else np.where(as_mask(where, dst), src, dst)

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..core.complexes import adjoint, conj, conjugating, is_complex, squared_size
 from ..core.graph import Array
 from ..core.record import operation
 from ..core.standin import kernel
 from ..core.table import implements
 from ..core.tensor import values_of
-from .composites import as_floats, cast, composite, operand
+from .composites import as_doubles, as_floats, cast, composite, operand
 from .factorizations import from_triangle, solve_rule, well_conditioned
 from .outputs import operation_with_outputs
 
@@ -62,7 +63,7 @@ def _cofactors(a: Array) -> Array:
     u, s, vh = np.linalg.svd(a[singular])
     others = np.where(np.eye(a.shape[-1], dtype=bool), 1, s[:, None, :]).prod(-1)
     sign = np.sign(np.linalg.det(u @ vh))
-    result[singular] = (u * (sign[:, None] * others)[:, None, :]) @ vh
+    result[singular] = (conj(u) * (sign[:, None] * others)[:, None, :]) @ conj(vh)
     return result
 
 
@@ -77,7 +78,8 @@ def det(a: Array) -> Array:
 def _slogdet_rule(g: Array, out: Array, a: Array) -> Array:
     singular = (out[0] == 0)[..., None, None]
     inverse = np.linalg.inv(np.where(singular, np.eye(a.shape[-1], dtype=a.dtype), a))
-    return g[1][..., None, None] * inverse.mT / ~singular  # a singular matrix is a pole
+    slope = g[1] + 1j * (g[0] * out[0]).imag if is_complex(a) else g[1]  # a complex sign turns
+    return slope[..., None, None] * inverse.mT / ~singular  # a singular matrix is a pole
 
 
 _slogdet = operation_with_outputs(_slogdet_rule)(np.linalg.slogdet)
@@ -110,11 +112,11 @@ def _pinv_rule(g: Array, out: Array, a: Array, rtol: Array) -> Array:
     """Holds along every change that keeps the rank. Across others, pinv jumps."""
     if a.shape[-2] < a.shape[-1]:  # the products below are small for a tall matrix
         return _pinv_rule(g.mT, out.mT, a.mT, rtol).mT
-    left, right = g.mT @ (out @ out.mT), out.mT @ (out @ g.mT)
-    return left - a @ (out @ left) + right - right @ (out @ a) - out.mT @ (g @ out.mT)
+    left, right = adjoint(g) @ (out @ adjoint(out)), adjoint(out) @ (out @ adjoint(g))
+    return left - a @ (out @ left) + right - right @ (out @ a) - adjoint(out) @ (g @ adjoint(out))
 
 
-@operation(_pinv_rule)
+@operation(conjugating(_pinv_rule))
 def _pinv(a: Array, rtol: Array) -> Array:
     return np.linalg.pinv(a, rtol)
 
@@ -152,7 +154,9 @@ def pinv(
             u, s, vh = np.linalg.svd(a, full_matrices=False)
             scales = np.where(kept, 1 / np.where(kept, s, 1), 0)
             columns = kept[..., None, :]
-            return (np.where(columns, vh.mT, 0) * scales[..., None, :]) @ np.where(columns, u, 0).mT
+            return conj(
+                (np.where(columns, vh.mT, 0) * scales[..., None, :]) @ np.where(columns, u, 0).mT
+            )
     return _pinv(a, rtol=rtol)
 
 
@@ -168,10 +172,10 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array
     plain, sums, rank, _ = np.linalg.lstsq(values_of(a), values_of(b), rcond)
     eps = np.finfo(np.float64).eps  # NumPy solves in float64, whatever it is given
     rcond = eps * max(a.shape) if rcond is None else rcond if 0 < rcond < 1 else eps / 2
-    a, b = cast(a, np.float64), cast(b, np.float64)
+    a, b = as_doubles(a), as_doubles(b)
     x = pinv(a, rcond) @ b
     x = x + (plain - values_of(x))  # LAPACK's solution is the more accurate
     if sums.size:
-        sums = np.sum(np.square(b - a @ x), 0).reshape(sums.shape)
-    x, sums, s = (cast(part, plain.dtype) for part in (x, sums, np.linalg.svdvals(a)))
-    return x, sums, rank, s
+        sums = np.sum(squared_size(b - a @ x), 0).reshape(sums.shape)
+    sums, s = (cast(part, plain.real.dtype) for part in (sums, np.linalg.svdvals(a)))
+    return cast(x, plain.dtype), sums, rank, s

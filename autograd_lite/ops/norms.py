@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..core.careful.sums import add_along, axes_of, narrowed, widened
+from ..core.complexes import conj, squared_size
 from ..core.graph import Array, Axis
 from ..core.record import operation
 from ..core.standin import all_examples
@@ -21,14 +22,14 @@ _RANGES = {
 
 
 def _squared_norm(x: Array, axis: Axis, keepdims: bool) -> Array:
-    return add_along(np.square(x), axis, keepdims=keepdims)
+    return add_along(squared_size(x), axis, keepdims=keepdims)
 
 
 @np.errstate(over="ignore")
 def root_of_squares(x: Array, axis: Axis, keepdims: bool, divisor: Array = None) -> Array:
     """`sqrt(sum(x**2) / divisor)`, even where the squares overflow or vanish."""
     total = _squared_norm(x, axis, keepdims)
-    least, up = _RANGES[x.dtype.char]
+    least, up = _RANGES[x.dtype.char.lower()]
     ordinary, scale = (total >= least) & (total < np.inf), None
     every = all_examples(ordinary)
     if not (every.all() if every.ndim else every) and _spoils(*map(all_examples, (x, total))):
@@ -42,11 +43,11 @@ def _spoils(x: Array, total: Array) -> bool:
     """Whether a total is out of range for any reason other than being a sum of zeros."""
     if np.isinf(total).any():
         return True
-    return bool(((np.abs(x) < np.sqrt(_RANGES[x.dtype.char][0])) & (x != 0)).any())
+    return bool(((np.abs(x) < np.sqrt(_RANGES[x.dtype.char.lower()][0])) & (x != 0)).any())
 
 
 def _norm_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
-    return with_axes(g, x, axis, keepdims) * over_length(x, with_axes(out, x, axis, keepdims))
+    return with_axes(g, x, axis, keepdims) * over_length(conj(x), with_axes(out, x, axis, keepdims))
 
 
 _norm = operation(_norm_rule, name="norm", smooth_square=_squared_norm)(root_of_squares)
@@ -73,7 +74,7 @@ def _vector_norm(x: Array, ord: float | str | None, axis: Axis, keepdims: bool) 
     if ord is None or ord == 2:
         return _norm(x, axis=axis, keepdims=keepdims)
     if ord == 0:
-        return np.sum(x != 0, axis, keepdims=keepdims).astype(x.dtype)
+        return np.sum(x != 0, axis, keepdims=keepdims).astype(x.real.dtype)
     sizes = np.abs(x)
     if ord == 1:
         return np.sum(sizes, axis, keepdims=keepdims)

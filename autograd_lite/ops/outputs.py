@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.complexes import TAKES_COMPLEX, projected, require_real
 from ..core.graph import Array, Function, Operation
 from ..core.mutation.snapshots import snapshot
 from ..core.record import operation, recorded
@@ -36,11 +37,11 @@ def unpack(flat: Array, like: Array, gradient: bool = False) -> Array:
     if like is None:
         return flat
     parts, start = [], 0
-    mixed = len({part.dtype for part in like if part.dtype.kind == "f"}) > 1
+    mixed = len({part.dtype for part in like if part.dtype.kind in "fc"}) > 1
     for part in like:
-        if part.dtype.kind == "f":
+        if part.dtype.kind in "fc":
             piece = _output(flat, start=start, shape=part.shape)
-            parts.append(piece.astype(part.dtype) if mixed else piece)
+            parts.append(projected(piece, part.dtype) if mixed else piece)
             start += part.size
         else:
             parts.append(np.zeros(part.shape) if gradient else np.copy(part)[()])
@@ -63,7 +64,7 @@ def packed(
         result = forward(*inputs, **settings)
         if not isinstance(result, tuple):
             return result, None
-        floats = [part.ravel() for part in result if part.dtype.kind == "f"]
+        floats = [part.ravel() for part in result if part.dtype.kind in "fc"]
         return np.concatenate(floats) if floats else np.zeros(0), result
 
     def flat(*inputs: Array, **settings: object) -> Array:
@@ -77,11 +78,13 @@ def packed(
         if not any(isinstance(arg, Tensor) for arg in args):
             return forward(*args, **settings)
         if not any(map(is_tracked, args)):
+            if op.real_only:
+                require_real(name, args)
             results = forward(*(snapshot(values_of(x), kept=False) for x in args), **settings)
-            return mapped(lambda x: wrap(x) if x.dtype.kind == "f" else x, results)
+            return mapped(lambda x: wrap(x) if x.dtype.kind in "fc" else x, results)
         result = run(*args, **settings)
         result = unpack(result, (node := node_of(result)) and node.memo)
-        is_integer = isinstance(result, Tensor) and result.dtype.kind != "f"
+        is_integer = isinstance(result, Tensor) and result.dtype.kind not in "fc"
         return np.copy(values_of(result))[()] if is_integer else result
 
     call.operation = op  # type: ignore[attr-defined]
@@ -93,7 +96,15 @@ def operation_with_outputs(rule: Function, **traits: Any) -> Callable[[Function]
 
     def register(forward: Function) -> Function:
         name = forward.__name__.lstrip("_")
-        call = packed(name, forward, [rule], None, built_in=True, **traits)
+        call = packed(
+            name,
+            forward,
+            [rule],
+            None,
+            built_in=True,
+            real_only=name not in TAKES_COMPLEX,
+            **traits,
+        )
         OPERATIONS[name] = call.operation  # type: ignore[attr-defined]
         return functools.update_wrapper(call, forward, updated=())
 

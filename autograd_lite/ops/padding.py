@@ -48,7 +48,7 @@ def _margin(x: Array, width: int, side: int, mode: str, value: Array) -> Array:
     n = x.shape[-1]
     if mode == "linear_ramp":
         ramp = np.linspace(value, x[..., -side], width, endpoint=False, axis=-1)
-        ramp = ramp if x.dtype.kind == "f" else np.floor(ramp)
+        ramp = ramp if x.dtype.kind in "fc" else np.floor(ramp)
         return ramp[..., ::-1] if side else ramp
     if mode in _STATISTICS:
         length = n if value is None else min(round(value.item()), n)
@@ -56,7 +56,7 @@ def _margin(x: Array, width: int, side: int, mode: str, value: Array) -> Array:
             raise ValueError("stat_length must not be negative.")
         sample = as_floats(x[..., n - length :] if side else x[..., :length])
         value = _STATISTICS[mode](sample, -1, keepdims=True)
-        value = value if x.dtype.kind == "f" else np.rint(value)
+        value = value if x.dtype.kind in "fc" else np.rint(value)
     elif mode in ("reflect", "symmetric"):
         return _odd_reflection(x, np.arange(width) + (n if side else -width), mode)
     return np.broadcast_to(operand(0 if value is None else value), (*x.shape[:-1], width))

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..core.careful.products import multiply_matrices
 from ..core.careful.sums import axes_of
+from ..core.complexes import conj
 from ..core.graph import Array
 from ..core.mutation.writes import deliver
 from ..core.record import operation
@@ -102,7 +103,7 @@ def inner(a: ArrayLike, b: ArrayLike, /) -> Array:
 
 @composite(np.vdot, examples=[lambda f, r: f(r(2, 3), r(3, 2))])
 def vdot(a: ArrayLike, b: ArrayLike, /) -> Array:
-    return matmul(operand(a).ravel(), operand(b).ravel())
+    return matmul(conj(operand(a)).ravel(), operand(b).ravel())
 
 
 @composite(np.outer, examples=[lambda f, r: f(r(2, 2), r(3))], out_at=2)
@@ -124,7 +125,7 @@ def vector_outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 )
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1, keepdims: bool = False) -> Array:
     x1, x2 = np.moveaxis(operand(x1), axis, -1), np.moveaxis(operand(x2), axis, -1)
-    result = matmul(x1[..., None, :], x2[..., None])[..., 0, 0]
+    result = matmul(conj(x1)[..., None, :], x2[..., None])[..., 0, 0]
     return np.expand_dims(result, axis) if keepdims else result
 
 
@@ -136,7 +137,7 @@ if hasattr(np, "matvec"):  # new in NumPy 2.2
 
     @composite(np.vecmat, examples=[lambda f, r: f(r(4, 2), r(2, 3))])
     def vecmat(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-        return matmul(operand(x1)[..., None, :], operand(x2))[..., 0, :]
+        return matmul(conj(operand(x1))[..., None, :], operand(x2))[..., 0, :]
 
 
 @composite(np.kron, examples=[lambda f, r: f(r(2, 2), r(3)), lambda f, r: f(r(), r(1, 2, 2))])

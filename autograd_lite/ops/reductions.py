@@ -53,7 +53,9 @@ def count(x: Array, axis: Axis, keepdims: bool, where: ArrayLike) -> Array:
     """How many elements go into each result of a reduction."""
     if where is True:
         return math.prod(x.shape[one] for one in axes_of(x, axis))
-    return add_along(as_mask(where, x), axis, keepdims=keepdims).astype(wide(x.dtype))
+    return add_along(as_mask(where, x), axis, keepdims=keepdims).astype(
+        wide(np.empty(0, x.dtype).real.dtype)
+    )
 
 
 def finished(result: Array, dtype: DTypeLike | None, out: Array) -> Array:
@@ -103,7 +105,7 @@ def _mean_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Ar
 
 @operation(_mean_rule, linear=True, selects=True)
 def _mean(x: Array, axis: Axis, keepdims: bool) -> Array:
-    if x.dtype.kind != "f" or not x.size:
+    if x.dtype.kind not in "fc" or not x.size:
         return np.mean(x, axis, keepdims=keepdims)
     total = add_along(widened(x), axis, keepdims)
     return narrowed(total / (x.size // total.size), x)

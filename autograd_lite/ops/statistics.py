@@ -1,4 +1,4 @@
-"""Spreads, weighted means and covariances."""
+"""Spreads, weighted means, covariances and histograms."""
 
 from typing import Any
 
@@ -6,23 +6,25 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.careful.sums import add_along, axes_of, narrowed, wide, widened
+from ..core.complexes import adjoint, conj, require_real, squared_size
 from ..core.graph import Array, Axis, Function
+from ..core.mutation.indexing import add_at
 from ..core.record import operation
 from ..core.table import implements
-from ..core.tensor import values_of
-from .composites import as_floats, cast, composite, operand
+from ..core.tensor import is_tracked, values_of
+from .composites import as_doubles, as_floats, cast, composite, operand
 from .elementwise import over_length
 from .norms import root_of_squares
 from .reductions import MASKED, REDUCTION, count, masked, sum_, with_axes
 
 
 def _variance(deviations: Array, axis: Axis, keepdims: bool, freedom: Array) -> Array:
-    return add_along(np.square(deviations), axis, keepdims=keepdims) / freedom
+    return add_along(squared_size(deviations), axis, keepdims=keepdims) / freedom
 
 
 def _std_rule(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool, freedom: Array) -> Array:
     scale, length = (with_axes(part, x, axis, keepdims) for part in (g / freedom, out))
-    return scale * over_length(x, length)
+    return scale * over_length(conj(x), length)
 
 
 @operation(_std_rule, smooth_square=_variance)
@@ -49,6 +51,8 @@ def _spread(function: Function, of_deviations: Function) -> None:
         if ddof and correction is not None:
             raise ValueError("Give ddof or correction; not both.")
         given = as_floats(cast(operand(a), dtype))
+        if mean is not None and given.dtype.kind != "c":
+            require_real("the mean of real values", [mean])
         a = masked(widened(given), where, 0)
         centre = np.mean(a, axis, keepdims=True, where=where) if mean is None else mean
         freedom = count(a, axis, keepdims, where) - float(correction or ddof)
@@ -157,9 +161,11 @@ def cov(
         raise TypeError("fweights are counts, so they must be whole numbers. Use aweights.")
     centred = rows - average(rows, 1, weights, keepdims=True)
     if weights is None:
-        return np.squeeze(centred @ centred.T / max(rows.shape[1] - ddof, 0))
+        return np.squeeze(centred @ adjoint(centred) / max(rows.shape[1] - ddof, 0))
     lost = ddof if aweights is None else ddof * np.sum(weights * aweights) / np.sum(weights)
-    return np.squeeze((centred * weights) @ centred.T / np.maximum(np.sum(weights) - lost, 0))
+    return np.squeeze(
+        (centred * weights) @ adjoint(centred) / np.maximum(np.sum(weights) - lost, 0)
+    )
 
 
 @composite(np.corrcoef, examples=[lambda f, r: f(r(3, 5)), lambda f, r: f(r(4), r(4))])
@@ -169,7 +175,43 @@ def corrcoef(
     covariances = cov(x, y, rowvar, dtype=dtype)
     if not covariances.ndim:
         return covariances / covariances
-    spreads = np.sqrt(np.diagonal(covariances))
+    spreads = np.sqrt(np.diagonal(covariances).real)
     result = covariances / spreads[:, None] / spreads
     # Rounding may pass 1. Clipping the value alone keeps the curvature at a perfect correlation.
-    return result + (np.clip(values_of(result), -1, 1) - values_of(result))
+    return result + (np.clip(values_of(result).real, -1, 1) - values_of(result).real)
+
+
+@implements(
+    np.histogram,
+    examples=[
+        lambda f, r: f([0.1, 0.5, 0.6, 1.0, 3.0], 3, (0, 1), weights=r(5)),
+        lambda f, r: f([[0.1, 0.5], [0.6, 2]], [0, 0.5, 2], None, True, r(2, 2)),
+    ],
+)
+def histogram(
+    a: Array,
+    bins: Array = 10,
+    range: tuple[float, float] | None = None,
+    density: bool | None = None,
+    weights: Array = None,
+) -> tuple[Array, Array]:
+    """Counts are flat in `a`. They have a slope by the weights, and densities by the edges too."""
+    a, weights = operand(a), weights if weights is None else operand(weights)
+    require_real("histogram", [a, bins])
+    if weights is not None and weights.shape != a.shape:
+        raise ValueError(f"Weights of shape {weights.shape} do not fit values of shape {a.shape}.")
+    x = values_of(a).ravel()
+    if np.ndim(bins):
+        edges = operand(bins)
+        np.histogram_bin_edges(x[:0], values_of(edges))  # NumPy checks them
+    else:
+        edges = np.histogram_bin_edges(x, bins, range and tuple(map(values_of, range)))
+        ends: Array = range or ((np.min(a), np.max(a)) if a.size else ())
+        if any(map(is_tracked, ends)):  # the edges move with the ends
+            moving = cast(np.linspace(*ends, len(edges)), edges.dtype)
+            edges = edges + (moving - values_of(moving))
+    # The last bin holds its right edge. What falls outside goes to one more bin at each end.
+    places = np.searchsorted(values_of(edges), x, "right") - (x == values_of(edges)[-1])
+    terms = np.ones(x.shape, np.intp) if weights is None else weights.ravel()
+    counts = add_at(terms, np.zeros(len(edges) + 1, terms.dtype), index=(places,))[1:-1].copy()
+    return counts / as_doubles(np.diff(edges)) / np.sum(counts) if density else counts, edges

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..core.complexes import from_sides
 from ..core.graph import Array, T
 from ..core.tensor import Tensor
 from ..nn import Module
@@ -131,6 +132,9 @@ class Reader:
     def _array(self, saved: Description) -> Array:
         return np.array(self.arrays[saved["name"]], order=saved.get("order", "C"))
 
+    def _complex(self, saved: Description) -> Array:
+        return np.array(from_sides(self.read(saved["array"])), order=saved.get("order", "C"))
+
     def _items(self, saved: Description) -> Array:
         items, dtype = self.read(saved["items"]), np.dtype(saved["dtype"])
         return np.fromiter(items, object, len(items)).astype(dtype).reshape(saved["shape"])
@@ -206,6 +210,8 @@ class Reader:
         "dtype": _dtype,
         "function": lambda self, saved: FUNCTIONS[saved["name"]],
         "array": _array,
+        "complex": _complex,
+        "complex number": lambda self, saved: complex(*self.read(saved["items"])),
         "items": _items,
         "times": lambda self, saved: self.read(saved["array"]).astype(saved["dtype"]),
         "scalar": lambda self, saved: self.read(saved["array"])[()],

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.complexes import side_by_side
 from ..core.graph import Array
 from ..core.tensor import Tensor, values_of
 from ..nn import Module
@@ -55,6 +56,8 @@ class Writer:
             return value
         if kind is float:
             return value if math.isfinite(value) else {"type": "float", "value": repr(value)}
+        if kind is complex:
+            return {"type": "complex number", "items": self.write([value.real, value.imag], path)}
         if kind is list:
             return [self.write(item, joined(path, at)) for at, item in enumerate(value)]
         if kind in (tuple, set, frozenset):
@@ -98,6 +101,9 @@ class Writer:
         if kind in "Mm":
             counts = self._array(array.astype(np.int64), path)
             return {"type": "times", "dtype": array.dtype.str, "array": counts}
+        if kind == "c" and array.itemsize <= 16:  # safetensors has no complex128
+            order = {"order": "F"} if np.isfortran(array) else {}
+            return {"type": "complex", "array": self._array(side_by_side(array), path)} | order
         if kind not in "fiub" or array.itemsize > 8:
             raise TypeError(
                 f"Cannot save {path or 'this'}, an array of {array.dtype}. Convert it to float64."

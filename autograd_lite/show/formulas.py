@@ -6,9 +6,10 @@ from collections.abc import Callable, Container
 
 import numpy as np
 
+from ..core.complexes import is_complex
 from ..core.graph import Array, Node
 from .naming import op_of
-from .notation import coefficient, printable
+from .notation import coefficient, digits, printable
 from .reading import Reading
 from .rules import TracedRule
 
@@ -80,6 +81,8 @@ def _index(index: object) -> str:
 
 
 def _number(x: Array) -> Written:
+    if is_complex(x):
+        return digits(x).removeprefix("0+"), SUM
     text = coefficient(float(x))
     return text, PRODUCT if "/" in text else SIGN if x < 0 else ATOM
 
@@ -159,6 +162,13 @@ def _outer_factors(node: Node) -> list[Node]:
 
 def rule_formula(reading: Reading, node: Node, position: int, g: str = "g") -> str:
     """What backward passes from `node` to one input, in terms of the gradient `g` that arrives."""
+    if is_complex(node.out) or is_complex(node.inputs[position]):  # see core/complexes.py
+        text = _rule_as_swept(reading, node, position, f"conj({g})" if is_complex(node.out) else g)
+        return f"{'conj' if is_complex(node.inputs[position]) else 'real'}({text})"
+    return _rule_as_swept(reading, node, position, g)
+
+
+def _rule_as_swept(reading: Reading, node: Node, position: int, g: str) -> str:
     rule = TracedRule(reading, node, position)
 
     def write(part: Node, depth: int) -> Written:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..core.complexes import is_complex, side_by_side
 from ..core.graph import Array
 from .markup import ALARM, FAINT, GRADIENT, INK, LINE, POSITIVE, cell, swatch, table, text, tint
 from .notation import digits
@@ -31,7 +32,7 @@ def is_small(x: Array) -> bool:
 
 def norm(x: Array) -> float:
     """The Euclidean norm, safe from overflow and underflow."""
-    x = np.asarray(x, float).ravel()
+    x = np.asarray(side_by_side(x), float).ravel()
     if x.size <= 64:  # a long loop asks for many of these
         return math.hypot(*x.tolist())
     scale = float(np.max(np.abs(x)))
@@ -41,6 +42,8 @@ def norm(x: Array) -> float:
 @np.errstate(all="ignore")
 def summary(x: Array, is_gradient: bool) -> list[str]:
     """A few short lines about an array that is too large to write out."""
+    if is_complex(x):
+        return ["size " * (not is_gradient) + line for line in summary(np.abs(x), is_gradient)]
     finite = np.asarray(x, float)[np.isfinite(x)]
     if not finite.size:
         return []
@@ -67,7 +70,7 @@ def panel(x: Array, is_gradient: bool, upright: bool) -> str:
         return text("empty", FAINT)
     colour = GRADIENT if is_gradient else POSITIVE
     if is_small(x):
-        matrix = as_matrix(x, upright).astype(float)
+        matrix = as_matrix(x, upright).astype(complex if is_complex(x) else float)
         scale = np.max(np.abs(matrix), initial=0, where=np.isfinite(matrix))
 
         def number(v: float) -> str:
@@ -93,7 +96,7 @@ def panel(x: Array, is_gradient: bool, upright: bool) -> str:
 @np.errstate(all="ignore")
 def _pooled(matrix: Array) -> Array:
     """The mean magnitude of each block, so that one NaN anywhere shows."""
-    pooled = np.abs(matrix.astype(float))
+    pooled = np.abs(matrix.astype(complex if is_complex(matrix) else float))
     for axis, most in enumerate(MAX_PATCHES):
         edges = np.linspace(0, pooled.shape[axis], min(most, pooled.shape[axis]) + 1).astype(int)
         sizes = np.expand_dims(np.diff(edges), 1 - axis)

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.careful import edges
+from ..core.complexes import conj, is_complex
 from ..core.graph import NEW, Array, Node, Operation, history, observer, setting
 from ..core.mutation.drafts import restore_values
 from ..core.mutation.ledger import held_gradient
@@ -64,7 +65,9 @@ class Reading:
         for node in reversed(self.order):
             self._connect(node)
         self.names = Names(self.order, list(self.constants.values()), self.uses)
-        self._delivered = {} if value.size == 1 else self._held_gradients()
+        self._delivered = (
+            {} if value.size == 1 and not is_complex(value) else self._held_gradients()
+        )
 
     def _connect(self, node: Node) -> None:
         operands = self.operands[node] = list(node.parents)
@@ -127,7 +130,7 @@ class Reading:
     @functools.cached_property
     def gradients(self) -> dict[Node, Array]:
         """The result's derivative by each node; if it is not one number, the `.grad` delivered."""
-        if not self.is_scalar:
+        if not self.is_scalar or is_complex(self.root.out):
             return self._delivered
         with setting(observer, None):
             return edges.gradients(self.order, np.ones_like(self.root.out)[()], set(self.order))
@@ -137,6 +140,10 @@ class Reading:
         """The entries of each node that the result uses."""
         with np.errstate(all="ignore"):
             return edges.used_elements(self.order, np.ones_like(self.root.out))
+
+
+def meets_complex(node: Node) -> bool:
+    return any(map(is_complex, (node.out, *node.inputs)))
 
 
 def downstream(order: Sequence[Node], starts: Iterable[Node]) -> set[Node]:
@@ -151,11 +158,11 @@ def downstream(order: Sequence[Node], starts: Iterable[Node]) -> set[Node]:
 @np.errstate(all="ignore")
 def share_of(node: Node, position: int, g: Array) -> Array:
     """What backward passes from `node` to its input at `position`, given the gradient `g`."""
-    shares = apply_rules(node, g[()], node.out, node.inputs, {node.parents[position]})
+    shares = apply_rules(node, conj(g[()]), node.out, node.inputs, {node.parents[position]})
     like = node.inputs[position]
     if shares[position] is None:
         return np.zeros_like(like)
-    return fit(dense(shares[position]), like, node)
+    return conj(fit(dense(shares[position]), like, node))
 
 
 def one_hot(like: Array, index: Index) -> Array:

@@ -49,7 +49,7 @@ class TracedRule:
     def _argument(self, x: Array, meaning: Node | None) -> Array:
         if meaning is None:
             return x
-        if x.dtype.kind != "f":
+        if x.dtype.kind not in "fc":
             self.meaning[id(x)] = meaning
             return wrap(x)
         node = Node(CONSTANT, x)

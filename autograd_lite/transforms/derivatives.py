@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from ..core.arrays import to_array
 from ..core.buffers import call_with_buffers
 from ..core.careful.edges import gradients
+from ..core.complexes import NEEDS_REAL_LOSS, is_complex
 from ..core.graph import (
     Array,
     Function,
@@ -102,7 +103,7 @@ class Run:
         if keeps_history and is_tracked(x):
             return _argument(x)
         value = to_array(values_of(x))
-        value = value if value.dtype.kind == "f" else value.astype(np.float64)
+        value = value if value.dtype.kind in "fc" else value.astype(np.float64)
         value = value if isinstance(values_of(x), np.ndarray) else value[()]
         return wrap(value, Node(ARGUMENT, value))
 
@@ -196,6 +197,8 @@ def matching(tree: Tree, parts: Sequence[Array], vector: Tree, what: str) -> lis
     for v, part in zip(given, parts, strict=True):
         if v.shape != part.shape:
             raise ValueError(f"The vector needs the {what}'s shape, {part.shape}, not {v.shape}.")
+        if is_complex(v) and not is_complex(part):
+            raise TypeError(f"The vector is complex, but the {what} is real. Pass v.real.")
     return given
 
 
@@ -266,6 +269,8 @@ def value_and_grad(
                 + " To return (loss, aux), pass has_aux=True."
                 * isinstance(run.output, tuple)
             )
+        if run.flat.dtype.kind == "c":
+            raise TypeError(f"grad {NEEDS_REAL_LOSS}")
         shares = run.pull(np.ones(run.flat.shape, run.flat.dtype)[()])
         value, gradient = run.value(), rebuild(run.x, map(run.result, shares))
         if has_aux:

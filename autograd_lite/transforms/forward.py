@@ -16,6 +16,7 @@ import numpy as np
 from ..core.arrays import all_finite
 from ..core.careful.edges import as_recorded
 from ..core.careful.sums import wide
+from ..core.complexes import projected
 from ..core.graph import Array, Function, Node, T
 from ..core.mutation.drafts import has_values
 from ..core.mutation.indexing import read, updated
@@ -75,7 +76,7 @@ def _tangent(node: Node, tangents: Sequence[Array], lift: Function) -> Array:
         terms = [_transposed(node, given, as_constants if lift is as_recorded else lift)]
     if not (terms := [term for term in terms if term is not None]):
         return None
-    total = cast(functools.reduce(operator.add, terms), wide(out.dtype))
+    total = projected(functools.reduce(operator.add, terms), wide(out.dtype))
     return total if total.shape == out.shape else np.broadcast_to(total, out.shape)
 
 
@@ -140,5 +141,8 @@ def jvp(f: Function, x: T, v: T) -> tuple[Tree, Tree]:
         transpose = Run(lambda g: run.pull(joined(g).astype(run.flat.dtype)), point)
         transpose.nested = run.nested
         tangents = transpose.pull(joined(direction).astype(transpose.flat.dtype))
-    dtypes = (x.dtype if x.dtype.kind == "f" else None for x in run.parts)
-    return run.value(), rebuild(run.output, map(run.result, map(cast, tangents, dtypes)))
+    dtypes = (
+        x.dtype if x.dtype.kind in "fc" else t.dtype
+        for x, t in zip(run.parts, tangents, strict=True)
+    )
+    return run.value(), rebuild(run.output, map(run.result, map(projected, tangents, dtypes)))

@@ -47,6 +47,11 @@ class _Jacobian:
 
     def __init__(self, run: Run) -> None:
         self.run, self.inputs = run, [node.out for node in run.variables]
+        if run.flat.dtype.kind == "c" or any(x.dtype.kind == "c" for x in self.inputs):
+            raise TypeError(
+                "A Jacobian or Hessian needs real arguments and results; between them, values may "
+                "be complex.\nTake x and y for z = x + 1j * y, and return (w.real, w.imag)."
+            )
         self.rows, self.columns = _spans(run.parts), _spans(self.inputs)
         self.height, self.width = run.flat.size, sum(x.size for x in self.inputs)
         _require_room(self.height, self.width, self.height * sum(x.nbytes for x in self.inputs))

@@ -11,6 +11,7 @@ import numpy as np
 from ..core.arrays import NUMBERS, to_array
 from ..core.buffers import call_with_buffers
 from ..core.careful.sums import widened
+from ..core.complexes import conjugating, is_complex
 from ..core.graph import Array, Function, Operation
 from ..core.lists import stacked
 from ..core.mutation.snapshots import read_only
@@ -21,13 +22,14 @@ from ..ops.outputs import packed
 
 
 def primitive(
-    *rules: Function | None, joint: Function | None = None
+    *rules: Function | None, joint: Function | None = None, takes_complex: bool = False
 ) -> Callable[[Function], Function]:
     """Make a NumPy function differentiable by giving its derivative.
 
     Give one `rule(g, out, *arrays, **settings)` for each array argument (None for one that has
     no derivative), or one `joint` rule that returns all the gradients. Arrays are positional and
     settings go by keyword. If the function returns a tuple, `g` and `out` are tuples.
+    With `takes_complex`, values may be complex, and gradients are then ∂L/∂x + i ∂L/∂y.
 
         @ag.primitive(lambda g, out, x: g * (1 - np.exp(-out)))
         def softplus(x):
@@ -35,11 +37,14 @@ def primitive(
     """
     if bool(rules) == (joint is not None):
         raise TypeError("Give primitive one rule for each array argument, or joint=rule; not both.")
-    return lambda forward: _define(forward, rules, joint)
+    return lambda forward: _define(forward, rules, joint, takes_complex)
 
 
 def _define(
-    forward: Function, rules: Sequence[Function | None], joint: Function | None
+    forward: Function,
+    rules: Sequence[Function | None],
+    joint: Function | None,
+    takes_complex: bool = False,
 ) -> Function:
     name = getattr(forward, "__name__", "primitive")
 
@@ -52,6 +57,11 @@ def _define(
                 "Pass each tracked tensor that it uses as one of them, and give it a rule."
             )
         arrays = [to_array(values_of(part))[()] for part in parts]
+        if not takes_complex and any(map(is_complex, (*inputs, *arrays))):
+            raise TypeError(
+                f"`{name}` takes or gives complex values, for which a real rule is seldom right.\n"
+                "Write it as g * np.conj(slope), and pass takes_complex=True to ag.primitive."
+            )
         return getattr(result, "_make", tuple)(arrays) if parts is result else arrays[0]
 
     checked = [_checked(name, rule, several=False) for rule in rules]
@@ -72,7 +82,7 @@ def _define(
             raise TypeError(f"Pass tensors to `{name}` by position: keywords are for settings.")
         return run(*args, **settings)
 
-    call.operation, call.definition = run.operation, (_define, forward, rules, joint)  # type: ignore[attr-defined]
+    call.operation, call.definition = run.operation, (_define, forward, rules, joint, takes_complex)  # type: ignore[attr-defined]
     return call
 
 
@@ -116,4 +126,4 @@ def _checked(name: str, rule: Any, several: bool) -> Function:
             ]
         return shares if several else shares[0]
 
-    return checked
+    return conjugating(checked)

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..core.arrays import all_finite
 from ..core.careful.edges import as_recorded
+from ..core.complexes import conj
 from ..core.graph import Array, Node, Operation, Settings, history, observer, serials, setting
 from ..core.mutation.drafts import has_values, run_in_place
 from ..core.mutation.snapshots import SHARE_FROM_BYTES, same_bits
@@ -156,11 +157,11 @@ class Region:
         def weighed(variables: Sequence[Tensor], weights: Tensor) -> Array:
             last = played(list(map(values_of, variables)), list(map(node_of, variables)))[-1]
             result = wrap(last.out, last)
-            return np.sum((result if used is None else np.where(used, result, 0)) * weights)
+            return np.sum((result if used is None else np.where(used, result, 0)) * weights).real
 
         # `g` is a variable too: a zero in it may be a slope that a pole cancels, and no constant.
         with setting(observer, None):
-            return grad(weighed, (0, 1))(list(inputs), g)[0]
+            return list(map(conj, grad(weighed, (0, 1))(list(inputs), g)[0]))  # as a sweep has them
 
 
 def region_of(node: Node) -> Region | None:

@@ -120,7 +120,7 @@ def _is_array(x: object) -> bool:
 
 def _is_numeric(x: Array) -> bool:
     if isinstance(x, np.ndarray):
-        return x.dtype.kind in "fiub"
+        return x.dtype.kind in "fiubc"
     return isinstance(x, (Tensor, *NUMBERS)) and type(x) is not bool
 
 

@@ -100,7 +100,7 @@ def _outline(result: Tree) -> Tree:
 
 def _require_numbers(result: Tree) -> None:
     for x in leaves(result):
-        if not (x is None or isinstance(x, (Tensor, np.ndarray, complex, np.generic, *NUMBERS))):
+        if not (x is None or isinstance(x, (Tensor, np.ndarray, np.generic, *NUMBERS))):
             raise TypeError(
                 f"vmap stacks arrays and numbers, but the function returned a {type(x).__name__}.\n"
                 "Return arrays, or lists, tuples and dicts of them."

@@ -12,6 +12,7 @@ TARGETS = {  # speed-ups over jax.jit
     "heat": 3,
     "groups": 5,
     "gp": 1,
+    "phase": 1,
     "fit": 1.25,
     "hessian": 1,
     "per-example": 1.5,

@@ -176,6 +176,17 @@ def gp(lib):
     return lib.grad(negative_log_likelihood), (np.array([0.0, 0.0, -1.0]), *data)
 
 
+def phase(lib):
+    """The misfit of the far-field intensity of a 256 × 256 phase mask."""
+    xp = lib.np
+
+    def misfit(p, measured):
+        return xp.mean((xp.abs(xp.fft.fft2(xp.exp(1j * p))) ** 2 - measured) ** 2)
+
+    start, truth = default_rng(0).normal(size=(2, 256, 256))
+    return lib.grad(misfit), (start, np.abs(np.fft.fft2(np.exp(1j * truth))) ** 2)
+
+
 def fit(lib):
     """The Jacobian of a damped sine's 5,000 residuals by its 5 parameters."""
     xp = lib.np
@@ -222,5 +233,5 @@ def per_example(lib):
 
 
 LOOPS = {"hmm": hmm, "rk4": rk4, "kalman": kalman, "heat": heat}
-WORKLOADS = LOOPS | {"groups": groups, "gp": gp}
+WORKLOADS = LOOPS | {"groups": groups, "gp": gp, "phase": phase}
 WORKLOADS |= {"fit": fit, "hessian": hessian, "per-example": per_example}

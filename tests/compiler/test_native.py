@@ -9,14 +9,13 @@ import numpy as np
 import pytest
 from compiler.random_programs import random_program
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import SAMPLES, function_of
+from samples import SAMPLES, function_of, name_of
 
 import autograd_lite as ag
 from autograd_lite.compiler.native import elementwise, graph, loops, machine, runtime, tiles
 from autograd_lite.compiler.native.fuse import fuse
 from autograd_lite.compiler.native.memory import Memory
 from autograd_lite.compiler.native.partition import Partition
-from autograd_lite.core.table import EXAMPLES
 from autograd_lite.core.trees import leaves
 
 
@@ -184,7 +183,12 @@ def test_what_has_no_native_form_runs_between_stretches():
     }
 
 
-@pytest.mark.parametrize("sample", SAMPLES, ids=str)
+IN_PAIRS = """add subtract multiply divide square exp absolute sign where sum mean var getitem reshape
+    transpose roll matmul einsum linalg.solve power irfft"""
+COMPLEX = [x._replace(complex_at=range(9)) for x in SAMPLES if name_of(x.key) in IN_PAIRS.split()]
+
+
+@pytest.mark.parametrize("sample", SAMPLES + COMPLEX, ids=str)
 def test_every_sample_of_the_registry(sample):
     @ag.value_and_grad
     def both(arrays):
@@ -196,7 +200,7 @@ def test_every_sample_of_the_registry(sample):
     def weights(part):  # unequal, so that an element in the wrong place shows
         return np.cos(np.arange(np.size(part), dtype=np.float32)).reshape(np.shape(part))
 
-    example, function = EXAMPLES[sample.key][sample.number], function_of(sample.key)
+    example, function = sample.example, function_of(sample.key)
     compiled = ag.compile(both, native=True)
     for dtype, seed in itertools.product([np.float64, np.float32], range(2)):
         arrays = sample.arrays(dtype, seed)

@@ -172,7 +172,7 @@ def test_scipy_minimizes_with_value_and_grad():
         (lambda: ag.grad(field)(X), "single number"),
         (lambda: ag.grad(np.sum, 1)(X), "argnums"),
         (lambda: ag.grad(lambda x: None)(X), "returned None"),
-        (lambda: ag.grad(np.sum)(X * 1j), "real numbers"),
+        (lambda: ag.grad(np.sum)(X * 1j), "needs a real number"),
         (lambda: ag.jvp(field, X, np.ones(2)), "input's shape"),
         (lambda: ag.vjp(field, X)[1](X), "output's shape"),
         (lambda: ag.jvp(lambda p: p["a"], {"a": 1.0}, {"b": 1.0}), "same structure"),

@@ -34,10 +34,9 @@ def test_a_tensor_copies_its_data_and_keeps_float32():
     assert type(loss.data) is type(loss.grad) is type(w > 0) is np.ndarray
 
 
-@pytest.mark.parametrize("make", [lambda: ag.Tensor([1j]), lambda: parameter([1.0]) * 1j])
-def test_complex_numbers_are_refused(make):
-    with pytest.raises(TypeError, match="real numbers"):
-        make()
+def test_what_is_no_number_is_refused():
+    with pytest.raises(TypeError, match="hold numbers"):
+        ag.Tensor(["one"])
 
 
 def test_a_held_intermediate_gets_its_gradient():
@@ -265,8 +264,8 @@ def test_pandas_on_the_left():
 
 
 def test_a_function_with_no_rule_is_named():
-    with pytest.raises(NotImplementedError, match=r"(?s)np\.fft\.fft.*ag\.primitive"):
-        np.fft.fft(parameter([1.0, 2.0]))
+    with pytest.raises(NotImplementedError, match=r"(?s)np\.unwrap.*ag\.primitive"):
+        np.unwrap(parameter([1.0, 2.0]))
 
 
 def test_mse_never_broadcasts():

@@ -53,3 +53,8 @@ def test_the_longest_gradients_belong_to_the_mislabelled_digits():
     found = run("per_example_gradients")
     assert found["accuracy"] > 0.95 and found["found"] >= 30
     assert found["clipped_step"].fallback is None
+
+
+def test_the_phase_is_retrieved():
+    found = run("phase_retrieval")
+    assert found["error"] < 0.01 and found["step"].fallback is None

@@ -4,6 +4,7 @@ import functools
 import inspect
 import itertools
 import runpy
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.testing import assert_allclose
 from samples import SAMPLES, central_differences, function_of, name_of
 
 import autograd_lite as ag
+from autograd_lite.core.complexes import TAKES_COMPLEX
 from autograd_lite.core.graph import observer, setting
 from autograd_lite.core.table import EXAMPLES, FUNCTIONS, OPERATIONS
 from autograd_lite.core.tensor import values_of
@@ -94,7 +96,7 @@ def test_against_numpy(sample):
 
 @every_sample
 def test_compiled_equals_eager(sample):
-    example, function = EXAMPLES[sample.key][sample.number], function_of(sample.key)
+    example, function = sample.example, function_of(sample.key)
 
     @ag.value_and_grad
     def both(arrays):
@@ -120,7 +122,7 @@ LOOPED |= {f"autograd_lite.scipy.signal.{x}" for x in ("convolve", "convolve2d",
 
 @every_sample
 def test_vmap_equals_a_loop(sample):
-    example, function = EXAMPLES[sample.key][sample.number], function_of(sample.key)
+    example, function = sample.example, function_of(sample.key)
     stacks = [np.stack(x) for x in zip(*(sample.arrays(seed=k) for k in range(3)), strict=True)]
     every = tuple(range(len(stacks)))
 
@@ -157,6 +159,64 @@ def test_forward_equals_reverse(sample):
     # jvp would hide a NaN or an error of forward mode, by turning to the reverse sweep.
     (tangent,) = pushed(Run(lambda xs: f(*xs), arrays), direction)
     assert_allclose(tangent, expected, 1e-9, 1e-11)
+
+
+EVERY = range(99)
+REFUSALS = "does not take complex|would lose its imaginary|cannot hold complex|not supported for"
+
+
+def refuses(sample, arrays):
+    try:
+        sample.call(*(ag.Tensor(x, requires_grad=True) for x in arrays))
+    except TypeError as error:
+        return error
+    return None
+
+
+def is_taken(sample):
+    """Whether `sample` runs on tensors. If not, it must have refused clearly."""
+    arrays = []
+    try:
+        with warnings.catch_warnings(action="error"):
+            arrays = sample.arrays()
+    except (TypeError, ValueError, Warning):  # NumPy has no value for it, so neither may we
+        rng = np.random.default_rng(0)
+
+        def draw(*shape, low=0.2, high=0.8):
+            return ag.Tensor(rng.uniform(low, high, shape), requires_grad=True)
+
+        with pytest.raises((TypeError, ValueError)):
+            sample.example(function_of(sample.key), draw)
+        return False
+    if error := refuses(sample, arrays):
+        with pytest.raises(TypeError, match=REFUSALS):
+            raise error
+    return not error
+
+
+@every_sample
+@pytest.mark.filterwarnings("error::numpy.exceptions.ComplexWarning")
+def test_complex_input_is_right_or_refused(sample):
+    if str(sample) in ("linalg.svd-1", "linalg.svd-2"):  # their last vectors may have any phase
+        with pytest.raises(ValueError, match="only complete a basis"):
+            test_against_numpy(sample._replace(complex_at=EVERY))
+        return
+    count = len(sample.arrays())
+    for position in range(count if count > 1 else 0):  # one complex argument among real ones
+        if is_taken(mixed := sample._replace(complex_at=[position])):
+            check_values(mixed)
+            check_first_derivative(*weighted(mixed))
+    if is_taken(sample := sample._replace(complex_at=EVERY)):
+        test_against_numpy(sample)
+        test_compiled_equals_eager(sample)
+        test_forward_equals_reverse(sample)
+        test_vmap_equals_a_loop(sample)
+
+
+def test_what_opts_in_to_complex_input_is_taken():
+    listed = [x for x in SAMPLES if name_of(x.key).removeprefix("linalg.") in TAKES_COMPLEX]
+    taken = {x.key for x in listed if is_taken(x._replace(complex_at=[0]))}
+    assert {name_of(x.key) for x in listed if x.key not in taken} == {"astype"}  # to float64
 
 
 def test_every_operation_is_reached_by_a_sample():

@@ -45,7 +45,8 @@ def test_numbers_multiply_out_to_the_gradient_of_every_operation(sample):
             index = np.unravel_index(rng.integers(tensor.size), tensor.shape)
             derivation = ag.explain(loss, tensor, index)
             assert_allclose(derivation.value, tensor.grad[index], rtol=1e-12)
-            assert derivation.steps[0].value == derivation.value
+            if "x + iy" not in str(derivation):  # complex values get rules, and no numbers
+                assert derivation.steps[0].value == derivation.value
             assert_multiplies_out(derivation)
             assert derivation.latex().count("{") == derivation.latex().count("}")
     if sample.number == 0:

@@ -33,7 +33,7 @@ from .shadow import Shadows
 from .traced import Traced
 from .undo import GENERATORS
 
-_EQUAL_IS_SAME = (str, bytes, range, complex)
+_EQUAL_IS_SAME = (str, bytes, range)
 _INERT = (bool, type(None), type(...), type(NotImplemented), object, no_grad)
 _AS_THEY_ARE = set(map(id, (serials, np.s_, np.index_exp, cast, sys.float_info)))
 _ARRAYS = (np.ndarray, np.memmap, Watched)
@@ -49,7 +49,7 @@ class Copier(Mirror):
 
     def __call__(self, thing: Any, place: Place) -> Any:
         kind, guards = type(thing), self.guards
-        if kind is int or (kind is float and USES_IS not in self.earlier):
+        if kind is int or kind is complex or (kind is float and USES_IS not in self.earlier):
             return self._number(thing, place)
         if kind in _EQUAL_IS_SAME or isinstance(thing, np.dtype):
             if place.code is not None:
@@ -128,7 +128,7 @@ class Copier(Mirror):
     def _array(self, array: Array, name: str, place: Place) -> object:
         if array.dtype.kind in "USMm":  # labels and dates
             return self.outside.foreign(array, place.title, name)
-        if array.dtype.kind not in "fiub" or not array.dtype.isnative:
+        if array.dtype.kind not in "fiubc" or not array.dtype.isnative:
             why, fix = f"an array of {array.dtype}", "Turn it into real numbers beforehand."
             return Opaque(self.trace, array, place.path, why, fix)
         traced = self.input(array, name, place.path)

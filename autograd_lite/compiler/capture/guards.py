@@ -92,7 +92,7 @@ class Guards:
         self.read[variable] = thing
         self.lines[f"{variable} = {place.code}"] = False
         # An array's type is checked along with its layout, once it is known to be an input.
-        is_input = is_concrete(thing) and thing.dtype.kind in "fiub" and thing.dtype.isnative
+        is_input = is_concrete(thing) and thing.dtype.kind in "fiubc" and thing.dtype.isnative
         if not is_input:
             self.require(f"type({variable}) is {self.name(type(thing))}")
         return variable

@@ -32,7 +32,7 @@ from .shadow import Shadows
 from .traced import Traced, as_now, real
 from .undo import RANDOM, Group, restore, state_of
 
-_LITERALS = (int, float, bool, str, type(None), type(...))
+_LITERALS = (int, float, complex, bool, str, type(None), type(...))
 _WRITING = re.compile("inplace|overwrite.*|out|output")  # keywords by which SciPy and pandas write
 # A primitive may change something only now and then, so each run saves more than it was seen to.
 _NEAREST, _SMALL = 100, 2**16  # this many of the objects that it reaches, up to this size

@@ -42,7 +42,7 @@ from .refusals import MEND_THE_ERROR, NEW_SELECTION, SAY_IT_OUTSIDE, Cause
 Route = Index | list[Any] | np.ndarray[Any, Any] | None
 MAX_PIECES = 64  # writes to parts of the caller's arrays that are remembered; see writes.py
 Kinds = tuple[type, ...]
-NUMBERS = (int, float, bool)
+NUMBERS = (int, float, bool, complex)
 _ANSWERING = (Tensor, StandIn)  # as operands these go first, and call Traced in their turn
 _NUMERIC = (np.ndarray, np.generic, int, float, complex)
 

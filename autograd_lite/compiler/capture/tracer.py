@@ -55,7 +55,7 @@ from .traced import NUMBERS, Traced, fixed, fixed_size, real
 
 MAX_LINES_NOTED = 200  # finding a line takes time
 BYTES_PER_CALL = 2048  # it takes under half of that, with its part of the graph
-_LITERALS = {int, float, bool, str, type(None), type(...)}
+_LITERALS = {int, float, complex, bool, str, type(None), type(...)}
 _SCALARS = (np.generic, *NUMBERS)
 # Whether these give a view can depend on the layout, so their result is always taken as one.
 _MAY_VIEW = {np.reshape, np.ravel, np.transpose}
@@ -107,7 +107,7 @@ class Trace:
 
     def constant(self, data: Array) -> Array:
         """A result that depends on no input. An array still gets a stand-in, to take writes."""
-        if is_concrete(data) and data.dtype.kind in "fiub":
+        if is_concrete(data) and data.dtype.kind in "fiubc":
             return Traced(self, constant(data), data, shared=True)
         return data
 

@@ -1,5 +1,6 @@
 """A program as native code, through LLVM. The passes, in order:
 
+pairs.py      complex arithmetic as real arithmetic
 partition.py  which calls have a native form (lower/, graph.py, ir.py); the rest stay NumPy
 fuse.py       which nodes share a loop nest
 memory.py     where each buffer lies

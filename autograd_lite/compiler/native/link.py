@@ -14,6 +14,7 @@ from . import ir
 from .buffers import Results, aligned
 from .ir import Access, IRNode
 from .memory import Memory
+from .pairs import in_pairs
 from .partition import is_used_in_place
 from .plan import Linker, Plan, is_lengthy, is_threaded
 from .routine import WithLoops
@@ -22,6 +23,7 @@ from .tape import tape_body
 
 
 def native_body(program: Program, own: Container[Value] = ()) -> Body:
+    program = in_pairs(program)
     if is_long(program):
         return tape_body(program)
     partition = WithLoops(program)

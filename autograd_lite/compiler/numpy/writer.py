@@ -112,6 +112,8 @@ class Writer:
             return f"slice{self.text((x.start, x.stop, x.step))}"
         if isinstance(x, np.dtype):
             return dtype_text(x)
+        if kind is complex:
+            return f"complex{self.text((x.real, x.imag))}"
         return number_text(x) if kind is float else "..." if x is ... else repr(x)
 
     def _index(self, index: object) -> str:
@@ -289,7 +291,9 @@ def _last_uses(program: Program) -> dict[Value, int]:
     for turn in reversed(range(len(program.calls))):
         call = program.calls[turn]
         until = last.setdefault(call, turn)
-        may_view = not is_fresh(call) and not issubclass(call.kind, np.generic | int | float)
+        may_view = not is_fresh(call) and not issubclass(
+            call.kind, np.generic | int | float | complex
+        )
         for x in call.operands():
             last[x] = max(last.get(x, 0), until if may_view else turn)
     return last

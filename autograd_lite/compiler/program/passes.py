@@ -139,6 +139,6 @@ def must_run(call: Value) -> bool:
 
 def _may_raise(call: Value) -> bool:
     """Python's arithmetic can divide by zero, and a computed index can be out of range."""
-    is_python = call.kind in (int, float, bool)
+    is_python = call.kind in (int, float, bool, complex)
     index = call.args[1] if call.function is operator.getitem else call.settings.get("index")
     return is_python or (type(index) is tuple and any(type(part) is Value for part in index))

@@ -13,6 +13,7 @@ from collections.abc import Container, Sequence
 import numpy as np
 
 from ..arrays import all_finite
+from ..complexes import conj
 from ..graph import Array, Function, Node, observer
 from ..standin import anywhere
 from ..sweep import apply_rules, sweep
@@ -38,20 +39,25 @@ def gradients(
     """`sweep`, right at the edges. `lift(node)` gives the output and inputs that `pull` uses.
 
     The sweep keeps the gradients of float16 in float32. With `wide` they may stay so.
+    It also carries complex gradients as their conjugates, which end here; see complexes.py.
     """
+    given, seed = seed, conj(seed)
     found = sweep(order, seed, keep, pull)
     for g in found.values():
         if g is not seed and not all_finite(g):
             if np.isfinite(seed).all() and np.isfinite(np.where(seed != 0, order[0].out, 0)).all():
                 found = _mended(order, seed, found, lift)
             break
+    for node, g in found.items():
+        if g.dtype.kind == "c":
+            found[node] = np.conj(g)
     observe = observer.get()
     if observe is not None or not wide:
         for node, g in found.items():
             x = node.tensor() if node.out is None else node.out
             found[node] = g if x is None else narrowed(g, x)
     if observe is not None:
-        observe(order, seed, found)
+        observe(order, given, found)
     return found
 
 
@@ -116,7 +122,7 @@ def _mended(
         # cbrt(x - x) adds nothing, and is infinitely steep, so a Hessian is NaN here, not 0.
         if node in at_kink:
             x = lift(node)[0]
-            g = g + np.cbrt(np.where(at_kink[node], x - x.detach(), 0))
+            g = g + np.cbrt(np.where(at_kink[node], x - x.detach(), 0).real)
         undecided = at_pole.get(node, False) & ~np.isfinite(plain[node])
         mended[node] = np.where(undecided, plain[node], g)
     return mended

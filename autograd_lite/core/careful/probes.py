@@ -107,7 +107,7 @@ class Probes:
 
 
 def _is_float(x: ArrayLike) -> bool:
-    return hasattr(x, "dtype") and x.dtype.kind == "f"
+    return hasattr(x, "dtype") and x.dtype.kind in "fc"
 
 
 def _uneven(like: Array, salt: int = 0) -> Array:

@@ -34,7 +34,7 @@ def add_in_place(result: Array, index: tuple[object, ...], value: Array) -> None
         picks = np.broadcast(*arrays).size
     # With more picks than elements, taking care mostly costs less than looking for repeats.
     is_crowded = picks >= result.size and (result.itemsize < 8 or result.size <= SCATTER_BLOCK)
-    if result.itemsize > 8 or not may_repeat_often(
+    if result.dtype.char in "gFDG" or not may_repeat_often(
         [] if is_crowded else arrays, picks, result.dtype
     ):
         np.add.at(result, index, value)  # type: ignore[arg-type]

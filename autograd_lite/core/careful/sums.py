@@ -22,6 +22,7 @@ ELEMENTS_PER_USE = 1024  # adding so many takes a fraction of the time of runnin
 LONGEST_SINGLE_RUN = 256
 # By `dtype.char`: e is float16, f float32, d float64 and g long double.
 _LONGEST_RUNS = {"e": 1, "f": LONGEST_SINGLE_RUN, "d": 4096, "g": 4096}
+_LONGEST_RUNS |= {char.upper(): _LONGEST_RUNS[char] for char in "fdg"}  # complex
 _add_along: Function = np.add.reduce
 
 

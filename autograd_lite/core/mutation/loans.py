@@ -59,7 +59,7 @@ def assign(tensor: Tensor, data: ArrayLike) -> None:
             "To broadcast, write t.data[...] = data; for another shape, make a new Tensor."
         )
     old_dtype = tensor.dtype
-    if tensor._node is not None and value.dtype.kind != "f":
+    if tensor._node is not None and value.dtype.kind not in "fc":
         value = value.astype(old_dtype)
     if loan is not None:
         tensor._link = None

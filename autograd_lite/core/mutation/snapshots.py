@@ -14,7 +14,7 @@ _snapshots: dict[object, weakref.ref[Array]] = {}
 
 def snapshot(x: Array, kept: bool = True) -> Array:
     """A constant operand as it is now. A loop that reuses a large one shares a single copy."""
-    if type(x) is not np.ndarray or x.dtype.kind not in "fiub":  # is_concrete, but quicker
+    if type(x) is not np.ndarray or x.dtype.kind not in "fiubc":  # is_concrete, but quicker
         return x if isinstance(x, NUMBERS) else to_array(x)  # Python numbers keep weak dtypes
     if not kept:
         return x

@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import advice
 from ..arrays import to_array
+from ..complexes import is_complex
 from ..graph import Array, Function, Node, Operation, history, recording, setting
 from ..lists import stacked
 from ..record import recorded
@@ -42,10 +43,15 @@ def write(update: Function, value: Array, target: Tensor, index: Index) -> None:
         raise TypeError("A single number has no items to assign. Write x = value.")
     if not is_tracked(value := stacked(value)):
         value = snapshot(values_of(value), kept=False)
-    elif target.dtype.kind != "f":
+    elif target.dtype.kind not in "fc":
         raise TypeError(
             f"A tensor of {target.dtype} cannot hold tracked values.\n"
             "Make it with np.zeros_like(x, dtype=float), or store x.data."
+        )
+    if is_complex(value) and target.dtype.kind != "c":
+        raise TypeError(
+            f"A tensor of {target.dtype} cannot hold complex values.\n"
+            "Make it with dtype=complex, or store z.real."
         )
     root, hops = root_of(target), target._link.hops() if type(target._link) is View else []
     if any(put is None for _, put, _ in hops):

@@ -16,6 +16,7 @@ from typing import Literal, NoReturn
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ...core.complexes import conj
 from ...core.dispatch import WITH_LIKE, call_function
 from ...core.graph import Array, Function, Settings
 from ...core.lists import stacked
@@ -137,6 +138,12 @@ class Batched(StandIn):
 
     def copy(self: Array, order: Literal["K", "A", "C", "F"] = "C") -> Array:
         return np.copy(self, order) if is_plain(self) else self
+
+    def conj(self) -> Array:
+        return conj(self)
+
+    conjugate, imag = conj, property(np.imag)
+    real = property(lambda self: np.real(self) if self.dtype.kind == "c" else self)
 
     def __deepcopy__(self, memo: object = None) -> Array:
         return self.copy("K")
@@ -279,7 +286,7 @@ def _family(function: Function) -> object:
 def _through_tensors(level: Level, function: Function, *arguments: Tree) -> Tree:
     """On tensors, most of NumPy is written in terms of a few operations, and those have forms."""
     given = leaves(arguments)
-    is_real = all(x.dtype.kind in "fiub" for x in given if isinstance(x, np.ndarray | np.generic))
+    is_real = all(x.dtype.kind in "fiubc" for x in given if isinstance(x, np.ndarray | np.generic))
     if function in level.on_tensors or hasattr(function, "is_kernel") or not is_real:
         return NotImplemented
     tensors = [wrap(x) if isinstance(x, Batched) else read_only(x) for x in given]

@@ -134,7 +134,7 @@ def _reduction(default: Axis) -> Function:
         **more: Array,
     ) -> Array:
         is_sum = function in (np.sum, np.add.reduce)
-        if _varies(level, axis, rest, more) or (function is np.mean and a.dtype.kind == "f"):
+        if _varies(level, axis, rest, more) or (function is np.mean and a.dtype.kind in "fc"):
             return NotImplemented
         axes = tuple(one + 1 for one in axes_of(a, axis)) if a.ndim else ()
         own: Axis = axes[0] if len(axes) == 1 else axes
@@ -328,6 +328,7 @@ def _einsum(
 
 @form(np.linalg.inv, np.linalg.det, np.linalg.slogdet, np.linalg.cholesky, np.linalg.pinv, "stacks")
 @form(np.linalg.eigh, np.linalg.eigvalsh, np.linalg.svd, np.linalg.svdvals, np.linalg.qr)
+@form(np.linalg.eig, np.linalg.eigvals)
 def _on_stacks(level: Level, function: Function, a: Array, *rest: Array, **more: Array) -> Array:
     if _varies(level, rest, more) or a.ndim < 2:
         return NotImplemented

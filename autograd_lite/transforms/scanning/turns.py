@@ -60,7 +60,7 @@ class Kind(NamedTuple):
 
     @classmethod
     def of(cls, x: Array) -> Kind:
-        dtype = x.__class__ if x.__class__ in (int, float) else x.dtype
+        dtype = x.__class__ if x.__class__ in (int, float, complex) else x.dtype
         return cls(dtype, isinstance(x, Tensor), is_tracked(x), taken_apart(values_of(x))[1])
 
     def then(self, new: Kind) -> Kind:

@@ -1,0 +1,134 @@
+"""np.fft. Every transform is one linear operation, after its input is cut or padded to length."""
+
+import functools
+import importlib
+from collections.abc import Sequence
+from types import ModuleType
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from ..core.careful.sums import axes_of
+from ..core.complexes import conj
+from ..core.graph import Array, Axis, Function, Shape
+from ..core.record import operation
+from ..core.standin import kernel
+from ..core.table import implements
+from .composites import along, as_floats, composite, in_parts
+
+SCIPY_FROM = 2**14  # entries. SciPy is quicker over several axes, which then repays its import
+_OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
+
+
+@functools.cache
+def _for_large_arrays() -> ModuleType:
+    try:
+        return importlib.import_module("scipy.fft")
+    except ImportError:
+        return np.fft
+
+
+def _resized(x: Array, length: int, axis: int) -> Array:
+    if length <= x.shape[axis]:
+        return x if length == x.shape[axis] else along(x, axis, slice(length))
+    shape = list(x.shape)
+    shape[axis] = length - shape[axis]
+    return np.concatenate([x, np.zeros(shape, x.dtype)], axis)
+
+
+def _fourier_rule(
+    g: Array, out: Array, x: Array, kind: str, s: Shape, axes: Shape, norm: str
+) -> Array:
+    """The matrix of a transform is symmetric. Those for real signals use half of it."""
+    if kind != "irfftn":
+        kind = kind.removeprefix("r")
+        return _fourier(_resized(g, s[-1], axes[-1]), kind=kind, s=s, axes=axes, norm=norm)
+    twins = np.arange(x.shape[axes[-1]]) * 2 % s[-1] > 0  # frequencies that stand for two
+    counts = (1 + twins).astype(g.dtype).reshape(-1, *[1] * (-1 - axes[-1]))
+    return counts * conj(_fourier(g, kind="rfftn", s=s, axes=axes, norm=_OPPOSITE[norm]))
+
+
+@operation(_fourier_rule, linear=True)
+@kernel(batches_as="elementwise")  # its axes count from the end, so examples may go in front
+def _fourier(x: Array, kind: str, s: Shape, axes: Shape, norm: str) -> Array:
+    library = _for_large_arrays() if x.size >= SCIPY_FROM and len(axes) > 1 else np.fft
+    return getattr(library, kind)(x, s, axes, norm)
+
+
+def _transform(
+    kind: str,
+    a: Array,
+    s: Sequence[int | None] | None,
+    axes: Sequence[int] | None,
+    norm: str | None,
+) -> Array:
+    a = as_floats(a)
+    axes = range(-(a.ndim if s is None else len(s)), 0) if axes is None else axes
+    axes = [normalize_axis_index(axis, a.ndim) - a.ndim for axis in axes]
+    s = [None] * len(axes) if s is None else list(s)
+    if len(s) != len(axes):
+        raise ValueError(f"An FFT needs one length for each axis, not {len(s)} for {len(axes)}.")
+    if not axes:
+        return a
+    if len(set(axes)) < len(axes):
+        raise ValueError("With tensors, an FFT takes each axis once. Call it again to repeat one.")
+    lengths = []
+    for n, axis in zip(s, axes, strict=True):
+        is_half = kind == "irfftn" and axis == axes[-1]
+        if n is None or n == -1:
+            n = 2 * (a.shape[axis] - 1) if is_half and n is None else a.shape[axis]
+        if n < 1:
+            raise ValueError(f"An FFT needs at least one point along each axis, not {n}.")
+        a = _resized(a, n // 2 + 1 if is_half else n, axis)
+        lengths.append(int(n))
+    return _fourier(a, kind=kind, s=tuple(lengths), axes=tuple(axes), norm=norm)
+
+
+_LINES = in_parts(
+    lambda f, r: f(r(2, 4)),
+    lambda f, r: f(r(3, 2), 5, 0, "ortho"),
+    lambda f, r: f(r(5), n=2, norm="forward"),
+)
+_GRIDS = in_parts(lambda f, r: f(r(2, 3)), lambda f, r: f(r(2, 2, 3), (2, 5), (2, 0), "ortho"))
+
+
+def _of_one_axis(function: Function, transform: Function) -> None:
+    @composite(function, examples=_LINES, out_at=4)
+    def line(a: Array, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
+        if n is not None and n < 1:
+            raise ValueError(f"An FFT needs at least one point, not {n}.")
+        return transform(a, [n], [axis], norm)
+
+
+def _of_several_axes(function: Function, transform: Function, usual: Shape | None) -> None:
+    @composite(function, examples=_GRIDS, out_at=4)
+    def grid(
+        a: Array, s: Shape | None = None, axes: Shape | None = usual, norm: str | None = None
+    ) -> Array:
+        return transform(a, s, axes, norm)
+
+
+for _name in ("fft", "ifft", "rfft", "irfft"):
+    _kind = functools.partial(_transform, _name + "n")
+    _of_one_axis(getattr(np.fft, _name), _kind)
+    _of_several_axes(getattr(np.fft, _name + "2"), _kind, (-2, -1))
+    _of_several_axes(getattr(np.fft, _name + "n"), _kind, None)
+_of_one_axis(
+    np.fft.hfft,
+    lambda a, s, axes, norm: _transform("irfftn", conj(a), s, axes, _OPPOSITE.get(norm, norm)),
+)
+_of_one_axis(
+    np.fft.ihfft,
+    lambda a, s, axes, norm: conj(_transform("rfftn", a, s, axes, _OPPOSITE.get(norm, norm))),
+)
+
+
+def _shift(function: Function, sign: int) -> None:
+    @implements(function, examples=[lambda f, r: f(r(2, 3)), lambda f, r: f(r(5, 2), 0)])
+    def shift(x: Array, axes: Axis = None) -> Array:
+        axes = axes_of(x, axes)
+        return np.roll(x, [sign * (x.shape[axis] // 2) for axis in axes], axes)
+
+
+_shift(np.fft.fftshift, 1)
+_shift(np.fft.ifftshift, -1)
