@@ -224,7 +224,8 @@ def test_loops(scans, turns, native):
 @pytest.mark.parametrize("native", [False, True])
 def test_complex_numbers_may_change_from_call_to_call(native):
     def f(z, c, t):
-        return z * c + t * 1j, c * c, abs(c), c.real, np.sum(z)
+        out = np.zeros(3, complex) + complex(t, 1) * isinstance(c, complex)
+        return out, z.astype(complex), z * c + t * 1j, c * c, abs(c), c.real, np.sum(z)
 
     calls = [(normal(3, seed=k).astype("F"), k + 0.5j, k / 7) for k in range(40)]
     assert_compiles(f, calls, native)

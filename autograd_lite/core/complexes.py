@@ -18,7 +18,7 @@ from .trees import mapped
 _NAMES = """getitem setitem add_at add.at output astype copy real imag real_if_close conjugate
     absolute angle sign add subtract multiply divide negative positive reciprocal sqrt square power
     float_power exp exp2 expm1 log log1p log2 log10 sin cos tan sinh cosh tanh arcsin arccos arctan
-    arcsinh arccosh arctanh sinc maximum minimum fmax fmin where select choose nan_to_num
+    arcsinh arccosh arctanh sinc maximum minimum fmax fmin where select choose nan_to_num clip
     diff ediff1d gradient trapezoid convolve correlate polyval full_like linspace logspace meshgrid
     vander diagonal trace diagflat diag tril triu sliding_window_view take take_along_axis compress
     extract repeat tile roll resize delete insert trim_zeros reshape ravel squeeze expand_dims
@@ -40,18 +40,14 @@ NEEDS_REAL_LOSS = (
 
 
 def is_complex(x: Array) -> bool:
-    return (
-        isinstance(x, complex)
-        if (dtype := getattr(x, "dtype", None)) is None
-        else dtype.kind == "c"
-    )
+    return x.__class__ is complex or getattr(getattr(x, "dtype", None), "kind", "") == "c"
 
 
 def require_real(name: str, values: Iterable[Array]) -> None:
     for x in values:
         if type(x) is list or type(x) is tuple:
             require_real(name, x)
-        elif getattr(getattr(x, "dtype", None), "kind", "") == "c" or type(x) is complex:
+        elif is_complex(x):
             raise TypeError(
                 f"`{name}` does not take complex tensors.\n"
                 "Apply it to z.real and z.imag, or to np.abs(z)."

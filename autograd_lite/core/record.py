@@ -66,7 +66,7 @@ def recorded(op: Operation) -> Function:
                 return wrap(forward(*inputs, **_frozen(settings)))
         if real_only:
             for x in inputs:
-                if type(x) is not np.ndarray or x.dtype.kind == "c":
+                if x.dtype.kind == "c" if type(x) is np.ndarray else type(x) not in _UNCHANGING:
                     require_real(op.name, (x,))
         if settings:
             for key, value in settings.items():  # this call's own dict

@@ -19,6 +19,7 @@ from ..core.mutation.writes import deliver
 from ..core.standin import is_plain
 from ..core.table import implements
 from ..core.tensor import Tensor
+from ..core.trees import leaves
 
 
 def composite(

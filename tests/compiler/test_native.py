@@ -183,8 +183,8 @@ def test_what_has_no_native_form_runs_between_stretches():
     }
 
 
-IN_PAIRS = """add subtract multiply divide square exp absolute sign where sum mean var getitem reshape
-    transpose roll matmul einsum linalg.solve power irfft"""
+IN_PAIRS = """add subtract multiply divide square exp absolute sign where sum mean var getitem
+    reshape transpose roll matmul einsum linalg.solve power irfft"""
 COMPLEX = [x._replace(complex_at=range(9)) for x in SAMPLES if name_of(x.key) in IN_PAIRS.split()]
 
 

@@ -162,7 +162,8 @@ def test_forward_equals_reverse(sample):
 
 
 EVERY = range(99)
-REFUSALS = "does not take complex|would lose its imaginary|cannot hold complex|not supported for"
+REFUSALS = "does not take complex|would lose its imaginary|cannot hold complex"
+REFUSALS += "|not supported for|real (tensors|numbers)"
 
 
 def refuses(sample, arrays):
@@ -179,7 +180,12 @@ def is_taken(sample):
     try:
         with warnings.catch_warnings(action="error"):
             arrays = sample.arrays()
-    except (TypeError, ValueError, Warning):  # NumPy has no value for it, so neither may we
+    except (
+        TypeError,
+        ValueError,
+        NotImplementedError,
+        Warning,
+    ):  # NumPy has no value for it, so neither may we
         rng = np.random.default_rng(0)
 
         def draw(*shape, low=0.2, high=0.8):

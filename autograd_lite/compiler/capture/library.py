@@ -55,7 +55,7 @@ def for_callable(mirror: Mirror, function: Function) -> Function | None:
         return function
     if (instead := _instead_of(mirror, function)) is None:
         return None
-    if function in (float, int, type):
+    if function in (float, int, complex, type):
         members = {"_instead": staticmethod(instead), "_mirror": mirror, "__module__": "builtins"}
         return _BuiltinType(function.__name__, (), members)
     return Redirect(mirror.trace, function, instead)
@@ -65,7 +65,7 @@ def _instead_of(mirror: Mirror, function: Function) -> Function | None:
     trace = mirror.trace
     if function in BUILTINS:
         return getattr(Questions(mirror), function.__name__)
-    if function is float or function is int or function in known.NUMBER_FUNCTIONS:
+    if function in (float, int, complex) or function in known.NUMBER_FUNCTIONS:
         return functools.partial(_on_numbers, trace, function)
     if function in known.SUMS_OF_NUMBERS:
         return lambda *lists: trace.call(function, [list(x) for x in lists], {})

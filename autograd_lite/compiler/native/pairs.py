@@ -16,7 +16,7 @@ from ...core.careful.sums import DType
 from ...core.complexes import from_sides, is_complex
 from ...core.graph import Array, Function
 from ...core.methods import ArrayMethods
-from ..program import CONSTANT, Program, Value, cast, constant, values_in
+from ..program import CONSTANT, Program, Value, cast, constant, uniform, values_in
 from ..program.passes import simplify
 from .lower.views import VIEWS
 
@@ -62,6 +62,8 @@ def _where(condition: _Real, x: Array, y: Array) -> Array:
 
 def _divide(a: Array, b: Array, c: Array, d: Array) -> Pair:
     """Smith's way, as in NumPy: no square is taken, so none overflows."""
+    if uniform(d.value) == 0:
+        return a * (scale := 1 / c), b * scale
     is_flat = abs(c) >= abs(d)
     large, small = _where(is_flat, c, d), _where(is_flat, d, c)
     ratio = _where(small == 0, small, small / large)
