@@ -28,11 +28,12 @@ def _lend(real: ModuleType, names: dict[str, Any]) -> None:
 class Submodules:
     """Answers `import autograd_lite.numpy.random` and the like, for a `package` of ours."""
 
-    def __init__(self, package: str) -> None:
-        self.prefix = f"{ROOT}.{package}."
+    def __init__(self, package: str, files: tuple[str, ...] = ()) -> None:
+        self.prefix, self.files = f"{ROOT}.{package}.", files
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
-        if not name.startswith(self.prefix) or name.startswith(f"{self.prefix}_"):
+        rest = name.removeprefix(self.prefix)
+        if rest == name or rest.startswith("_") or rest in self.files:
             return None
         return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
 

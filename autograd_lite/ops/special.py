@@ -124,12 +124,12 @@ def _bessel(name: str, sign: int, is_scaled: bool = False) -> Function:
     """Each slope is the mean of the neighbouring orders, which has no 0 / 0 at the origin."""
 
     def rule(g: Array, out: Array, v: Array, x: Array) -> Array:
-        slope = (function(v - 1, x) + sign * function(v + 1, x)) / 2
+        slope = (bessel(v - 1, x) + sign * bessel(v + 1, x)) / 2
         return g * (slope - np.sign(x) * out if is_scaled else slope)
 
     examples = [lambda f, r: f(np.arange(3), r(2, 1, low=0.5, high=3)), lambda f, r: f(1, r(2))]
-    function: Function = special(name, _by_order, rule, examples=examples)
-    return function
+    bessel: Function = special(name, _by_order, rule, examples=examples)
+    return bessel
 
 
 _iv, _ive = _bessel("iv", 1), _bessel("ive", 1, is_scaled=True)

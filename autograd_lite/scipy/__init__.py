@@ -15,7 +15,7 @@ from ..numpy._modules import Submodules
 _scipy = require("scipy", "stats")
 _OURS = ("integrate", "linalg", "optimize", "signal", "sparse", "special", "stats")
 packages.add_engine(__name__)
-sys.meta_path.append(Submodules("scipy"))  # last, so that our own files come first
+sys.meta_path.insert(0, Submodules("scipy", _OURS))
 
 
 def __getattr__(name: str) -> object:

@@ -118,11 +118,11 @@ def test_draws_are_not_frozen_into_compiled_code():
 
 def test_other_names_are_scipys_own():
     from autograd_lite.scipy.sparse.linalg import spsolve
-    from autograd_lite.scipy.spatial import distance
+    from autograd_lite.scipy.spatial.distance import cdist
 
     from autograd_lite.scipy import interpolate
 
-    assert spsolve is scipy.sparse.linalg.spsolve and distance is scipy.spatial.distance
+    assert spsolve is scipy.sparse.linalg.spsolve and cdist.__module__ == "scipy.spatial.distance"
     assert interpolate is scipy.interpolate and stats.kstest is scipy.stats.kstest
     for ours in (integrate, linalg, optimize, sparse, special, stats, ag.scipy.signal):
         theirs = sys.modules[ours.__name__.partition(".")[2]]
