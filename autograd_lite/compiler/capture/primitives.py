@@ -21,7 +21,7 @@ from .refusals import Untraceable
 
 def copy_primitive(outside: Outside, primitive: FunctionType, place: Place) -> Redirect:
     mirror, calls = outside.mirror, outside.trace.program.calls
-    define, forward, rules, joint = vars(primitive)["definition"]
+    define, forward, rules, joint, takes_complex = vars(primitive)["definition"]
     count = itertools.count()  # of the calls in this dry run
 
     def copy_of(real: Any, role: str) -> Function | None:
@@ -51,7 +51,7 @@ def copy_primitive(outside: Outside, primitive: FunctionType, place: Place) -> R
         return real and functools.wraps(real, updated=())(run)
 
     copies = [copy_of(rule, f"rule{k}") for k, rule in enumerate(rules)]
-    defined = define(copy_of(forward, "forward"), copies, copy_of(joint, "joint"))
+    defined = define(copy_of(forward, "forward"), copies, copy_of(joint, "joint"), takes_complex)
     return Redirect(mirror.trace, primitive, defined)
 
 
