@@ -77,7 +77,7 @@ def test_writes_and_views_of_the_parts():
         part = z.real
         z[0] *= 2j + y[0]
         z += 1j
-        return part, z.imag, np.angle(z)
+        return part, z.imag, np.angle(z), np.abs(z, order="C")
 
     assert_agrees_with_numpy(f, normal(3).real, normal(3).imag)
 
@@ -141,13 +141,15 @@ def test_gradcheck_and_primitives():
 
 
 @pytest.mark.parametrize("size", [1, 3, 50])
-def test_pictures_and_derivations(size):
+def test_pictures_and_derivations(size, tmp_path):
     pytest.importorskip("graphviz")
     z = ag.Tensor(np.full(size, 3 + 4j), requires_grad=True, name="z")
     w = (z * 2j).named("w")
     total = np.sum(np.abs(w)).named("L")
     total.backward()
     assert ("3+4j" if size < 7 else "size all 5") in ag.draw(total, derivatives=True).source
+    ag.draw(total).save(tmp_path / "steps.html")
+    assert "conj(" in (tmp_path / "steps.html").read_text()
     derivation = ag.explain(total, z, 0)
     assert derivation.value == pytest.approx(1.2 + 1.6j)
     assert "∂L/∂z = conj(conj(∂L/∂w) * (2j))" in str(derivation)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from ..core.complexes import is_complex
 from ..core.dispatch import on_values
 from ..core.graph import Array, Axis, Function
 from ..core.mutation.indexing import as_index
@@ -99,6 +100,8 @@ def with_keywords(
     if len(layout) == len(settings):
         return call(*inputs, **layout)
     dtype = leaves(_expected(ufunc, *inputs, **settings))[0].dtype
+    if any(map(is_complex, inputs)):  # np.abs gives a real result for them
+        dtype = np.result_type(dtype, 1j)
     result = call(*(cast(operand(x), dtype) for x in inputs), **layout)
     return np.copy(result, settings["order"]) if settings.get("order") in ("C", "F") else result
 

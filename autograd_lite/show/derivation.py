@@ -20,7 +20,7 @@ from .expressions import Expression
 from .formulas import definition, gradient_name, mention, rule_formula
 from .naming import CONSTANT, op_of
 from .notation import digits, latex_name, latex_text, printable
-from .reading import Index, Reading, downstream, largest_entry, meets_complex
+from .reading import Index, Reading, downstream, largest_entry
 from .rules import plain_symbol
 
 MAX_ENTRIES = 5  # of one tensor, that are derived
@@ -81,8 +81,8 @@ def explain(output: Tensor, tensor: Tensor, index: ArrayLike | None = None) -> D
     node = reading.find(tensor, "The second argument of explain")
     if not node.out.size:
         raise ValueError(f"{reading.names[node]} has shape {node.out.shape}, so it has no entries.")
-    if any(map(meets_complex, on_the_way := downstream(reading.order, [node]))):
-        return _by_whole_arrays(reading, node, on_the_way, index)
+    if reading.has_complex:
+        return _by_whole_arrays(reading, node, index)
     writer = EquationWriter(reading)
     value: Array
     if index is None and node.out.size > 1:
@@ -96,9 +96,7 @@ def explain(output: Tensor, tensor: Tensor, index: ArrayLike | None = None) -> D
     return Derivation(value, parts, glossary(reading, formulas))
 
 
-def _by_whole_arrays(
-    reading: Reading, node: Node, on_the_way: set[Node], index: Array
-) -> Derivation:
+def _by_whole_arrays(reading: Reading, node: Node, index: Array) -> Derivation:
     """Complex gradients are no products of slopes, so each is given as the sum of its rules."""
     if is_complex(reading.root.out):
         raise TypeError(f"explain {NEEDS_REAL_LOSS}")
@@ -109,7 +107,9 @@ def _by_whole_arrays(
     entry = largest_entry(whole) if index is None else _checked_index(index, whole.shape, name)
     parts = [f"{gradient_name(reading, node)}{list(entry) or ''} = {digits(whole[entry])}"]
     parts.append("The gradient by z = x + iy is the slope by x, plus i times the slope by y.")
-    for one in sorted(on_the_way - {reading.root}, key=by_serial)[:MAX_EQUATIONS]:
+    for one in sorted(downstream(reading.order, [node]) - {reading.root}, key=by_serial)[
+        :MAX_EQUATIONS
+    ]:
         shares = (
             rule_formula(reading, *use, gradient_name(reading, use[0])) for use in reading.uses[one]
         )

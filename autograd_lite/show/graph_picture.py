@@ -10,7 +10,7 @@ from .folding import Layout
 from .formulas import rule_formula
 from .markup import ALARM, ARROW, GRADIENT, HIGHLIGHT, LOOKS, cell, digraph, legend, table, text
 from .notation import digits
-from .reading import Reading, meets_complex, share_of
+from .reading import Reading, share_of
 
 
 def graph_source(
@@ -58,7 +58,7 @@ def graph_source(
 def _derivative(reading: Reading, user: Node, position: int) -> str:
     """The rule's formula, and its number too where the local derivative is a single one."""
     formula = rule_formula(reading, user, position)
-    if meets_complex(user):  # no one number tells what it does to g
+    if reading.has_complex:  # no one number tells what it does to g
         return formula
     if user.out.size == 1 == np.size(user.inputs[position]) and formula not in ("g", "−g"):
         slope = digits(share_of(user, position, np.ones_like(user.out)).item(), 3)

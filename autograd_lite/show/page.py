@@ -19,7 +19,7 @@ from .formulas import gradient_name, mention, rule_formula
 from .notation import digits
 from .panels import as_matrix, faults, summary
 from .picture import svg_element
-from .reading import Reading, largest_entry, meets_complex
+from .reading import Reading, largest_entry
 from .rules import expanded, plain_symbol
 
 MAX_NUMBERS = 8  # rows, and columns
@@ -64,7 +64,7 @@ def _forward(reading: Reading, layout: Layout, box: Box) -> Fields:
     uses = [use for tail in tails for use in layout.arrows[tail, box][:MAX_ARRAYS]]
     operands = list(filter(None, dict.fromkeys(reading.operands[x][at] for x, at in uses)))
     worked = ""
-    if node.parents and node.out.size and not meets_complex(node):
+    if node.parents and node.out.size and not reading.has_complex:
         index = (0,) * node.out.ndim
         if formula := expanded(reading, node, index):
             entry = plain_symbol(reading, node, index)
@@ -96,7 +96,7 @@ def _backward(writer: EquationWriter, layout: Layout, box: Box) -> Fields:
     if len(listed) < len(uses):
         terms.insert(1, f"… ({len(uses) - 2:,} more uses)")
     worked = ""
-    if uses and node.out.size and not any(meets_complex(user) for user, _ in uses):
+    if uses and node.out.size and not reading.has_complex:
         equation, _ = writer.equation(node, largest_entry(gradients[node]), joined=False)
         worked = _with_glossary(reading, str(equation), equation.formulas())
     shown = (*dict.fromkeys(user for user, _ in listed if user is not reading.root), node)

@@ -59,6 +59,7 @@ class Reading:
         self.backward_has_run = root.stage != NEW
         restore_values(self.order)
 
+        self.has_complex = any(is_complex(x) for n in self.order for x in (n.out, *n.inputs))
         self.constants: dict[object, Node] = {}
         self.operands: dict[Node, list[Node | None]] = {}  # None for a plain number
         self.uses: dict[Node, list[tuple[Node, int]]] = defaultdict(list)
@@ -140,10 +141,6 @@ class Reading:
         """The entries of each node that the result uses."""
         with np.errstate(all="ignore"):
             return edges.used_elements(self.order, np.ones_like(self.root.out))
-
-
-def meets_complex(node: Node) -> bool:
-    return any(map(is_complex, (node.out, *node.inputs)))
 
 
 def downstream(order: Sequence[Node], starts: Iterable[Node]) -> set[Node]:
