@@ -117,7 +117,9 @@ def test_large_factors_are_not_factored_again(factor, monkeypatch):
     )
     change = ag.grad(f)(a + step * way) - ag.grad(f)(a - step * way)
     assert_allclose(ag.grad(lambda a: np.sum(ag.grad(f)(a) * way))(a), change / 2 / step, 0, 1e-5)
+    inv = np.linalg.inv
     monkeypatch.setattr(np.linalg, "solve", lambda a, b: sizes.append(a.shape[-1]) or solve(a, b))
+    monkeypatch.setattr(np.linalg, "inv", lambda a: sizes.append(a.shape[-1]) or inv(a))
     assert_allclose(ag.grad(f)(a), gradient, 0, 1e-11)
     assert 0 < max(sizes) <= 64
 
