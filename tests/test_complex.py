@@ -131,6 +131,7 @@ def test_gradcheck_and_primitives():
     right = ag.primitive(lambda g, out, z: g * np.conj(out), takes_complex=True)(np.exp)
     wrong = ag.primitive(lambda g, out, z: g * out, takes_complex=True)(np.exp)
     assert ag.gradcheck(lambda z, c: right(z) * c, z, 1 + 2j, order=2)
+    assert_compiles(ag.grad(lambda z: loss(right(z))), [(z,), (z / 2,)], native=False)
     assert ag.gradcheck(lambda z: np.sum(np.abs(z) ** 2), z, expected=[2 * z])
     with pytest.raises(ag.GradientError):
         ag.gradcheck(lambda z: np.sum(np.abs(z) ** 2), z, expected=[2 * z.conj()])

@@ -1,14 +1,13 @@
 """np.fft. Every transform is one linear operation, after its input is cut or padded to length."""
 
 import functools
-import importlib
+import threading
 from collections.abc import Sequence
-from types import ModuleType
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..core.careful.sums import axes_of
+from ..core.careful.sums import DType, axes_of
 from ..core.complexes import conj
 from ..core.graph import Array, Axis, Function, Shape
 from ..core.record import operation
@@ -16,16 +15,14 @@ from ..core.standin import kernel
 from ..core.table import implements
 from .composites import along, as_floats, composite, in_parts
 
-SCIPY_FROM = 2**14  # entries. SciPy is quicker over several axes, which then repays its import
 _OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
-@functools.cache
-def _for_large_arrays() -> ModuleType:
-    try:
-        return importlib.import_module("scipy.fft")
-    except ImportError:
-        return np.fft
+@functools.lru_cache(2)
+def _room(shape: Shape, dtype: DType, thread: int) -> Array:
+    """Memory to work in, with gaps between its rows. If rows lie a power of two apart, a column
+    falls into a few lines of the processor's cache, and its transform takes twice as long."""
+    return np.empty((*shape[:-1], shape[-1] + 4), dtype)[..., :-4]
 
 
 def _resized(x: Array, length: int, axis: int) -> Array:
@@ -51,8 +48,11 @@ def _fourier_rule(
 @operation(_fourier_rule, linear=True)
 @kernel(batches_as="elementwise")  # its axes count from the end, so examples may go in front
 def _fourier(x: Array, kind: str, s: Shape, axes: Shape, norm: str) -> Array:
-    library = _for_large_arrays() if x.size >= SCIPY_FROM and len(axes) > 1 else np.fft
-    return getattr(library, kind)(x, s, axes, norm)
+    transform = getattr(np.fft, kind)
+    if kind in ("fftn", "ifftn") and len(axes) > 1 and 2**12 <= x.size <= 2**20:
+        room = _room(x.shape, np.result_type(x, 1j), threading.get_ident())
+        return transform(x, s, axes, norm, room).copy()
+    return transform(x, s, axes, norm)
 
 
 def _transform(

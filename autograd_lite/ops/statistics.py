@@ -208,7 +208,7 @@ def histogram(
         edges = np.histogram_bin_edges(x, bins, range and tuple(map(values_of, range)))
         ends: Array = range or ((np.min(a), np.max(a)) if a.size else ())
         if any(map(is_tracked, ends)):  # the edges move with the ends
-            moving = cast(np.linspace(*ends, len(edges)), edges.dtype)
+            moving = cast(np.linspace(ends[0], ends[1], len(edges)), edges.dtype)
             edges = edges + (moving - values_of(moving))
     # The last bin holds its right edge. What falls outside goes to one more bin at each end.
     places = np.searchsorted(values_of(edges), x, "right") - (x == values_of(edges)[-1])
