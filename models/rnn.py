@@ -9,7 +9,7 @@ from ..data.aliases import Floats, Operand, Rng, Shape
 from ..data.labels import require_quantities
 from .base import NetworkClassifier, PaddedRows, as_examples, as_numbers, choose, require_count
 
-CELLS = {"lstm": nn.LSTM, "rnn": nn.RNN}
+CELLS = {"lstm": nn.LSTM, "gru": nn.GRU, "rnn": nn.RNN}
 
 
 class RecurrentNetwork(nn.Module):
@@ -29,9 +29,9 @@ class RecurrentNetwork(nn.Module):
 class RNNClassifier(NetworkClassifier):
     """Classifies sequences: X is (m, steps, features), or a list of (steps, features) arrays.
 
-    In a list the lengths may differ, and a flat sequence has one feature. `cell` is "lstm" or
-    "rnn" (Elman's), in `layers` layers of `hidden` units. Each feature is standardised over all
-    steps. `NetworkModel` lists the settings for training.
+    In a list the lengths may differ, and a flat sequence has one feature. `cell` is "lstm",
+    "gru" or "rnn" (Elman's), in `layers` layers of `hidden` units. Each feature is standardised
+    over all steps. `NetworkModel` lists the settings for training.
     """
 
     hidden: int = 64

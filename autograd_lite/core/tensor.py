@@ -61,7 +61,7 @@ class Tensor(Ledger, ArrayMethods):
 
     # ArrayMethods brings the operators. Ledger keeps the gradient (`_grad`, `_spent`, `_note`):
     # `_add` takes one from backward(), `_read` gives it out, and `_written` hears of an update.
-    __slots__ = ("__weakref__", "_link", "_name", "_node", "_value")
+    __slots__ = ("__weakref__", "_frozen", "_link", "_name", "_node", "_value")
     __pandas_priority__ = 5000  # so that `series * tensor` comes here
     _functions = FUNCTIONS
 
@@ -69,6 +69,7 @@ class Tensor(Ledger, ArrayMethods):
     _node: Node | None  # None if not tracked
     _link: Link | None  # usually None
     _name: str | None
+    _frozen: bool  # see `is_frozen`. Unset until `requires_grad` changes
 
     shape: tuple[int, ...] = _of_value("shape")
     dtype: np.dtype[Any] = _of_value("dtype")
@@ -137,7 +138,7 @@ class Tensor(Ledger, ArrayMethods):
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
         if bool(wanted) != self.requires_grad:
-            value = self._current()
+            value, self._frozen = self._current(), is_parameter(self)
             if type(self._link) is not loans.Loan or value.dtype.kind not in "fc":
                 self._link = None  # a view now stands by itself, but `.data` stays tied
             self._value = value if value.dtype.kind in "fc" else value.astype(np.float64)
@@ -247,12 +248,13 @@ class Tensor(Ledger, ArrayMethods):
 
     def __reduce__(self) -> tuple[object, ...]:
         arguments = self._current(), self.requires_grad, self.name
-        return type(self), arguments, (None, self._entries())
+        return type(self), arguments, (None, self._entries() | {"_frozen": is_frozen(self)})
 
     def __deepcopy__(self, memo: dict[int, object] | None = None) -> Tensor:
         if is_result(self):
             return self.copy()  # which still has its gradient
         twin = Tensor(self._current(), self.requires_grad, self.name)
+        twin._frozen = is_frozen(self)
         for slot, entry in self._entries().items():
             setattr(twin, slot, copy.deepcopy(entry, memo) if slot == "_spent" else entry)
         return twin
@@ -354,6 +356,11 @@ def is_tracked(x: object) -> bool:
 def is_parameter(x: object) -> bool:
     """Whether `x` is a tracked tensor that was not computed from others."""
     return isinstance(x, Tensor) and x._node is not None and x._node.op is None
+
+
+def is_frozen(x: Tensor) -> bool:
+    """Whether `x` was a parameter until its `requires_grad` was switched off."""
+    return x._node is None and getattr(x, "_frozen", False)
 
 
 def is_result(x: object) -> bool:

@@ -6,9 +6,10 @@ from ..core.careful.sums import add_along, narrowed, widened
 from ..core.graph import Array, Axis
 from ..core.record import operation
 from ..core.table import with_examples
-from ..ops.composites import as_floats
+from ..ops.composites import as_floats, cast
 from ..ops.reductions import with_axes
 from .module import Values
+from .normal_cdf import normal_cdf
 
 _SIGNED = [lambda f, r: f(r(2, 3, low=-3, high=3)), lambda f, r: f(r())]
 _ALONG_AXES = [lambda f, r: f(r(2, 3, low=-3, high=3)), lambda f, r: f(r(2, 3), axis=0)]
@@ -35,6 +36,48 @@ def _relu(x: Array) -> Array:
 def relu(x: Values) -> Values:
     """max(x, 0), with slope 0 at zero."""
     return _relu(as_floats(x))
+
+
+@with_examples(*_SIGNED)
+def leaky_relu(x: Values, negative_slope: float = 0.01) -> Values:
+    """x above zero, and `negative_slope * x` elsewhere."""
+    x = as_floats(x)
+    return np.where(x > 0, x, cast(negative_slope * x, x.dtype))
+
+
+@with_examples(*_SIGNED)
+def elu(x: Values, alpha: float = 1.0) -> Values:
+    """x above zero, and alpha (exp(x) - 1) elsewhere."""
+    x = as_floats(x)
+    below = np.expm1(np.where(x > 0, 0, x))  # a large x would overflow, though it is not used
+    return np.where(x > 0, x, cast(alpha * below, x.dtype))
+
+
+@with_examples(*_SIGNED)
+def silu(x: Values) -> Values:
+    """x sigmoid(x)."""
+    x = as_floats(x)
+    return x * _sigmoid(x)
+
+
+@with_examples(*_SIGNED, lambda f, r: f(r(3, low=-3, high=3), approximate="tanh"))
+def gelu(x: Values, approximate: str = "none") -> Values:
+    """x Φ(x), where Φ is the normal distribution's CDF, or with "tanh" an approximation of it."""
+    if approximate not in ("none", "tanh"):
+        raise ValueError(f'approximate must be "none" or "tanh", not {approximate!r}.')
+    x = as_floats(x)
+    if approximate == "tanh":  # (1 + tanh(z)) / 2 is sigmoid(2z), which keeps its digits near 0
+        return x * _sigmoid((8 / np.pi) ** 0.5 * x * (1 + 0.044715 * x * x))
+    return x * narrowed(normal_cdf(widened(x)), x)
+
+
+@with_examples(*_SIGNED)
+def softplus(x: Values, beta: float = 1.0, threshold: float = 20.0) -> Values:
+    """log(1 + exp(beta x)) / beta, a smooth relu. Where beta x is above `threshold`, it is x."""
+    if not beta:
+        raise ValueError("softplus divides by beta, which so cannot be 0. The usual one is 1.")
+    x = as_floats(x)
+    return np.where(beta * x > threshold, x, cast(np.logaddexp(0, beta * x) / beta, x.dtype))
 
 
 def centred(x: Array, axis: Axis) -> Array:

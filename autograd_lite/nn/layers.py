@@ -1,5 +1,6 @@
 """The basic layers."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,6 +32,11 @@ def _linear(x: Array, weight: Array, bias: Array) -> Array:
 def linear(x: ArrayLike, weight: Values, bias: ArrayLike) -> Values:
     """`x @ weight + bias`, as one node of the graph."""
     return _linear(x, weight, bias)
+
+
+def affine(x: Array, weight: Array, bias: Array) -> Array:
+    """`linear`, for a layer whose bias may be None."""
+    return x @ weight if bias is None else _linear(x, weight, bias)
 
 
 def uniform_parameter(
@@ -71,7 +77,7 @@ class Linear(Module):
                 f"{self} needs {weight.shape[0]} values in the last axis, got shape {x.shape}.\n"
                 f"Reshape the input to (examples, {weight.shape[0]}), or change n_in."
             )
-        return x @ weight if bias is None else _linear(x, weight, bias)
+        return affine(x, weight, bias)
 
     def __repr__(self) -> str:
         return f"Linear({self.weight.shape[0]}, {self.weight.shape[1]})"
@@ -133,6 +139,23 @@ class Embedding(Module):
         return f"Embedding{self.weight.shape}"
 
 
+class Flatten(Module):
+    """Merges the axes from `start_dim` to `end_dim`: by default, makes each example one row."""
+
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        self.start_dim, self.end_dim = start_dim, end_dim
+
+    def forward(self, x: Array) -> Tensor:
+        shape = (x := operand(x)).shape
+        start, end = (at + x.ndim * (at < 0) for at in (self.start_dim, self.end_dim))
+        if not 0 <= start <= end < x.ndim:
+            raise ValueError(f"Shape {shape} has no axes {start} to {end}. Change start_dim.")
+        return x.reshape(*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :])
+
+    def __repr__(self) -> str:
+        return "Flatten()"
+
+
 class Sequential(Module):
     """Modules or plain functions, applied one after another."""
 
@@ -153,6 +176,11 @@ class Sequential(Module):
     def __getitem__(self, position: Any) -> Any:
         picked = self.layers[position]
         return Sequential(*picked) if isinstance(position, slice) else picked
+
+    def __setitem__(self, position: Any, layer: Any) -> None:
+        layers = list(self.layers)
+        layers[position] = layer
+        self.layers = Sequential(*layers).layers  # which checks them
 
     def __iter__(self) -> Iterator[Function]:
         return iter(self.layers)

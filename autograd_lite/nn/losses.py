@@ -1,16 +1,17 @@
-"""Losses. Each is a mean over the examples."""
+"""Losses. Each is the mean of its terms, or with `reduction` their "sum" or the terms ("none")."""
 
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.careful.sums import LONGEST_SINGLE_RUN, add_along, narrowed, widened
 from ..core.graph import Array
 from ..core.record import operation
 from ..core.table import with_examples
 from ..core.tensor import node_of, values_of
-from ..ops.composites import as_floats, operand
-from .activations import _log_softmax, _sigmoid, _softmax, centred
+from ..ops.composites import as_floats, cast, operand
+from .activations import _log_softmax, _sigmoid, _softmax, centred, log_softmax
 from .module import Values
 
 
@@ -38,13 +39,38 @@ def _require_logits(loss: str, logits: Array, squash: Any) -> None:
         )
 
 
+def _reduced(terms: Array, reduction: str) -> Array:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}.')
+    return terms.mean() if reduction == "mean" else terms.sum() if reduction == "sum" else terms
+
+
+def _weighted(weight: Array, surprise: Array) -> Array:
+    """Their product, in which what has no weight counts for nothing even if it is infinite."""
+    return weight * np.where((weight == 0) & (surprise == np.inf), 0, surprise)
+
+
 @with_examples(lambda f, r: f(r(3, 2), r(3, 2)))
-def mse(prediction: Values, target: Array) -> Values:
+def mse(prediction: Values, target: Array, *, reduction: str = "mean") -> Values:
     """The mean squared error, equation (1). The shapes must be equal."""
     prediction, target = as_floats(prediction), operand(target)
     _require_same_shape("mse", prediction, target)
     squares = np.square(widened(prediction) - target)
-    return narrowed(squares.mean(), prediction, target)
+    return narrowed(_reduced(squares, reduction), prediction, target)
+
+
+@with_examples(lambda f, r: f(r(3, 2, low=-3, high=3), r(3, 2)))
+def huber(
+    prediction: Values, target: Array, *, reduction: str = "mean", delta: float = 1.0
+) -> Values:
+    """Half the squared error up to `delta`, and a straight line beyond, so outliers pull less."""
+    if not delta > 0:
+        raise ValueError(f"delta, where the loss turns straight, must be above 0, not {delta}.")
+    prediction, target = as_floats(prediction), operand(target)
+    _require_same_shape("huber", prediction, target)
+    error = widened(prediction) - _as_weights(target, prediction)
+    near = np.clip(error, -float(delta), float(delta))
+    return narrowed(_reduced(near * (error - near / 2), reduction), prediction, target)
 
 
 def _by_logits(g: Array, out: Array, z: Array, t: Array, y: Array) -> Array:
@@ -86,11 +112,23 @@ _log_softmax.operation.log_loss = _cross_entropy.operation  # type: ignore[attr-
     lambda f, r: f(r(4, 3, low=-3, high=3), np.array([2, 0, 1, 2])),
     lambda f, r: f(r(2, 3), r(2, 3)),
     lambda f, r: f(r(3), np.array([0, 1, 0])),
+    lambda f, r: f(r(3, 3), np.array([2, 0, 1]), r(3), ignore_index=0, label_smoothing=0.1),
 )
-def cross_entropy(logits: Values, target: Array) -> Values:
+def cross_entropy(
+    logits: Values,
+    target: Array,
+    weight: ArrayLike | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Values:
     """Equation (2) for `softmax(logits)`. Classes run along the last axis.
 
     `target` holds class indices, or one-hot rows (or any weights) shaped like `logits`.
+    `weight` has a factor for each class. `label_smoothing` is the share that is spread evenly.
+    With indices, those that equal `ignore_index` are left out, and the mean divides by the total
+    weight of the others. If there is none, it is 0.
     """
     logits, target = as_floats(logits), operand(target)
     _require_logits("cross_entropy", logits, _softmax)
@@ -107,15 +145,54 @@ def cross_entropy(logits: Values, target: Array) -> Values:
                 "cross_entropy over a single class is always 0. For one logit per example, "
                 "use binary_cross_entropy."
             )
-        return _cross_entropy(logits, _as_weights(target, logits))
-    one_hot = values_of(target)[..., None] == np.arange(shape[-1])
-    if np.count_nonzero(one_hot) != target.size:
-        wrong = values_of(target)[~one_hot.any(-1)]
+        if ignore_index >= 0:
+            raise ValueError("ignore_index needs class indices. Pass target.argmax(axis=-1).")
+        rows, is_whole = _as_weights(target, logits), True
+    else:
+        rows, is_whole = _one_hot(values_of(target), shape[-1], ignore_index)
+    if is_whole and weight is None and reduction == "mean" and not label_smoothing:
+        return _cross_entropy(logits, rows)
+
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing is a share from 0 to 1, not {label_smoothing}.")
+    z = widened(logits)
+    rows, weight = cast(rows, z.dtype), _class_weights(weight, z)
+    even = 1 if target.shape == shape else rows.sum(-1, keepdims=True)  # 0 in an ignored row
+    spread = float(label_smoothing)
+    smooth = (1 - spread) * rows + spread / shape[-1] * even if spread else rows
+    terms = _weighted(smooth * weight, -log_softmax(z)).sum(-1)
+    if reduction != "mean" or target.shape == shape:
+        return narrowed(_reduced(terms, reduction), logits)
+    total = (rows * weight).sum()
+    return narrowed(terms.sum() / (total + (total == 0)), logits)
+
+
+def _one_hot(target: Array, classes: int, ignore_index: int) -> tuple[Array, bool]:
+    """The rows, in which an ignored index has no True, and whether there is surely none such."""
+    rows = target[..., None] == np.arange(classes)
+    # With an index of the user's, batches take one path, whether or not they hold it.
+    if ignore_index == -100 and np.count_nonzero(rows) == target.size:
+        return rows, True
+    is_kept = target != ignore_index
+    if (is_wrong := is_kept & ~rows.any(-1)).any():
         raise ValueError(
-            f"With {shape[-1]} logits, class indices run from 0 to {shape[-1] - 1}, but the target "
-            f"holds {wrong[0]}.\nNumber the classes with np.unique(y, return_inverse=True)[1]."
+            f"With {classes} logits, class indices run from 0 to {classes - 1}, but the target "
+            f"holds {target[is_wrong][0]}.\n"
+            "Number the classes with np.unique(y, return_inverse=True)[1], or set ignore_index."
         )
-    return _cross_entropy(logits, one_hot)
+    return rows & is_kept[..., None], False
+
+
+def _class_weights(weight: Array, logits: Array) -> Array:
+    if weight is None:
+        return 1
+    weight = operand(weight)
+    if weight.shape != logits.shape[-1:] or not (weight >= 0).all():
+        raise ValueError(
+            f"weight needs a number, at least 0, for each of {logits.shape[-1]} classes, but is "
+            f"{weight}.\nFor a weight on each example, pass sample_weight to ag.train."
+        )
+    return cast(weight, logits.dtype)
 
 
 @operation(
@@ -128,7 +205,7 @@ def _binary_cross_entropy(z: Array, t: Array) -> Array:
 
 
 @with_examples(lambda f, r: f(r(2, 3, low=-3, high=3), r(2, 3)))
-def binary_cross_entropy(logits: Values, target: Array) -> Values:
+def binary_cross_entropy(logits: Values, target: Array, *, reduction: str = "mean") -> Values:
     """The cross-entropy of `sigmoid(logits)` against targets between 0 and 1, of the same shape."""
     logits, target = as_floats(logits), operand(target)
     _require_logits("binary_cross_entropy", logits, _sigmoid)
@@ -137,4 +214,8 @@ def binary_cross_entropy(logits: Values, target: Array) -> Values:
         raise ValueError(
             "binary_cross_entropy needs targets between 0 and 1. For labels -1 and 1, pass y > 0."
         )
-    return _binary_cross_entropy(logits, _as_weights(target, logits))
+    t = _as_weights(target, logits)
+    if reduction == "mean":
+        return _binary_cross_entropy(logits, t)
+    terms = _weighted(t, np.logaddexp(0, -logits)) + _weighted(1 - t, np.logaddexp(0, logits))
+    return _reduced(terms, reduction)

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.buffers import call_with_buffers
 from ..core.graph import Array, P, serials
-from ..core.tensor import Tensor, is_result, node_of
+from ..core.mutation.ledger import forget
+from ..core.tensor import Tensor, is_frozen, is_result, node_of
 from ..core.trees import branches
 
 Result = TypeVar("Result", covariant=True)
@@ -87,6 +88,19 @@ class Module:
         """Clear the gradient of every parameter."""
         for parameter in self.parameters():
             parameter.grad = None
+
+    def freeze(self) -> Self:
+        """Hold the parameters as they are: they get no gradient, and leave `parameters()`."""
+        for parameter in filter(is_own_tensor, self.parameters()):
+            forget(parameter)
+            parameter.requires_grad = False
+        return self
+
+    def unfreeze(self) -> Self:
+        """Make parameters again of the tensors that once were. Other constants stay constant."""
+        for tensor in filter(is_frozen, self.named_tensors().values()):
+            tensor.requires_grad = True
+        return self
 
     def train(self, mode: bool = True) -> Self:
         """Switch on what acts only in training, such as dropout."""

@@ -140,7 +140,10 @@ class Reader:
         return np.fromiter(items, object, len(items)).astype(dtype).reshape(saved["shape"])
 
     def _tensor(self, saved: Description) -> Tensor:
-        tensor = Tensor(self.read(saved["array"]), saved["tracked"], self.read(saved["name"]))
+        tensor = Tensor(
+            self.read(saved["array"]), saved.get("frozen", False), self.read(saved["name"])
+        )
+        tensor.requires_grad = saved["tracked"]  # a frozen one has to have been a parameter
         return self._keep(saved, tensor)
 
     def _generator(self, saved: Description) -> Generator:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.complexes import side_by_side
 from ..core.graph import Array
-from ..core.tensor import Tensor, values_of
+from ..core.tensor import Tensor, is_frozen, values_of
 from ..nn import Module
 from ..nn.module import is_own_tensor, joined, members
 from ..nn.state import Generator, generator_state, is_weight
@@ -143,7 +143,8 @@ class Writer:
     def _tensor(self, tensor: Tensor, path: str) -> Description:
         array = self._array(np.asarray(values_of(tensor)), path)
         name = self.write(tensor.name, path)
-        return {"type": "tensor", "array": array, "tracked": tensor.requires_grad, "name": name}
+        saved = {"type": "tensor", "array": array, "tracked": tensor.requires_grad, "name": name}
+        return saved | ({"frozen": True} if is_frozen(tensor) else {})
 
     def _generator(self, generator: Generator, path: str) -> Description:
         state = self.write(generator_state(generator), path)
