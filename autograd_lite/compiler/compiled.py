@@ -116,10 +116,10 @@ class Compiled(Wrapper):
             with without_collections():
                 build = functools.partial(for_one_run, native=self._native)
                 found = dry_run(self.__wrapped__, args, settings, self._earlier, build)
-            self._budget.note_trace(costs_of(found.program))
-            if isinstance(found, Capture):
-                self._why_unsettled = ": ".join(filter(None, [_UNSETTLED, found.difference]))
-                return self._adopt(found, shapes, args, settings)
+                self._budget.note_trace(costs_of(found.program))
+                if isinstance(found, Capture):
+                    self._why_unsettled = ": ".join(filter(None, [_UNSETTLED, found.difference]))
+                    return self._adopt(found, shapes, args, settings)
         result = self._eagerly(args, settings, found.reason)
         self._why_unsettled = found.reason
         # An error is the caller's to mend; only a function that works is remembered as eager.

@@ -21,6 +21,7 @@ from .numpy.body import Body, numpy_body
 from .program import Arguments, Program
 from .program.costs import costs_of, is_long
 from .program.passes import drop_dead, simplify
+from .program.writes import tidy_writes
 from .runner import OTHER_CALL, runner
 
 
@@ -56,6 +57,7 @@ class Version:
     def simplified(self) -> Program:
         with self.lock, building, without_collections():
             if not self.is_simplified:
+                tidy_writes(self.program)
                 # A long program has few repeats but those inside a turn, which its tape merges.
                 (drop_dead if is_long(self.program) else simplify)(self.program)
                 self.is_simplified = True
@@ -66,7 +68,7 @@ class Version:
             return OTHER_CALL
         with self.lock:
             costs, is_first = self.costs, self.run == self._first_run
-            pays_at_once = costs.compiling < costs.writing + 2 * costs.numpy
+            pays_at_once = costs.compiling < 2 * (costs.writing + costs.numpy)
             if is_first and self.native:
                 self._use(self._native_body)
             elif is_first and not (pays_at_once and self._try_native()):

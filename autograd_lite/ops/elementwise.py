@@ -103,7 +103,8 @@ def over_length(x: Array, length: Array) -> Array:
 
     At a length that has overflowed it is NaN, and not a false 0.
     """
-    return x / np.where(length == 0, np.inf, length + (length - length))
+    length = np.where(length == 0, np.inf, length + (length - length))
+    return x * (1 / length) if is_complex(x) else x / length  # a complex quotient is slow
 
 
 ufunc(

@@ -66,8 +66,19 @@ def solve_upper(a: Array, b: Array) -> Array:
 
 def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
     n = out.shape[-1]
-    inner = np.tril(adjoint(out) @ g) * (1 - np.eye(n, dtype=out.dtype) / 2)
-    return solve_upper(adjoint(out), adjoint(solve_upper(adjoint(out), adjoint(inner))))
+    if n <= TRIANGLE_BLOCK:
+        inner = np.tril(adjoint(out) @ g) * (1 - np.eye(n, dtype=out.dtype) / 2)
+        return solve_upper(adjoint(out), adjoint(solve_upper(adjoint(out), adjoint(inner))))
+    # A fifth of the work: the factor is made of the top corner's, a block below that which is
+    # solved for, and the factor of what is then left. Go back through those three.
+    top, end = slice(n // 2), slice(n // 2, None)
+    corner, below = out[..., top, top], out[..., end, top]
+    by_end = _cholesky_rule(g[..., end, end], out[..., end, end], a)
+    rest = g[..., end, top] - (by_end + adjoint(by_end)) @ below
+    by_below = solve_upper(adjoint(corner), adjoint(rest))
+    by_top = _cholesky_rule(g[..., top, top] - by_below @ below, corner, a)
+    rows = [by_top, np.zeros(by_below.shape, out.dtype)], [adjoint(by_below), by_end]
+    return np.concatenate([np.concatenate(row, -1) for row in rows], -2)
 
 
 _cholesky = operation(conjugating(_cholesky_rule))(np.linalg.cholesky)

@@ -177,6 +177,37 @@ def test_writes_that_overlap_what_they_read(writes):
     assert_allclose(slope, (ends[0] - ends[1]) / 2e-6, 1e-5, 1e-4)
 
 
+ENTRIES = st.sampled_from([(0, 0), (0, 1), (-40, 1), np.s_[0, :3], np.s_[1:, 1], np.s_[:-1, 1]])
+
+
+@settings(max_examples=25)
+@given(st.lists(st.tuples(st.sampled_from("=+/"), ENTRIES, ENTRIES), min_size=2, max_size=6))
+def test_updates_whose_gradient_is_erased_and_put_back(writes):
+    def f(A):
+        for sign, to, source in writes:
+            value = A[source] if np.shape(A[source]) == np.shape(A[to]) else np.mean(A[source])
+            A[to] = value if sign == "=" else A[to] + value if sign == "+" else A[to] / (1 + value)
+        return A
+
+    check(f, (40, 40))
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        in_tiny_passages(monkeypatch)
+        check(f, (40, 40))
+
+
+def test_a_stencil_copies_no_slices_and_an_update_erases_nothing():
+    def f(A):
+        A = A * 1
+        for _ in range(2):
+            A[1:] -= (A[1:] - A[:-1]) / 2
+            A[0, 1] += A[0, 0]
+        return np.sum(A**2)
+
+    compiled = ag.compile(ag.grad(f), native=False)
+    compiled(np.ones((40, 40)))
+    assert "order='K'" not in compiled.source and "] = 0.0" not in compiled.source
+
+
 def test_a_loop_that_memory_cannot_trace_runs_eagerly(monkeypatch):
     monkeypatch.setattr(tracer, "memory_limit", lambda: 2**20)
     f = ag.compile(lambda x: sum(x * k for k in range(1000)))

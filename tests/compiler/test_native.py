@@ -103,6 +103,40 @@ def test_a_long_float32_sum_keeps_its_digits():
     assert_allclose(ag.compile(np.sum, native=True)(x), 300_000, 1e-6)
 
 
+LARGE_SUMS = [
+    ((70_001,), None), ((5000, 37), 0), ((37, 5000), 1), ((3, 5, 9000), (0, 2)),
+    ((33, 7, 40, 16), (0, 1, 2)), ((2, 300, 130), 1), ((600, 500), 0),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("shape", "axis"), LARGE_SUMS)
+def test_large_reductions_in_pieces(shape, axis):
+    def f(x):
+        y = np.sin(x)
+        return y, y.sum(axis), (y * x).mean(axis), y.max(axis), (x.T.copy().T > 0).sum(axis)
+
+    x = np.random.default_rng(0).normal(size=shape)
+    assert_close(ag.compile(f, native=True)(x), f(x))
+
+
+def test_results_do_not_depend_on_the_number_of_threads():
+    script = """if True:
+        import hashlib, os, sys, numpy as np, autograd_lite as ag
+        os.sched_getaffinity = lambda _: range(int(sys.argv[1]))
+        x = np.random.default_rng(0).normal(size=(20_000, 96)).astype(np.float32)
+        f = ag.value_and_grad(lambda w, x: np.sum(np.tanh(x @ w - x.mean(0)) ** 2))
+        f = ag.compile(f, native=True)
+        print({hashlib.md5(np.append(*f(x[:96] / 9, x))).hexdigest() for _ in range(5)})
+        print(len(sys._current_frames()))"""
+    env = {k: v for k, v in os.environ.items() if k != "OMP_NUM_THREADS"}
+    outputs = [
+        subprocess.check_output([sys.executable, "-c", script, cores], env=env).splitlines()
+        for cores in ("1", "3", "12")
+    ]
+    assert len({digests for digests, _ in outputs}) == 1
+    assert [int(threads) for _, threads in outputs] == [1, 3, 12]
+
+
 def test_a_nan_reaches_every_reduction():
     x = np.ones((3, 37))
     x[1, 36] = np.nan
@@ -211,11 +245,11 @@ def test_every_sample_of_the_registry(sample):
 
 
 def test_a_function_that_the_c_library_lacks_runs_in_numpy(monkeypatch):
-    monkeypatch.setitem(elementwise.FROM_LIBM, "hypot", "not_in_any_library")
-    f, x = lambda x: np.hypot(np.sin(x), 2) + 1, np.arange(11, dtype=np.float32)
+    monkeypatch.setitem(elementwise.FROM_LIBM, "cbrt", "not_in_any_library")
+    f, x = lambda x: np.cbrt(np.sin(x)) + 2, np.arange(11, dtype=np.float32)
     assert_allclose(ag.compile(f, native=True)(x), f(x), 1e-6)
     in_numpy = planned(f, x)[0].in_numpy.values()
-    assert [step.function for steps in in_numpy for step in steps] == [np.hypot]
+    assert [step.function for steps in in_numpy for step in steps] == [np.cbrt]
 
 
 def test_code_is_never_linked_to_a_missing_symbol():

@@ -14,6 +14,7 @@ from autograd_lite.compiler.native.partition import Partition
 from autograd_lite.compiler.runner import OTHER_PATH
 from autograd_lite.core.table import EXAMPLES
 from autograd_lite.core.trees import leaves
+from autograd_lite.ops import factorizations
 
 
 def assert_same(got, expected, tolerance=1e-12):
@@ -122,6 +123,17 @@ def test_large_factors_are_not_factored_again(factor, monkeypatch):
     monkeypatch.setattr(np.linalg, "inv", lambda a: sizes.append(a.shape[-1]) or inv(a))
     assert_allclose(ag.grad(f)(a), gradient, 0, 1e-11)
     assert 0 < max(sizes) <= 64
+
+
+def test_a_complex_factor_by_halves_has_the_gradient_of_a_whole_one(monkeypatch):
+    def f(a):
+        return np.sum(np.abs(np.linalg.cholesky(a @ a.conj().mT + np.eye(7)) + 1 - 2j))
+
+    a = normal(2, 7, 7) + 1j * np.cos(normal(2, 7, 7) * 9)
+    whole = ag.grad(f)(a), ag.jvp(f, a, a**2)[1]
+    monkeypatch.setattr(factorizations, "TRIANGLE_BLOCK", 2)
+    assert_allclose(ag.grad(f)(a), whole[0], 0, 1e-12)
+    assert_allclose(ag.jvp(f, a, a**2)[1], whole[1], 1e-12)
 
 
 def test_a_product_with_equal_rows_computes_one(monkeypatch):

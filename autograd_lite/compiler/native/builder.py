@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core.careful.sums import DType
 from .ir import BOOL, BYTE, INDEX
+from .machine import machine
 
 INT32 = np.dtype(np.int32)
 Counter = int | str  # a number, or the name of one in the IR
@@ -172,6 +173,9 @@ class Builder:
     def store(self, x: Term, pointer: str, stride: Counter = 1, mask: Term | None = None) -> None:
         if x.dtype == BOOL:
             x = self.term(f"zext {x} to {type_of(BYTE, x.lanes)}", x, BYTE)
+        if stride == 1 and mask and mask.name[0] == "<" and machine().vector_bytes < 64:
+            # These are the `first_lanes`. Before AVX-512, a store with a mask can take 20 cycles.
+            x, mask = self.shuffle(x, [*range(mask.name.count("true"))]), None
         if x.lanes <= 1 or (stride == 1 and mask is None):
             self.lines.append(f"store {x}, ptr {pointer}, align 1")
             return

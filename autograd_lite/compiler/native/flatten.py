@@ -5,6 +5,7 @@ A Nest names no buffers and no offsets, so the turns of a long loop share one pi
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Container
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from ...core.careful.sums import DType
 from . import ir
 from .fuse import Group
 from .ir import BOOL, INDEX, Access, Ints, IRNode, whole
-from .machine import CHUNKS
+from .machine import chunk_count
 
 PARALLEL_FROM = 2**19  # bytes of elements, times the cost of one
 PARALLEL_PRODUCTS_FROM = 2**22  # bytes of elements, times the length of each sum
@@ -44,6 +45,7 @@ class Nest(NamedTuple):
     chunks: int
     summed: Ints = ()  # a contraction's inner loops
     factors: tuple[Ints, ...] = ()  # its operands' strides, along loops and inner loops; slots 0, 1
+    shared: int = 0  # the loop that the chunks divide. If it is reduced, each has its own totals
 
 
 Slots = list[tuple[IRNode, int]]  # each is a node and an offset in elements
@@ -77,7 +79,11 @@ def flatten(group: Group, inlined: Container[IRNode]) -> tuple[Nest, Slots]:
     reduced = tuple(k in group.reduced for k in axes)
     chunks = _chunks(group, lines, math.prod(summed))
     factors = [along(x, axes) + along(x[rank:], inner) for x in factors]
-    return Nest(loops, reduced, lines, chunks, summed, tuple(factors)), body.slots
+    shared = 0
+    if chunks > 1 and first.target is None:
+        fit = [k for k, is_reduced in enumerate(reduced) if is_reduced == (group.pieces > 1)]
+        shared = max(fit, key=lambda k: min(loops[k], 2 * chunks))
+    return Nest(loops, reduced, lines, chunks, summed, tuple(factors), shared), body.slots
 
 
 def _merged(shape: Ints, order: list[int], all_strides: list[Any]) -> tuple[Ints, list[int]]:
@@ -98,10 +104,10 @@ def _merged(shape: Ints, order: list[int], all_strides: list[Any]) -> tuple[Ints
 def _chunks(group: Group, lines: tuple[Line, ...], products: int) -> int:
     first = group.members[0]
     size = math.prod(first.loops) * max(4, *(node.dtype.itemsize for node in group.members))
-    if len(group.reduced) == len(first.loops) > 0:
-        return next(node.size for node in group.members if node.kind == ir.REDUCE)
+    if group.pieces > 1 or len(group.reduced) == len(first.loops):
+        return group.pieces
     if first.kind == ir.CONTRACT:
-        return CHUNKS if size * products >= PARALLEL_PRODUCTS_FROM else 1
+        return chunk_count(size * products, PARALLEL_PRODUCTS_FROM)
     if first.target is not None:  # threads may share an update only along an axis of its own
         moves = first.target.moves
         outer = moves[group.order[0]] if moves else ()
@@ -109,7 +115,7 @@ def _chunks(group: Group, lines: tuple[Line, ...], products: int) -> int:
         if len(first.operands) > 2 or any(ir.dot(outer, move) for move in others):
             return 1
     gathers = any(line.strides and line.strides[-1] not in (0, 1) for line in lines)
-    return CHUNKS if size * min(group.cost + 8 * gathers, 8) >= PARALLEL_FROM else 1
+    return chunk_count(size * min(group.cost + 8 * gathers, 8), PARALLEL_FROM)
 
 
 class _Body:
@@ -142,7 +148,7 @@ class _Body:
             self.line("check", BOOL, self.value(node.operands[0], ()))
         elif node.kind == ir.REDUCE:
             x = node.operands[0]
-            kept = iter(range(len(x.shape)))
+            kept = itertools.count(node.pieces > 1)
             axes = [None if k in node.axes else next(kept) for k in range(len(x.shape))]
             target = whole(node).arranged(x.shape, axes)
             self.line("reduce", node.dtype, self.value(x, ()), at=target, detail=node.op)

@@ -24,6 +24,7 @@ class Group:
     order: list[int]  # of the loops, outermost first
     cost: int = 0
     reduced: tuple[int, ...] = ()
+    pieces: int = 1
     reads: set[IRNode] = field(default_factory=set)  # from memory
     stores: list[IRNode] = field(default_factory=list)
 
@@ -97,7 +98,8 @@ class _Fusion:
             if node.kind in (ir.MAP, ir.CHECK) and node.op != "copy":
                 self.latest[key] = group
         group.cost += cost
-        group.reduced = node.axes if node.kind == ir.REDUCE else group.reduced
+        if node.kind == ir.REDUCE:
+            group.reduced, group.pieces = node.axes, node.pieces
         group.reads |= {x for x, _ in leaves if self.group_of.get(x) is not group}
         self.group_of[node] = group
 
@@ -133,7 +135,8 @@ class _Fusion:
             return False
         if (node.stage, node.loops, order[-1:]) != (first.stage, first.loops, group.order[-1:]):
             return False
-        if node.kind == ir.REDUCE and group.reduced not in ((), node.axes):
+        sums = group.reduced, group.pieces
+        if node.kind == ir.REDUCE and group.reduced and sums != (node.axes, node.pieces):
             return False
         if first.kind == ir.CONTRACT and (node.kind == ir.REDUCE or node.op == "gather"):
             return False

@@ -11,9 +11,9 @@ import numpy as np
 from ...core.careful.sums import DType
 from . import ir
 from .ir import BOOL, Access, Ints, IRNode, memory_order, packed_strides, squeeze, whole
-from .machine import CHUNKS, machine
+from .machine import chunk_count, machine
 
-SPLIT_SUMS_FROM = 2**16  # elements; a larger total is summed in pieces, which threads can share
+SPLIT_SUMS_FROM = 2**16  # elements
 COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
 Order = Sequence[int] | None  # of axes in memory, from the outermost
 
@@ -90,11 +90,13 @@ class Graph:
         x, kept = x.squeezed(), squeeze(shape)
         if not reduced:
             return self.reshape(x, shape)
-        if len(reduced) == len(x.shape) and x.size >= SPLIT_SUMS_FROM:
-            pieces = self.add(ir.REDUCE, (CHUNKS,), x.dtype, [x], op=op, axes=reduced)
-            x, reduced = whole(pieces), (0,)
         order = memory_order([stride for k, stride in enumerate(x.strides) if k not in reduced])
-        strides = packed_strides(kept, order)
+        strides, size = packed_strides(kept, order), math.prod(kept)
+        count = chunk_count(x.size, SPLIT_SUMS_FROM)
+        if count > 1 and memory_order(x.strides)[0] in reduced and 16 * count * size <= x.size:
+            # Each thread takes a stretch of memory, and leaves a total for it.
+            pieces = self.add(ir.REDUCE, (count, *kept), x.dtype, [x], op=op, axes=reduced)
+            pieces.strides, x, reduced = (size, *strides), whole(pieces), (0,)
         node = self.add(ir.REDUCE, kept, x.dtype, [x], op=op, axes=reduced, strides=strides)
         return whole(node, shape)
 

@@ -63,6 +63,12 @@ class IRNode:
         return self.operands[0].node.storage if self.kind == ALIAS else self
 
     @property
+    def pieces(self) -> int:
+        """Into how many parts a reduction is cut, whose totals lie along an extra first axis."""
+        is_cut = self.kind == REDUCE and len(self.shape) + len(self.axes) > len(self.loops)
+        return self.shape[0] if is_cut else 1
+
+    @property
     def loops(self) -> Ints:
         """The extents that computing this node runs over."""
         return self.operands[-1].shape if self.kind in (REDUCE, UPDATE, CHECK) else self.shape

@@ -16,7 +16,7 @@ from .ir import Access, IRNode
 from .memory import Memory
 from .pairs import in_pairs
 from .partition import is_used_in_place
-from .plan import Linker, Plan, is_lengthy, is_threaded
+from .plan import Linker, Plan, helpers_for, is_lengthy
 from .routine import WithLoops
 from .runtime import driver
 from .tape import tape_body
@@ -70,8 +70,8 @@ def native_body(program: Program, own: Container[Value] = ()) -> Body:
         table += linker.table(launches[stage], [None, *external])
         writer.namespace[f"_stretch{stage}"] = driver().function("run_stretch", table)
         args = [outputs.get(node) or _argument(node.data, writer) for node in external]
-        if is_threaded(launches[stage]):
-            lines.append("if _sleepers: _wake()")
+        if helpers := helpers_for(launches[stage]):
+            lines.append(f"if _sleepers: _wake({helpers})")
         lines.append(f"if _stretch{stage}(_workspace, {', '.join(args)}): raise OtherPath")
         lines += exporting[stage] + writer.release(call)
 

@@ -10,11 +10,12 @@ import numpy as np
 
 from .blocks import Blocks
 from .builder import Builder, Counter, Term, Terms, Turn, constant, first_lanes
-from .elementwise import Elementwise
+from .elementwise import cost_of
 from .extents import Open
 from .flatten import Line, Nest
 from .ir import BOOL, BYTE, INDEX
 from .machine import machine
+from .series import WithSeries
 
 TERMS_IN_BLOCK = 64
 Counters = dict[int, Counter]  # by axis
@@ -45,9 +46,10 @@ class NestWriter:
         lines = tuple(x._replace(strides=tuple(map(named, x.strides))) for x in nest.lines)
         self.original = nest
         self.nest = nest = nest._replace(loops=tuple(map(int, nest.loops)), lines=lines)
-        self.math = Elementwise(self.b)
+        self.math = WithSeries(self.b)
         floats = [line.dtype.itemsize for line in nest.lines if line.dtype.kind == "f"]
         self.lanes = machine().lanes(max(floats, default=8), nest.loops[-1])
+        self.lanes *= self._vectors_at_once()
         self.varying: list[bool] = []  # whether a line differs from lane to lane
         for line in nest.lines:
             varies = any(line.strides[-1:]) or line.op == "product"
@@ -56,6 +58,16 @@ class NestWriter:
                 self.lanes = 1  # lanes could collide
         slots = {line.slot for line in nest.lines if line.slot >= 0} | set(range(len(nest.factors)))
         self.addresses = {slot: self._address(slot) for slot in sorted(slots)}
+
+    def _vectors_at_once(self) -> int:
+        """An addition waits for the one before it, so a short sum keeps several totals going."""
+        nest = self.nest
+        sums = sum(line.op == "reduce" for line in nest.lines)
+        if not sums or any(x.op == "gather" or {*x.strides[-1:]} - {0, 1} for x in nest.lines):
+            return 1
+        vectors = nest.loops[-1] // self.lanes // (4 if nest.reduced[-1] or self.numbers else 1)
+        cost = sum(cost_of(line.op) for line in nest.lines)
+        return 1 << max(min(4, 8 // sums, 64 // cost, vectors).bit_length() - 1, 0)
 
     def _entry(self, position: int) -> str:
         return self.b.emit(f"load i64, ptr {self.b.moved('%slots', INDEX, position)}")
@@ -210,7 +222,7 @@ class NestWriter:
             full, count = (b.index("udiv", b.index("add", n, k), width) for k in (0, width - 1))
             rest = b.splat(Term(b.index("urem", n, width), INDEX), width)
             last = self.math("less", b.multiples(1, width), rest)
-        start, stop = self.share(count) if axis == self.shared_axis else (0, count)
+        start, stop = self.share(count) if axis == self.nest.shared else (0, count)
 
         def turn(mask: Term | None) -> Turn:
             return lambda k, xs: self._walk(
@@ -228,17 +240,19 @@ class NestWriter:
         """The most turns that one chunk takes along `axis`."""
         loops = self.nest.loops
         width = self.lanes if axis == len(loops) - 1 else 1
-        return -(-loops[axis] // (width * self.nest.chunks if axis == self.shared_axis else width))
+        return -(-loops[axis] // (width * self.nest.chunks if axis == self.nest.shared else width))
 
     def write(self) -> Term:
         nest, b, lanes = self.nest, self.b, self.lanes
         axes = range(len(nest.loops))
         kept = [k for k in axes if not nest.reduced[k]]
         reduced = [k for k in axes if nest.reduced[k]]
-        self.shared_axis = (kept or reduced)[0]
         reductions = [line for line in nest.lines if line.op == "reduce"]
         starts = [constant(_identity(line), line.dtype, lanes) for line in reductions]
         all_passed = constant(True, BOOL, lanes)
+        piece: Counter = "%chunk" if nest.reduced[nest.shared] else 0
+        for axis in kept:
+            piece = b.position([piece], [self.extents[axis]])
 
         def merge(old: Terms, new: Terms) -> Terms:
             ops = ["bitwise_and", *(line.detail for line in reductions)]
@@ -259,8 +273,7 @@ class NestWriter:
                     half = total.lanes // 2
                     halves = (b.shuffle(total, [*range(k, k + half)]) for k in (0, half))
                     total = self.math(line.detail, *halves)
-                pointer = pointer if kept else b.moved(pointer, line.dtype, "%chunk")
-                b.store(total, pointer, line.strides[-1], mask)
+                b.store(total, b.moved(pointer, line.dtype, piece), line.strides[-1], mask)
             return [passed]
 
         return self._walk(kept, {}, None, [all_passed], each_result)[0]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
-CHUNKS = 8  # pieces of a parallel loop: fixed, so that sums do not depend on the number of cores
+FEWEST_CHUNKS, MOST_CHUNKS = 8, 256
 
 
 class Machine(NamedTuple):
@@ -48,4 +48,11 @@ def thread_count() -> int:
     """The cores to use. OMP_NUM_THREADS, which joblib and Dask set in their workers, limits it."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores or 1, CHUNKS // 2, int(limit) if limit.isdigit() else CHUNKS))
+    return max(1, min(cores or 1, int(limit) if limit.isdigit() else MOST_CHUNKS))
+
+
+def chunk_count(work: int, least: int) -> int:
+    """How many pieces to cut a loop into, if the `least` work is worth sharing between threads.
+    The machine has no say, so that sums do not depend on its number of cores."""
+    doublings = ((work // least).bit_length() - 1) // 2
+    return min(FEWEST_CHUNKS << doublings, MOST_CHUNKS) if work >= least else 1

@@ -72,12 +72,6 @@ def _divide(a: Array, b: Array, c: Array, d: Array) -> Pair:
     return real * scale, _where(is_flat, b - a * ratio, b * ratio - a) * scale
 
 
-def _size(a: Array, b: Array) -> Array:
-    large, small = np.maximum(abs(a), abs(b)), np.minimum(abs(a), abs(b))
-    size = _where(large == 0, large, large * np.sqrt(1 + np.square(small / large)))
-    return _where(np.isinf(a) | np.isinf(b), np.inf, size)
-
-
 # For a + bi and c + di.
 _FORMULAS: dict[object, Function] = {
     np.add: lambda a, b, c, d: (a + c, b + d),
@@ -88,7 +82,7 @@ _FORMULAS: dict[object, Function] = {
     np.negative: lambda a, b: (-a, -b),
     np.conjugate: lambda a, b: (a, -b),
     np.exp: lambda a, b: (np.exp(a) * np.cos(b), _where(b == 0, b, np.exp(a) * np.sin(b))),
-    np.absolute: _size,
+    np.absolute: np.hypot,
     np.isfinite: lambda a, b: np.isfinite(a) & np.isfinite(b),
     np.real: lambda a, b: a,
     np.imag: lambda a, b: b,

@@ -78,8 +78,9 @@ def nests_of(launches: Iterable[Launch], times: int = 1) -> Iterator[tuple[Nest,
             yield work, times
 
 
-def is_threaded(launches: Iterable[Launch]) -> bool:
-    return any(nest.chunks > 1 for nest, _ in nests_of(launches))
+def helpers_for(launches: Iterable[Launch]) -> int:
+    """How many more threads are worth waking."""
+    return max(((nest.chunks - 1) // 2 for nest, _ in nests_of(launches)), default=0)
 
 
 def is_lengthy(launches: Iterable[Launch]) -> bool:

@@ -120,11 +120,12 @@ class Driver:
     def _start_afresh(self) -> None:
         for name in ("ticket", "busy"):
             ctypes.c_int64.from_address(self._library.address(name)).value = 0
-        self.sleepers[:] = [None] * (thread_count() - 1)  # None: a worker yet to be started
+        self._workers = thread_count() - 1
+        self.sleepers[:] = [None] * self._workers  # None: a worker yet to be started
 
-    def wake(self) -> None:
-        """Call on the workers. The caller never waits for one that has not begun a chunk."""
-        while self.sleepers:
+    def wake(self, count: int) -> None:
+        """Have so many workers up. The caller never waits for one that has not begun a chunk."""
+        while self.sleepers and self._workers - len(self.sleepers) < count:
             try:
                 alarm = self.sleepers.pop()
             except IndexError:  # another thread took the last

@@ -18,12 +18,15 @@ from .flatten import Line, Nest, Slots
 from .ir import INDEX, Ints, IRNode, dot
 
 MAX_COST = 128  # of a nest's elements in all, as `cost_of` counts. Past this, vectors are faster
+MAX_ROW = 16  # and so they are on a longer row, however little is done to it
 MAX_LINES = 2000  # LLVM's time grows faster than a block's length
 Element = tuple[IRNode, int]  # a buffer, and a place in it
 
 
 def _is_tiny(nest: Nest) -> bool:
     if any(x.op == "store" and len(x.args) > 1 for x in nest.lines):
+        return False
+    if nest.loops[-1] > MAX_ROW:
         return False
     each = sum(cost_of(x.op) for x in nest.lines if x.op not in ("load", "store", "literal"))
     return math.prod(nest.loops) * max(each, math.prod(nest.summed)) <= MAX_COST

@@ -1,6 +1,6 @@
 """What a trace produces: a list of NumPy calls, each of which makes one value.
 
-passes.py drops repeated and dead work from it.
+passes.py drops repeated and dead work from it, and writes.py needless copies and writes.
 """
 
 from __future__ import annotations

@@ -20,6 +20,7 @@ from . import (
     substitute,
     uniform,
 )
+from .writes import tidy_writes
 
 _HAVE_EFFECTS = (DRAW, EXPECT, EXPECT_FINITE)
 
@@ -123,6 +124,7 @@ def _trim_loop(call: Value, parts: list[Value]) -> None:
         twins[x] = x.on(twins)
     outputs = [twins.get(body.outputs[k], body.outputs[k]) for k in results]
     trimmed = Program([body.inputs[k] for k in given], list(twins.values()), outputs)
+    tidy_writes(trimmed)
     simplify(trimmed)
     rows = sum(loop.states <= k < loop.states + loop.rows for k in given)
     call.function = Loop(trimmed, len(states), rows, loop.turns, loop.backwards)

@@ -17,7 +17,7 @@ from ..buffers import Results, aligned
 from ..extents import SHARED_FROM
 from ..ir import BYTE, packed_strides
 from ..memory import ALIGNMENT
-from ..plan import Linker, is_threaded
+from ..plan import Linker, helpers_for
 from ..runtime import driver
 from .cutter import Cutter, Step
 from .passages import Passage
@@ -55,7 +55,7 @@ class Tape:
             for x, routine in routines.items()
         }
         every = [launch for own in launches.values() for launch in own]
-        linker, self._is_threaded = Linker(every), is_threaded(every)
+        linker, self._helpers = Linker(every), helpers_for(every)
         constants = {
             node: workspace.constant(node.data) for x in routines.values() for node in x.constants
         }
@@ -138,8 +138,7 @@ class Tape:
                 else:
                     own[()] = x
             arrays += (results := pool.take())
-            if self._is_threaded:
-                driver().wake()
+            driver().wake(self._helpers)
             if any(act(*arrays) for act in actions):
                 raise OtherPath
             # A view, so that a shape or flag that users set is not on an array we use again.
