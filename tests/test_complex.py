@@ -256,3 +256,34 @@ def test_native_arithmetic_at_the_edges():
             size, ratio = compiled(z, z[np.isfinite(z), None])
             assert_allclose(size, np.abs(z))
             assert_allclose(ratio, z[np.isfinite(z), None] / z)
+
+
+@pytest.mark.parametrize("shape", [(), (2,)])
+@pytest.mark.parametrize("dtype", ["f", "d"])
+def test_a_write_to_one_part_leaves_the_other_alone(shape, dtype):
+    def f(x, y):
+        z = np.zeros_like(x, dtype=dtype.upper())
+        z.imag = y
+        z.real = x
+        return z.real, z.imag, np.angle(z)  # which tells the two zeros apart
+
+    compiled = ag.compile(f, native=True)
+    for pair in [(-1, np.inf), (np.nan, 2), (2, np.nan), (-1, -0.0), (-0.0, 0)]:
+        x, y = (np.full(shape, part, dtype) for part in pair)
+        for g in (f, compiled):
+            found = g(ag.Tensor(x, requires_grad=True), ag.Tensor(y))
+            assert_allclose([part.data for part in found], f(x, y), 1e-6)
+
+
+def test_a_checkpoint_gives_real_and_complex_results():
+    def total(z, wrap):
+        w, size, one = wrap(lambda z: (z * z, np.abs(z), np.sum(z).imag))(z)
+        assert size.dtype == one.dtype == float
+        return loss(w * size) * one
+
+    z, v = normal(3), normal(3, seed=1)
+    found, expected = (
+        ag.jvp(ag.grad(lambda z, wrap=wrap: total(z, wrap)), z, v)
+        for wrap in (ag.checkpoint, lambda f: f)
+    )
+    assert_allclose(found, expected)

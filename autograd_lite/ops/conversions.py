@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.careful.sums import wide
-from ..core.complexes import is_complex, projected
+from ..core.complexes import from_sides, is_complex, projected
 from ..core.graph import Array
 from ..core.mutation.views import view
 from ..core.record import operation
+from ..core.standin import kernel
 from ..core.table import implements
 from ..core.tensor import outline_of, values_of
 from .composites import in_parts
@@ -54,22 +55,26 @@ _real = operation(lambda g, out, z: g, elementwise=True, linear=True)(np.real)
 _imag = operation(lambda g, out, z: g * -1j, elementwise=True, linear=True)(np.imag)
 
 
-def _with_real(z: Array, part: Array) -> Array:
-    return np.copy(part + 1j * _imag(z))
+@operation(lambda g, out, x, y: g, lambda g, out, x, y: g * 1j, elementwise=True, linear=True)
+@kernel(batches_as="elementwise")
+def from_parts(x: Array, y: Array) -> Array:
+    """`x + 1j * y`, in which an infinite `y` would spoil `x`, and a zero would lose its sign."""
+    return from_sides(np.stack(np.broadcast_arrays(x, y), -1))
 
 
-def _with_imag(z: Array, part: Array) -> Array:
-    return np.copy(_real(z) + 1j * part)
+_WRITE = in_parts(lambda f, r: np.copyto(f(z := r(3) + 1j * r(3)), r(3)) or z)
 
 
-@implements(np.real, examples=_COMPLEX)
+@implements(np.real, examples=_COMPLEX + _WRITE)
 def real(val: Array) -> Array:
-    return view(val, _real, _with_real) if is_complex(val) else val
+    return view(val, _real, lambda z, x: from_parts(x, _imag(z))) if is_complex(val) else val
 
 
-@implements(np.imag, examples=_COMPLEX)
+@implements(np.imag, examples=_COMPLEX + _WRITE)
 def imag(val: Array) -> Array:
-    return view(val, _imag, _with_imag) if is_complex(val) else np.imag(outline_of(val))
+    if not is_complex(val):
+        return np.imag(outline_of(val))
+    return view(val, _imag, lambda z, y: from_parts(_real(z), y))
 
 
 @implements(np.real_if_close, examples=_COMPLEX)

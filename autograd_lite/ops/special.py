@@ -124,7 +124,8 @@ def _bessel(name: str, sign: int, is_scaled: bool = False) -> Function:
     """Each slope is the mean of the neighbouring orders, which has no 0 / 0 at the origin."""
 
     def rule(g: Array, out: Array, v: Array, x: Array) -> Array:
-        slope = (bessel(v - 1, x) + sign * bessel(v + 1, x)) / 2
+        v = np.trunc(v) if name == "yn" else v  # as SciPy does
+        slope = (bessel(v - 1.0, x) + sign * bessel(v + 1.0, x)) / 2  # unsigned orders would wrap
         return g * (slope - np.sign(x) * out if is_scaled else slope)
 
     examples = [lambda f, r: f(np.arange(3), r(2, 1, low=0.5, high=3)), lambda f, r: f(1, r(2))]

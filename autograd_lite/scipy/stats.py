@@ -20,6 +20,7 @@ from .linalg import solve_triangular
 
 __getattr__ = names_of(_scipy)
 _log_gamma, _log_beta, _log_t = (INTEGRALS[k].log_density for k in ("gammainc", "betainc", "stdtr"))
+_VAST = 1e30  # stands for an infinite shape, at which a beta distribution is a gamma distribution
 
 
 class _Standard(NamedTuple):
@@ -27,20 +28,17 @@ class _Standard(NamedTuple):
 
     log_density: Function
     cdf: Function
-    sf: Function
+    sf: Function | None = None  # None if it is symmetric
     support: Function = lambda *shapes: (-np.inf, np.inf)
     logcdf: Function | None = None
     logsf: Function | None = None
     allows: Function = lambda a=1, b=1: (a > 0) & (b > 0)
+    # For tails that underflow: the arguments of `_beta_fraction`, and then a factor. The density
+    # times that factor, over the fraction, is the cdf.
+    as_beta: Function | None = None
 
 
-def _symmetric(log_density: Function, cdf: Function, logcdf: Function | None = None) -> _Standard:
-    sf, logsf = ((lambda *x, f=f: f(*x[:-1], -x[-1])) for f in (cdf, logcdf))
-    return _Standard(log_density, cdf, sf, logcdf=logcdf, logsf=logsf if logcdf else None)
-
-
-def _positive(*shapes: Array) -> tuple[float, float]:
-    return 0, np.inf
+_positive, _unit = (lambda *shapes: (0, np.inf)), (lambda *shapes: (0, 1))  # supports
 
 
 def _laplace_cdf(z: Array, log: bool = False) -> Array:
@@ -52,22 +50,43 @@ def _binom_logpmf(n: Array, p: Array, k: Array) -> Array:
     return gammaln(n + 1) - (gammaln(k + 1) + gammaln(n - k + 1)) + xlogy(k, p) + xlog1py(n - k, -p)
 
 
+def _t_as_beta(df: Array, z: Array) -> tuple[Array, ...]:
+    df = np.minimum(df, _VAST)
+    return df / 2, 0.5, df / (df + z * z), 1 / (df / z / z + 1), abs(z) / 2
+
+
+def _beta_fraction(a: Array, b: Array, x: Array, y: Array) -> Array:
+    """x**a * y**b / beta(a, b) / betainc(a, b, x) for y = 1 - x, by DiDonato and Morris's continued
+    fraction. Far out in the tail, a few terms give every digit."""
+    gap, rest = a * y - b * x + 1, 0
+    for m in range(7, 0, -1):
+        part = m * (b - m) * x / (a + (2 * m - 1))
+        below = m + part + (a + m) / (a + (2 * m + 1)) * (gap + m * (1 + y)) + rest
+        rest = (a + (m - 1)) / (a + (2 * m - 1)) * (a + b + (m - 1)) * x * part / below
+    return a / (a + 1) * gap + rest
+
+
 _STANDARD = {
-    "norm": _symmetric(lambda z: -z * z / 2 - LOG_ROOT_TAU, ndtr, log_ndtr),
-    "t": _symmetric(_log_t, stdtr),
-    "laplace": _symmetric(
-        lambda z: -abs(z) - math.log(2), _laplace_cdf, lambda z: _laplace_cdf(z, log=True)
+    "norm": _Standard(lambda z: -z * z / 2 - LOG_ROOT_TAU, ndtr, logcdf=log_ndtr),
+    "t": _Standard(_log_t, stdtr, as_beta=_t_as_beta),
+    "laplace": _Standard(
+        lambda z: -abs(z) - math.log(2), _laplace_cdf, logcdf=lambda z: _laplace_cdf(z, log=True)
     ),
-    "cauchy": _symmetric(
+    "cauchy": _Standard(
         lambda z: -2 * np.log(np.hypot(1, z)) - math.log(np.pi), lambda z: np.arctan2(1, -z) / np.pi
     ),
-    "gamma": _Standard(_log_gamma, gammainc, gammaincc, _positive),
-    "beta": _Standard(_log_beta, betainc, betaincc, lambda a, b: (0, 1)),
+    "gamma": _Standard(
+        _log_gamma, gammainc, gammaincc, _positive, as_beta=lambda a, z: (a, _VAST, z / _VAST, 1, z)
+    ),
+    "beta": _Standard(
+        _log_beta, betainc, betaincc, _unit, as_beta=lambda a, b, z: (a, b, z, 1 - z, z * (1 - z))
+    ),
     "chi2": _Standard(
         lambda df, z: _log_gamma(df / 2, z / 2) - math.log(2),
         lambda df, z: gammainc(df / 2, z / 2),
         lambda df, z: gammaincc(df / 2, z / 2),
         _positive,
+        as_beta=lambda df, z: (df / 2, _VAST, z / 2 / _VAST, 1, z),
     ),
     "expon": _Standard(
         np.negative, lambda z: -np.expm1(-z), lambda z: np.exp(-z), _positive, logsf=np.negative
@@ -76,7 +95,7 @@ _STANDARD = {
         lambda s, z: -((np.log(z) / s) ** 2) / 2 - np.log(z) - np.log(s) - LOG_ROOT_TAU,
         lambda s, z: ndtr(np.log(z) / s),
         lambda s, z: ndtr(-np.log(z) / s),
-        lambda s: (math.ulp(0), np.inf),  # zero itself is outside
+        _positive,
         lambda s, z: log_ndtr(np.log(z) / s),
         lambda s, z: log_ndtr(-np.log(z) / s),
     ),
@@ -86,6 +105,7 @@ _STANDARD = {
         lambda mu, k: gammainc(k + 1, mu),
         _positive,
         allows=lambda mu: mu >= 0,
+        as_beta=lambda mu, k: (_VAST, k + 1, 1, mu / _VAST, mu),
     ),
     "binom": _Standard(
         _binom_logpmf,
@@ -93,6 +113,7 @@ _STANDARD = {
         lambda n, p, k: betainc(k + 1, n - k, p),
         lambda n, p: (0, n),
         allows=lambda n, p: (n >= 0) & (n == np.floor(n)) & (p >= 0) & (p <= 1),
+        as_beta=lambda n, p, k: (n - k, k + 1, 1 - p, p, p * (n - k)),
     ),
 }
 
@@ -106,13 +127,24 @@ def _density(log_density: Array, *args: Array, name: str) -> Array:
 
 
 def _tail(family: _Standard, method: str, is_discrete: bool, *args: Array) -> Array:
+    if family.sf is None and method.endswith("sf"):
+        return _tail(family, method.replace("sf", "cdf"), is_discrete, *args[:-1], -args[-1])
     if (own := getattr(family, method)) is not None:
         return own(*args)
-    this, other = (family.cdf, family.sf) if method == "logcdf" else (family.sf, family.cdf)
+    tail = _tail(family, method.removeprefix("log"), is_discrete, *args)
+    # A tiny shape makes a tail small without its being far out.
+    is_far = tail <= 1e-100 * functools.reduce(np.minimum, map(values_of, args[:-1]), 1)
+    if family.as_beta and anywhere(is_far):
+        a, b, x, y, factor = family.as_beta(*args)
+        fraction = _beta_fraction(a, b, x, y) if method == "logcdf" else _beta_fraction(b, a, y, x)
+        far = family.log_density(*args) + np.log(factor) - np.log(np.where(is_far, fraction, 1))
+        logs = np.where(is_far, far, np.log(np.where(is_far, 1, tail)))
+    else:
+        logs = np.log(tail)
     if is_discrete:
-        return np.log(this(*args))
-    is_small = (tail := this(*args)) < 0.5
-    return np.where(is_small, np.log(tail), np.log1p(-np.where(is_small, 0, other(*args))))
+        return logs
+    other = _tail(family, "sf" if method == "logcdf" else "cdf", is_discrete, *args)
+    return np.where(tail < 0.5, logs, np.log1p(-np.where(tail < 0.5, 0, other)))
 
 
 @functools.cache
@@ -135,6 +167,10 @@ def _univariate(name: str, method: str, /, *args: Array, **settings: Array) -> A
     if method.endswith(("pdf", "pmf")):
         outside: Array = nothing
         inside = (z >= low) & (z <= high) & np.isfinite(z) & (z == exact)
+        for edge in () if is_discrete else filter(math.isfinite, (low, high)):
+            # An edge with no density counts as outside, where the slopes are 0 and not 0 * inf.
+            at_edge = family.log_density(*map(values_of, shapes), edge)
+            inside = inside & ((z != edge) | (at_edge > -np.inf))
         point = *shapes, np.where(inside, z, 0.5)
         result = family.log_density(*point)
         if is_log:
@@ -152,12 +188,13 @@ def _univariate(name: str, method: str, /, *args: Array, **settings: Array) -> A
 
 
 def _dirichlet(x: Array, alpha: Array) -> Array:
-    x, alpha = reals(x).astype(float), reals(alpha).astype(float)
+    slack = max(1e-9, 8 * np.finfo((x := reals(x)).dtype).eps)
+    x, alpha = x.astype(float), reals(alpha).astype(float)
     if alpha.ndim != 1 or not x.ndim or len(alpha) - len(x) not in (0, 1):
         raise ValueError("alpha must be a vector, and x must have as many rows, or one fewer.")
     if len(x) < len(alpha):
         x = np.concatenate([x, 1 - np.sum(x, 0, keepdims=True)])
-    if anywhere(alpha <= 0) or anywhere(x < 0) or anywhere(abs(np.sum(x, 0) - 1) > 1e-9):
+    if anywhere(alpha <= 0) or anywhere(x < 0) or anywhere(abs(np.sum(x, 0) - 1) > slack):
         raise ValueError("alpha must be positive, and x must not be negative and must sum to 1.")
     terms = np.sum(xlogy(alpha - 1, x.T), -1).T
     return np.squeeze(terms + gammaln(np.sum(alpha)) - np.sum(gammaln(alpha)))
@@ -166,7 +203,7 @@ def _dirichlet(x: Array, alpha: Array) -> Array:
 def _multivariate_normal(
     x: Array, mean: Array = None, cov: Array = 1, allow_singular: bool = False
 ) -> Array:
-    x, cov = reals(x).astype(float), reals(cov).astype(float)
+    x, cov = reals(x).astype(float), reals(1 if cov is None else cov).astype(float)
     mean = np.zeros(cov.shape[:1] or 1) if mean is None else np.atleast_1d(reals(mean))
     size = mean.size
     cov = cov.reshape(1, 1) if size == 1 else cov * np.eye(size) if cov.ndim < 2 else cov

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ..core.complexes import projected
 from ..core.graph import Array, P, T, inspecting, recording, serials
 from ..core.mutation.drafts import has_values
 from ..core.mutation.indexing import read
@@ -86,6 +87,6 @@ def _split(flat: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
             piece = read(flat, (slice(start, start + x.size),)).reshape(x.shape)
         else:
             piece = read(flat, (start,))
-        pieces.append(piece.astype(x.dtype))  # a copy, so that one piece does not hold them all
+        pieces.append(np.copy(projected(piece, x.dtype)))  # so that no piece holds them all
         start += x.size
     return pieces

@@ -60,7 +60,45 @@ def test_distributions_have_scipys_values_at_edges_and_far_out(family):
             compared = POINTS != np.inf  # SciPy has inf - inf there
         if shapes == [2.5, 0.5] and method == "logcdf":
             expected[:] = np.nan  # SciPy overlooks the bad shape above the support
+        if "log" in method:  # where SciPy's tail underflows, the next test has the values
+            compared &= ~((expected < -708) & np.isfinite(found) & (found < -708))
         assert_allclose(found[compared], expected[compared], 1e-10, 1e-300, err_msg=method)
+
+
+# The value, and the slopes by the tracked arguments, from 60-digit arithmetic.
+UNDERFLOWING = [
+    (stats.gamma.logsf, [800, 2.5], -790.2558908656379, [-0.998127342282, 5.98270586486]),
+    (stats.gamma.logcdf, [45, 500], -752.9051196668345, [10.1133031475, -2.40914212623]),
+    (stats.chi2.logsf, [2000, 3], -996.4248404973332, [-0.499750249626, 3.43613240263]),
+    (stats.t.logsf, [80, 3000], -1717.8762567977235, [-25.5359003547, -0.230736615823]),
+    (
+        stats.beta.logcdf,
+        [0.01, 400, 300],
+        -1371.3685784786023,
+        [39698.7462785, -4.04753725573, 0.838226040436],
+    ),
+    (
+        stats.beta.logsf,
+        [0.99, 400, 300],
+        -911.5629921476394,
+        [-29598.3403293, 0.550135526457, -3.76029760071],
+    ),
+    (lambda mu: stats.poisson.logsf(300, mu), [4.5], -972.3706517427245, [65.8922498929]),
+    (lambda mu: stats.poisson.logcdf(3, mu), [900], -881.3812399981886, [-0.996670374472]),
+    (lambda p: stats.binom.logcdf(3, 1000, p), [0.9], -2277.064581377473, [-9966.6703782]),
+]
+
+
+@pytest.mark.parametrize(("f", "point", "value", "slopes"), UNDERFLOWING)
+def test_logarithms_of_tails_that_underflow(f, point, value, slopes):
+    point, near = np.array(point, float), np.full(len(point), 0.5)
+    assert_allclose(f(*tracked(point)).item(), value, 1e-13)
+    gradient = ag.grad(lambda p: f(*p))
+    assert_allclose(gradient(point), slopes, 1e-10)
+    differences = (gradient(point * (1 + 1e-6)) - gradient(point * (1 - 1e-6))) / 2e-6
+    assert_allclose(ag.hvp(lambda p: f(*p), point, point), differences, 1e-4, 1e-7)
+    assert_allclose(ag.vmap(gradient)(np.stack([point, near])), [slopes, gradient(near)])
+    assert_compiles(gradient, near, point)
 
 
 def test_slopes_far_out():
@@ -86,6 +124,15 @@ def test_the_slope_by_a_shape_is_the_integral_that_defines_it(a, x):
     )
 
 
+@pytest.mark.parametrize("name", ["iv", "ive", "jn", "yn"])
+@pytest.mark.parametrize("orders", [np.arange(3, dtype=np.uint8), np.array([-0.5, 0.5, 1.5])])
+def test_bessel_orders_that_wrap_or_are_cut(name, orders):
+    def total(x):
+        return np.sum(getattr(special, name)(orders, x))
+
+    assert_allclose(ag.grad(total)(1.3), central_differences(total, [1.3], 0), 1e-7)
+
+
 def test_points_outside_the_support_leave_the_other_gradients_alone():
     def mass(p, edges):
         return np.sum(np.diff(stats.gamma.cdf(edges, p[0], scale=p[1])) * np.array([1, 2, 3]))
@@ -93,6 +140,30 @@ def test_points_outside_the_support_leave_the_other_gradients_alone():
     p, edges = np.array([0.7, 2.0]), np.array([-1, 0, 1.5, np.inf])
     assert_allclose(ag.grad(mass)(p, edges), central_differences(mass, [p, edges], 0), 1e-6)
     assert_compiles(lambda p: ag.grad(mass)(p, edges), p, p + 1)
+
+
+@pytest.mark.parametrize("name", ["gamma", "chi2", "lognorm", "beta"])
+def test_a_density_on_a_grid_that_starts_at_its_edge(name):
+    def total(p):
+        shapes = p[: 1 + (name == "beta")]
+        return np.sum(np.sin(getattr(stats, name).pdf(np.linspace(0, 1, 4), *shapes)))
+
+    p = np.array([2.5, 1.5])
+    assert_allclose(ag.grad(total)(p), central_differences(total, [p], 0), 1e-6)
+    assert_compiles(ag.hessian(total), p, p + 1)
+
+
+def test_what_scipy_also_takes():
+    x = np.float32([0.1, 0.2, 0.7])
+    found = stats.dirichlet.logpdf(tracked(x), [2, 3, 4]).item()
+    assert_allclose(found, scipy.stats.dirichlet.logpdf([0.1, 0.2, 0.7], [2, 3, 4]), 1e-6)
+    assert_allclose(ag.grad(stats.multivariate_normal.logpdf)(x, np.zeros(3), None), -x)
+    grid = sparse.kron(sparse.eye_array(2), sparse.diags([1.0, 2.0]))
+    assert_allclose(ag.grad(lambda x: np.sum(grid @ x))(np.ones(4)), [1, 2, 1, 2])
+    with pytest.raises(TypeError, match=r"Use np\.linalg\.inv"):
+        linalg.inv(tracked(np.eye(2)))
+    with pytest.raises(TypeError, match="no drop-in"):
+        grid.tocsr().multiply(tracked(np.eye(4)))
 
 
 def test_frozen_distributions():
@@ -217,6 +288,40 @@ def test_solvers(f):
     assert_allclose(ag.grad(lambda ps: np.sum(ag.vmap(f)(ps)))(points), slopes)
     assert_compiles(ag.grad(f), *points)
     assert_compiles(f, *points)
+
+
+JUMPS = {
+    "in time": lambda y, t, p: -y + (1 if t < p else 0),
+    "small": lambda y, t, p: -y + 1e-3 * np.sign(np.sin(5 * p * t)),
+    "at a level": lambda y, t, p: -p * y * np.where(y > 0.5, 1, 3),
+}
+
+
+@pytest.mark.parametrize("times", [TIMES, TIMES[::-1]])
+@pytest.mark.parametrize("tolerance", [None, 1e-6, 1e-12])
+@pytest.mark.parametrize("name", JUMPS)
+def test_a_jump_that_moves_is_refused(name, tolerance, times):
+    start = 0.2 if times[0] else 1.0
+    with pytest.raises(ValueError, match="moves the jump"):
+        integrate.odeint(
+            JUMPS[name], start, times, (tracked(0.7),), rtol=tolerance, atol=tolerance, mxstep=5000
+        )
+
+
+def test_what_is_no_moving_jump_keeps_its_slope():
+    def end(p, f, times=(0, 2), start=0.0):
+        return integrate.odeint(f, start, times, (p,), **TIGHT)[-1, 0]
+
+    def by_stretches(p):
+        return end(p, lambda y, t, p: -y, [p, 2], end(p, lambda y, t, p: 1 - y, [0, p]))
+
+    slope = ag.grad(end)
+    assert_allclose(ag.grad(by_stretches)(0.7), np.exp(-1.3))
+    assert_allclose(
+        slope(0.7, lambda y, t, p: special.expit((p - t) / 1e-4) - y), np.exp(-1.3), 1e-5
+    )
+    assert_allclose(slope(0.7, lambda y, t, p: p - t if t < p else 0), 0.7)
+    assert slope(2.001, JUMPS["in time"]) == 0
 
 
 def test_a_module_as_the_right_side():
