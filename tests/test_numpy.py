@@ -3,6 +3,7 @@
 import importlib
 import io
 import math
+import operator
 import pickle
 import subprocess
 import sys
@@ -71,7 +72,38 @@ def like(x):
     return z * numpy.array([x[1], 2], like=x) + numpy.full(2, x[2], like=x)
 
 
+def complex_buffers(x):
+    z, m = np.zeros(3, complex), np.eye(3, dtype=np.complex128)
+    z[0] = x[0] + 1j * x[1]
+    z[1:] += np.exp(1j * x[1:])
+    m[0] = np.full(3, 1j) * z
+    m /= x[2] + 1j
+    return np.abs(np.linalg.solve(m, np.fft.fft(z)))
+
+
+def unset(x):
+    z = np.ndarray((2, len(x)), dtype=np.float64)
+    z[0], z[1] = x, 1
+    return z
+
+
+def asking(x):
+    things = (x, x[0], np.zeros(2), X, X[0], [1.0])
+    answers = [isinstance(thing, np.ndarray) for thing in things]
+    answers += [isinstance(x, (list, np.ndarray)), isinstance(x, list | np.ndarray)]
+    answers += [np.isscalar(x), np.isscalar(x[0])]
+    answers += [issubclass(numpy.matrix, np.ndarray)]
+    answers += [x.dtype == np.float64, x.dtype.type is np.float64, np.float64 is x.dtype.type]
+    return x[0] * numpy.array(answers)
+
+
 PROGRAMS = {
+    "complex buffers": complex_buffers,
+    "asking for classes": asking,
+    "ndarray": unset,
+    "float64": lambda x: np.float64(x) * np.double(x[0]) + np.float64([x[1], 1, 2]) * np.float32(2),
+    "complex128": lambda x: np.angle(np.complex128(x) + 1j),
+    "int64": lambda x: x * np.int64(x[2]) + np.bool_(x),
     "like": like,
     "a buffer in a method": lambda x: x * X.dot(np.eye(3)),
     "zeros": filled(lambda: np.zeros(3)),
@@ -269,6 +301,91 @@ def test_a_buffer_with_no_tracked_value_serves_as_an_array(use):
     found = []
     ag.grad(lambda x: found.append(numpy.asarray(use(np.ones(3)))) or x)(1.0)
     numpy.testing.assert_allclose(found[0], use(numpy.ones(3)))
+
+
+def test_the_parts_of_a_complex_buffer_take_writes():
+    def f(x):
+        z = np.ones(2, complex)
+        z.imag[0] = x[0]
+        z.real *= x[1:]
+        return np.sum(np.abs(z) ** 2)
+
+    for gradient in (ag.grad(f), ag.compile(ag.grad(f))):
+        numpy.testing.assert_allclose(gradient(X), 2 * X)
+
+
+def test_classes_are_numpys_own_unless_called():
+    def f(x):
+        row, entry, parsed = np.float32(x), np.float32(x[0]), np.float32("1.5")
+        over, columns = np.ndarray(3, buffer=X), np.ndarray((2, 2), order="F")
+        assert row.dtype == entry.dtype == np.float32 and type(parsed) is numpy.float32
+        assert over.base is X and columns.flags.fortran
+        kinds.extend([np.float32, np.ndarray])
+        return x[0]
+
+    def g(x):
+        answers = isinstance(x, np.ndarray), type(X) is np.ndarray, type(X) in {np.ndarray}
+        return x[0] * sum(answers)
+
+    kinds = []
+    ag.grad(f)(X)
+    assert ag.grad(g)(X)[0] == ag.compile(ag.grad(g))(X)[0] == 3
+    assert kinds[0] is numpy.float32 and kinds[1] is numpy.ndarray
+    assert not isinstance(ag.Tensor(X), np.ndarray)
+
+
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+@pytest.mark.parametrize("rows", [5, 400])
+@pytest.mark.parametrize("make", [numpy.random.default_rng, numpy.random.RandomState])
+def test_shuffle_never_repeats_a_row(make, rows):
+    expected = numpy.arange(rows * 3.0).reshape(rows, 3)
+    z, column = ag.Tensor(numpy.zeros((rows, 3))), ag.Tensor(expected[:, 0])
+    z[0], z[1:] = expected[0], expected[1:]
+    for target in (z, z[1:], z.T):
+        with pytest.raises(TypeError, match=r"x\[:\] = x\[rng.permutation\(len\(x\)\)\]"):
+            make(0).shuffle(target)
+    z[:] = z[make(0).permutation(len(z))]
+    make(0).shuffle(expected)
+    make(0).shuffle(column)
+    assert z.tolist() == expected.tolist() and column.tolist() == expected[:, 0].tolist()
+
+
+def test_one_row_may_be_assigned_to_another():
+    z = ag.Tensor(numpy.eye(3))
+    z[0] = z[1]
+    operator.setitem(z, 2, z[0])
+    assert z.tolist() == [[0, 1, 0]] * 3
+
+
+def test_what_would_mean_something_else_is_refused():
+    t, m = ag.Tensor(numpy.eye(3)), X[None].view(numpy.matrix)
+    for product in (lambda: m * t, lambda: t * m):
+        with pytest.raises(TypeError, match="matrix product"):
+            product()
+    with pytest.raises(AttributeError, match=r"x = x\.reshape\(9\)"):
+        t.shape = 9
+
+
+def test_a_distribution_can_be_imported_like_a_module():
+    pytest.importorskip("scipy")
+    import autograd_lite.scipy.stats.norm as norm
+    from autograd_lite.scipy.stats.norm import logpdf
+
+    from autograd_lite.scipy import stats
+
+    assert norm is stats.norm and ag.grad(logpdf)(2.0) == -2
+
+
+def test_piecewise_runs_each_piece_only_where_it_holds():
+    def f(x):
+        signed = x - 0.5
+        pieces = [lambda t, k: np.sqrt(t) * k, lambda t, k: 1 / 0, x[2]]
+        return np.piecewise(signed, [signed > 0, signed > 9], pieces, 3) + np.piecewise(
+            x, x > 1, [2]
+        )
+
+    numpy.testing.assert_allclose(ag.vjp(f, X)[0], f(X))
+    assert ag.gradcheck(f, X)
 
 
 def test_array_copies_and_asarray_does_not():

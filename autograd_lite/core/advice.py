@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from opcode import opname
 from types import FrameType, FunctionType
 
 import numpy as np
@@ -52,6 +53,24 @@ def for_scipy() -> str | None:
     return f"{problem} Use its drop-in, {ROOT}.{module}.{name}:\n    {line}"
 
 
+def refuse_shuffle(caller: FrameType) -> None:
+    """Raise if it is NumPy's `shuffle`, which has no frame, that assigns one row to another.
+
+    It takes a tensor for a list, and swaps as in `x[i], x[j] = x[j], x[i]`. Rows are views, so
+    both would end up the same."""
+    if "CALL" not in opname[caller.f_code.co_code[caller.f_lasti]]:
+        return  # the caller's own x[i] = x[j]
+    if "shuffle" in (names := str(caller.f_code.co_names)) or "setitem" not in names:
+        raise TypeError(
+            "NumPy cannot shuffle a tensor's rows in place. For the same order, write\n"
+            "    x[:] = x[rng.permutation(len(x))]"
+        )
+
+
+def refuse_new_shape(x: object, shape: object) -> None:
+    raise AttributeError(f"A tensor keeps its shape. Write x = x.reshape({shape}).")
+
+
 def for_conversion(use: str) -> str:
     return for_scipy() or (
         f"Turning a tracked tensor into {use} would lose its gradient. To keep it, write\n"
@@ -59,6 +78,7 @@ def for_conversion(use: str) -> str:
         "whose np.array([a, b]) takes tensors, as its np.zeros(n) does inside a derivative. "
         "Before backward(), write np.zeros(n, like=x) or np.zeros_like(x).\n"
         "Other habits: X @ w for X.dot(w), frame.to_numpy() @ w for a DataFrame, np.exp for "
-        "math.exp, ag.Tensor(array) for an array to write to.\n"
+        "math.exp, t.astype(np.float32) for np.float32(t), ag.Tensor(array) for an array to write "
+        "to.\n"
         "To drop it on purpose: t.data, or t.item() for one number."
     )

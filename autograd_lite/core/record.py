@@ -19,6 +19,7 @@ from .table import OPERATIONS
 from .tensor import Tensor, as_constant, wrap
 
 _UNCHANGING = {type(None), type(...), bool, int, float, str, slice}
+_MATRIX_TIMES = "To np.matrix, * is a matrix product. Pass np.asarray(m), and write @ or *."
 
 
 def recorded(op: Operation) -> Function:
@@ -59,6 +60,8 @@ def recorded(op: Operation) -> Function:
             if tensors < count:
                 for position, arg in enumerate(args):
                     if arg is inputs[position] and type(arg) is not float:
+                        if type(arg) is np.matrix and op.name == "multiply":
+                            raise TypeError(_MATRIX_TIMES)
                         inputs[position] = snapshot(arg, tracked)
             if not tracked:
                 if real_only:

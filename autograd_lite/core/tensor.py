@@ -71,7 +71,7 @@ class Tensor(Ledger, ArrayMethods):
     _name: str | None
     _frozen: bool  # see `is_frozen`. Unset until `requires_grad` changes
 
-    shape: tuple[int, ...] = _of_value("shape")
+    shape: tuple[int, ...] = _of_value("shape").setter(advice.refuse_new_shape)
     dtype: np.dtype[Any] = _of_value("dtype")
     ndim, size, nbytes, itemsize = map(_of_value, ("ndim", "size", "nbytes", "itemsize"))
 

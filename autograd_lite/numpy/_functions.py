@@ -11,7 +11,7 @@ from ..core.lists import LISTS, holds_tensors, stacked
 from ..core.packages import ROOT
 from ..core.standin import is_plain
 from ..core.table import CONSTRUCTORS
-from ..core.tensor import Tensor, wrap
+from ..core.tensor import Tensor, outline_of, wrap
 from ..ops.composites import operand, rearranged
 from ..transforms.batching.batched import Batched
 
@@ -72,6 +72,10 @@ def _constructor(function: Function) -> Function:
     return call
 
 
+def _isscalar(element: object) -> bool:
+    return np.isscalar(outline_of(element) if isinstance(element, Tensor) else element)
+
+
 class _Joiner:
     """`np.r_` or `np.c_`."""
 
@@ -93,8 +97,10 @@ class _Joiner:
 
 
 @functools.cache  # np.abs is np.absolute
-def _adapted_function(f: Any) -> Function:
-    if f in _BUFFERS or f in CONSTRUCTORS:
+def adapted_function(f: Any) -> Function:
+    if f is np.isscalar:
+        call = _isscalar
+    elif f in _BUFFERS or f in CONSTRUCTORS:
         call = _constructor(f)
     elif isinstance(f, np.ufunc | type(np.sum)) and f is not np.block:  # which nests lists
         call = _taking_lists(f, _as_arrays if f in _OF_SEVERAL else _as_array)
@@ -113,4 +119,4 @@ def adapted(thing: Any) -> object:
     """What autograd_lite.numpy has in place of one of NumPy's names."""
     if thing is np.r_ or thing is np.c_:
         return _Joiner(thing)
-    return _adapted_function(thing) if callable(thing) else thing
+    return adapted_function(thing) if callable(thing) else thing

@@ -3,10 +3,11 @@
 import importlib
 import sys
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 from ..core.packages import ROOT
+from ._classes import CLASSES, class_for
 from ._functions import adapted
 
 # These have functions that take tensors. Any other submodule is NumPy's very own.
@@ -16,8 +17,10 @@ _ADAPTED = {"numpy.fft", "numpy.lib", "numpy.lib.stride_tricks", "numpy.linalg"}
 def _lend(real: ModuleType, names: dict[str, Any]) -> None:
     """Give a module, by its `names`, each of `real`'s when it is first asked for."""
 
-    def look_up(name: str) -> object:
+    def look_up(name: str, asker: FrameType | None = None) -> object:
         thing = getattr(real, name)
+        if name in CLASSES:
+            return class_for(asker or sys._getframe(1), thing)
         if isinstance(thing, ModuleType) and thing.__name__ in _ADAPTED:
             thing = importlib.import_module(f"{ROOT}.{thing.__name__}")
         return names.setdefault(name, adapted(thing))
@@ -41,6 +44,11 @@ class Submodules:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
+        parent, _, name = module.__name__.rpartition(".")
+        # HIPS autograd's users write `import autograd.scipy.stats.norm as norm`.
+        if hasattr(type(member := vars(sys.modules[parent]).get(name)), "differentiates"):
+            sys.modules[module.__name__] = member  # type: ignore[assignment]
+            return
         real = importlib.import_module(module.__name__.removeprefix(f"{ROOT}."))
         if real.__name__ in _ADAPTED:
             _lend(real, vars(module))

@@ -108,6 +108,24 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Array = 
     return result
 
 
+@composite(
+    np.piecewise,
+    examples=[lambda f, r: f(r(3), [np.arange(3) < 2, np.arange(3) == 1], [np.sin, 2, np.exp])],
+)
+def piecewise(x: Array, condlist: Array, funclist: Array, *args: Array, **kw: Array) -> Array:
+    x = operand(x)
+    if np.isscalar(condlist) or (x.ndim and not np.ndim(condlist[0])):  # a single condition
+        condlist = [condlist]
+    masks = [operand(values_of(condition)).astype(bool) for condition in condlist]
+    if len(funclist) == len(masks) + 1:  # the last one is for everywhere else
+        masks.append(~np.any(np.stack(masks), 0))
+    result = np.zeros_like(x)
+    for mask, piece in zip(masks, funclist, strict=True):
+        if not callable(piece) or np.any(mask):
+            result[mask] = piece(x[mask], *args, **kw) if callable(piece) else piece
+    return result
+
+
 @composite(np.choose, examples=[lambda f, r: f([1, 0, 1], [r(2, 3), r()])], out_at=2)
 def choose(a: Array, choices: Array, mode: Any = "raise") -> Array:
     choices = _in_one_dtype(choices)

@@ -5,6 +5,7 @@ import sys
 import types
 from collections.abc import Sequence
 
+from ...core.packages import ROOT
 from .guards import Place
 from .known import is_stable
 from .mirror import MISSING, Mirror, Store
@@ -87,6 +88,8 @@ class ModuleCopy:
             return type(module)
         if name in vars(module) or (not namespace.is_users and hasattr(module, name)):
             if name not in vars(module):  # made on demand, by a library's `__getattr__`
+                if module.__name__ == f"{ROOT}.numpy":  # whose classes depend on who asks
+                    return mirror(module.__getattr__(name, sys._getframe(1)), Place(None, name))
                 place = Place(None, namespace.title)
                 return mirror.attribute(module, mirror.guards.name(module), place, name)
             if not namespace.is_users and asked_by_user():  # who may later replace np.exp

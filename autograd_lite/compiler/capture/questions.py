@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core.tensor import Tensor
 from .foreign import Foreign
 from .guards import Place
 from .mirror import Mirror
@@ -41,7 +42,7 @@ class Questions:
         kind = self._real(kinds)
         kind = typing.get_origin(kind) or kind  # typing.Sequence
         is_plain = type(kind) in _PLAIN_METACLASSES and isinstance(kind, type)
-        if not is_plain and not kind.__module__.startswith("numpy"):
+        if not is_plain and "numpy" not in kind.__module__.split(".")[:2]:
             self.mirror.trace.refuse(f"it asks whether something is a {kind!r}", "Use hasattr.")
         if type(kind) is abc.ABCMeta and not kind.__module__.startswith(("numbers", "collections")):
             token = self.mirror.guards.name(abc.get_cache_token)  # it changes at each `register`
@@ -51,6 +52,8 @@ class Questions:
         return kind
 
     def isinstance(self, thing: object, kinds: object) -> bool:
+        if isinstance(thing, Tensor):  # which may count as an array, by what it holds
+            return isinstance(thing, self._classes(kinds))
         return issubclass(self._class_of(thing), self._classes(kinds))
 
     def issubclass(self, kind: object, kinds: object) -> bool:

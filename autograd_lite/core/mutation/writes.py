@@ -1,6 +1,7 @@
 """Item assignment and in-place operators. A write gives the tensor a new value and a new node."""
 
 import operator
+import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -90,6 +91,8 @@ def _assign_twice(f: Function, r: Function) -> Array:
 
 @implements(operator.setitem, examples=[_assign_twice])
 def assign(target: Tensor, index: Array, value: Array) -> None:
+    if type(index) is int and type(value) is Tensor and root_of(value) is root_of(target):
+        advice.refuse_shuffle(sys._getframe(2))
     target, index = on_draft(target, as_index(index))
     # Python ends `x[1:] += y` by assigning the view x[1:], which has taken the write, to itself.
     if not (is_basic(index) and is_hop_from(target, value, (read, {"index": index}))):
