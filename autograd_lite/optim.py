@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from .core import packages
 from .core.arrays import all_finite
 from .core.careful.sums import widened
-from .core.graph import Array
+from .core.graph import Array, Function, Settings
 from .core.mutation.ledger import claim, gradient_for
 from .core.mutation.writes import replace_value, take_step
 from .core.tensor import Tensor, is_result, values_of
 
-__all__ = ["SGD", "Adam", "ExponentialDecay", "InverseTimeDecay", "LinearDecay", "Optimizer"]
+__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "RMSprop", "clip_grad_norm"]
+__all__ += ["CosineDecay", "ExponentialDecay", "InverseTimeDecay", "LinearDecay"]
 packages.SAVED.add(__name__)
 
 
@@ -25,7 +26,7 @@ class Network(Protocol):
     def parameters(self) -> Iterable[Tensor]: ...
 
 
-Params = Iterable[Tensor] | Network
+Params = Iterable[Tensor] | Iterable[Settings] | Network
 Rate = float | Callable[[int], float]
 
 
@@ -64,20 +65,66 @@ class InverseTimeDecay:
         return self.initial / (1 + step / self.steps)
 
 
+@dataclass(frozen=True)
+class CosineDecay:
+    """Up in a line from 0 to `initial` at step `warmup`, and down half a cosine to 0 at `steps`."""
+
+    initial: float
+    steps: int
+    warmup: int = 0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.warmup <= self.steps:
+            raise ValueError(f"steps includes the warmup, so needs 0 <= warmup <= steps: {self}.")
+
+    def __call__(self, step: int) -> float:
+        rise = min(1.0, step / self.warmup) if self.warmup else 1.0
+        fall = min(1.0, max(0.0, (step - self.warmup) / max(self.steps - self.warmup, 1)))
+        return self.initial * rise * (1 + math.cos(math.pi * fall)) / 2
+
+
+def _listed(params: Any) -> list[Any]:
+    params = params.parameters() if hasattr(params, "parameters") else params
+    return list({id(p): p for p in ([params] if isinstance(params, Tensor) else params)}.values())
+
+
+def clip_grad_norm(params: Params, max_norm: float) -> float:
+    """Scale the gradients down, all by one factor, to a joint norm of at most `max_norm`.
+
+    Returns the norm that they had. Call it between `backward()` and `step()`.
+    """
+    if not max_norm > 0:
+        raise ValueError(f"Gradients are clipped to a norm above 0, such as 1, not {max_norm}.")
+    held = [p for p in _listed(params) if p.grad is not None]
+    # In float64, since the squares of a gradient that needs clipping may overflow float32.
+    norm = np.sqrt(sum(np.square(np.abs(p.grad).astype(np.float64)).sum() for p in held))
+    factor = np.minimum(1.0, max_norm / (norm + 1e-6))
+    for p in held:
+        p.grad *= factor.astype(np.promote_types(p.dtype, np.float32))
+    return norm
+
+
 class Optimizer:
     """Steps `params` along their gradients. `lr` is a number or a function of the step count.
 
-    A subclass sets `state`, a tuple of untracked tensors for each parameter, and writes `update`.
+    `params` may be groups, `[{"params": ..., "lr": ...}]`, each with settings of its own. They are
+    kept in `groups`, where "params" holds positions in `params`.
+
+    A subclass passes on its `settings`, which become attributes. It sets `state`, a tuple of
+    untracked tensors for each parameter, and writes `update`.
     """
 
     _changes_at_each_call = ("steps",)  # so that `compile` need not trace twice to find that out
+    weight_decay = 0.0  # the default of a subclass, and what the first release's files get
+    groups: tuple[Settings, ...] = ()
 
-    def __init__(self, params: Params, lr: Rate) -> None:
-        if isinstance(params, Tensor):
-            params = [params]
-        elif hasattr(params, "parameters"):
-            params = params.parameters()
-        self.params = tuple({id(p): p for p in params}.values())
+    def __init__(self, params: Params, lr: Rate, weight_decay: float = 0, **settings: Any) -> None:
+        given, settings["weight_decay"] = _listed(params), weight_decay
+        self.params: tuple[Tensor, ...] = tuple(given)
+        if given and all(isinstance(group, dict) for group in given):
+            self.params = ()
+            for group in given:
+                self._add_group(group, ["lr", *settings])
         if not self.params:
             raise ValueError("There are no parameters. Make them with requires_grad=True.")
         for p in self.params:
@@ -90,8 +137,34 @@ class Optimizer:
         self.steps = 0
         self.state: tuple[tuple[Tensor, ...], ...] = ((),) * len(self.params)
         self._token = object()  # marks the gradients that this optimizer has used
-        if not callable(lr):
-            self.rate()
+        for name, value in settings.items():
+            setattr(self, name, _checked(name, value))
+        for own, _ in self._by_group():
+            if not callable(own.lr):
+                own.rate()
+
+    def _add_group(self, group: Settings, known: list[str]) -> None:
+        if group.keys() - known != {"params"}:
+            raise ValueError(f'A group has "params" and any of {known}, not {list(group)}.')
+        added, start = _listed(group["params"]), len(self.params)
+        if {*map(id, added)} & {*map(id, self.params)}:
+            raise ValueError("A parameter is in two groups. Leave it out of one of them.")
+        self.params += tuple(added)
+        own = {name: _checked(name, value) for name, value in group.items()}
+        self.groups += (own | {"params": range(start, len(self.params))},)
+
+    def _by_group(self) -> Iterator[tuple[Optimizer, range]]:
+        """For each group, a copy of this optimizer with the group's settings, and its positions."""
+        for group in self.groups or [{"params": range(len(self.params))}]:
+            own = self
+            if len(group) > 1:  # `compile` could not follow copy.copy
+                vars(own := object.__new__(type(self))).update(vars(self))
+            for name, value in group.items():
+                if name != "params":
+                    setattr(own, name, value)
+            if own.state is not self.state:  # a momentum has made room for itself
+                self.state = own.state
+            yield own, group["params"]
 
     def rate(self) -> float:
         """The learning rate of the next step."""
@@ -100,21 +173,29 @@ class Optimizer:
             raise ValueError(f"The learning rate must be finite and not negative, but is {rate}.")
         return rate
 
+    def decayed(self, value: Array, g: Array, rate: float) -> tuple[Array, Array]:
+        """What `update` gets under `weight_decay`: by default, the gradient of an L2 penalty."""
+        return value, self.weight_decay * value + g
+
     def update(self, value: Array, g: Array, rate: float, *state: Array) -> tuple[Array, ...]:
         """A parameter's next value and next state, as new arrays."""
         raise NotImplementedError
 
     def step(self) -> None:
         """Update every parameter whose gradient this optimizer has not used yet."""
-        rate, token, update = self.rate(), self._token, self.update
-        updates = []
-        for p, state in zip(self.params, self.state, strict=True):
-            value, g = values_of(p), gradient_for(p, token)
-            if g is not None:
-                dtype, kept = value.dtype, map(values_of, state) if state else ()
-                if value.itemsize == 2:  # float16 is too coarse and too narrow for an average
-                    value, g, kept = widened(value), widened(g), map(widened, kept)
-                updates.append((p, dtype, state, update(value, g, rate, *kept)))
+        token, updates = self._token, []
+        for own, positions in self._by_group():
+            rate = own.rate()
+            for at in positions:
+                p, state = self.params[at], self.state[at]
+                value, g = values_of(p), gradient_for(p, token)
+                if g is not None:
+                    dtype, kept = value.dtype, map(values_of, state) if state else ()
+                    if value.itemsize == 2:  # float16 is too coarse and too narrow for an average
+                        value, g, kept = widened(value), widened(g), map(widened, kept)
+                    if own.weight_decay:
+                        value, g = own.decayed(value, g, rate)
+                    updates.append((p, dtype, state, own.update(value, g, rate, *kept)))
         for p, dtype, state, new in updates:  # only now, so that an error above changes nothing
             take_step(p, token, _as_array(new[0], dtype))
             for position, tensor in enumerate(state, 1) if state else ():
@@ -131,6 +212,19 @@ class Optimizer:
 
     def _zeros(self, like: Tensor) -> Tensor:
         return Tensor(np.zeros(like.shape, np.promote_types(like.dtype, np.float32)))
+
+
+def _checked(name: str, value: Any) -> Any:
+    """A usual setting as Python's floats, which leave float32 as it is. Others pass unchanged."""
+    if name == "betas":
+        return tuple(_checked("Each of betas", beta) for beta in value)
+    is_share = name in ("momentum", "alpha", "Each of betas")
+    if not is_share and name not in ("eps", "weight_decay"):
+        return value
+    if not 0 <= value < (1 if is_share else math.inf):
+        limit = "below 1, such as 0.9" if is_share else "finite"
+        raise ValueError(f"{name} must be at least 0 and {limit}, not {value}.")
+    return float(value)
 
 
 def _as_array(new: Array, dtype: np.dtype[np.generic]) -> Array:
@@ -150,13 +244,10 @@ def _kept_normal(average: Array) -> Array:
 class SGD(Optimizer):
     """Gradient descent: `w -= lr * v`, with `v = momentum * v + gradient`."""
 
-    def __init__(self, params: Params, lr: Rate, momentum: float = 0) -> None:
-        super().__init__(params, lr)
-        if not 0 <= momentum < 1:
-            raise ValueError(
-                f"momentum must be at least 0 and below 1, such as 0.9, not {momentum}."
-            )
-        self.momentum = momentum
+    def __init__(
+        self, params: Params, lr: Rate = 0.001, momentum: float = 0, *, weight_decay: float = 0
+    ) -> None:
+        super().__init__(params, lr, weight_decay, momentum=momentum)
 
     @property
     def momentum(self) -> float:
@@ -186,8 +277,46 @@ def _mean_square(before: Array, g: Array, beta: float) -> Array:
     return np.where(np.isinf(square), np.nan, square)
 
 
+def _in_parts(update: Function, value: Array, g: Array, rate: float, *state: Array) -> Array:
+    """`update` for a complex value. As in PyTorch, each part is an entry of its own."""
+    real = update(value.real, g.real, rate, *(x.real for x in state))
+    imag = update(value.imag, g.imag, rate, *(x.imag if x.dtype.kind == "c" else x for x in state))
+    parts = zip((value, *state), real, imag, strict=True)
+    return tuple(x + y * 1j if old.dtype.kind == "c" else x for old, x, y in parts)
+
+
+class RMSprop(Optimizer):
+    """Each entry's step is divided by the root of its gradient's recent mean square."""
+
+    alpha: float
+    eps: float
+    momentum: float
+
+    def __init__(
+        self,
+        params: Params,
+        lr: Rate = 0.01,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum: float = 0,
+    ) -> None:
+        super().__init__(params, lr, weight_decay, alpha=alpha, eps=eps, momentum=momentum)
+        self.state = tuple((self._zeros(p), self._zeros(p)) for p in self.params)
+
+    def update(self, value: Array, g: Array, rate: float, *state: Array) -> tuple[Array, ...]:
+        if value.dtype.kind == "c":
+            return _in_parts(self.update, value, g, rate, *state)
+        square = _mean_square(state[0], g, self.alpha)
+        velocity = _kept_normal(self.momentum * state[1] + g / (np.sqrt(square) + self.eps))
+        return value - rate * velocity, square, velocity
+
+
 class Adam(Optimizer):
     """Adam (Kingma and Ba, 2015): each entry's step is scaled by its gradient's recent size."""
+
+    betas: tuple[float, float]
+    eps: float
 
     def __init__(
         self,
@@ -195,23 +324,18 @@ class Adam(Optimizer):
         lr: Rate = 0.001,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
+        weight_decay: float | None = None,
     ) -> None:
-        super().__init__(params, lr)
-        if not all(0 <= beta < 1 for beta in betas):
-            raise ValueError(f"betas must be at least 0 and below 1, not {betas}.")
-        self.betas, self.eps = (float(betas[0]), float(betas[1])), float(eps)
+        decay = self.weight_decay if weight_decay is None else weight_decay
+        super().__init__(params, lr, decay, betas=betas, eps=eps)
         # The two moments, and the powers of the betas that undo their start from zero.
         self.state = tuple(
             (self._zeros(p), self._zeros(p), Tensor(1.0), Tensor(1.0)) for p in self.params
         )
 
     def update(self, value: Array, g: Array, rate: float, *state: Array) -> tuple[Array, ...]:
-        if value.dtype.kind == "c":  # as in PyTorch, each part is an entry of its own
-            real, imag = (
-                self.update(part(value), part(g), rate, *map(part, state[:2]), *state[2:])
-                for part in (np.real, np.imag)
-            )
-            return *(x + y * 1j for x, y in zip(real[:3], imag, strict=False)), *real[3:]
+        if value.dtype.kind == "c":
+            return _in_parts(self.update, value, g, rate, *state)
         (beta1, beta2), (mean, square, power1, power2) = self.betas, state
         power1, power2 = power1 * beta1, power2 * beta2
         mean = _kept_normal(beta1 * mean + (1 - beta1) * g)
@@ -222,3 +346,13 @@ class Adam(Optimizer):
             (self.eps * unbias).astype(g.dtype),
         )
         return value - size * mean / (np.sqrt(square) + eps), mean, square, power1, power2
+
+
+class AdamW(Adam):
+    """Adam whose `weight_decay`, 0.01 unless given, shrinks the weights and leaves the gradient
+    alone (Loshchilov and Hutter, 2019)."""
+
+    weight_decay = 0.01
+
+    def decayed(self, value: Array, g: Array, rate: float) -> tuple[Array, Array]:
+        return value * (1 - rate * self.weight_decay), g

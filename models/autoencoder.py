@@ -7,7 +7,6 @@ import numpy as np
 
 from .. import Tensor, nn
 from ..data.aliases import Operand, Rng, Shape
-from ..training import Trainer
 from .base import NetworkTransformer, require_count
 from .ffnn import Activation, feed_forward
 
@@ -44,8 +43,5 @@ class Autoencoder(NetworkTransformer):
         """The mean squared error of the reconstruction."""
         return nn.mse(prediction, target)
 
-    def make_trainer(self) -> Trainer:
-        return Trainer(self.network_, self.loss, self.optimizer_, self.penalty, self._loss_in_units)
-
-    def _loss_in_units(self, prediction: Tensor, target: np.ndarray) -> Tensor:
+    def _report(self, prediction: Tensor, target: np.ndarray) -> Tensor:
         return self.loss(prediction.detach() * self.scaler_.scale, target * self.scaler_.scale)

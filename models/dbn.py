@@ -8,7 +8,6 @@ import numpy as np
 
 from .. import Tensor, nn, no_grad
 from ..data.aliases import Floats, Operand, Rng, Seed, Shape, Table
-from ..training import Trainer
 from .base import NetworkTransformer, require_count
 
 
@@ -76,18 +75,15 @@ class DBN(NetworkTransformer):
             require_count("Each entry of hidden", width)
         return nn.Sequential(*(RBM(*pair, rng) for pair in pairwise([shape[0], *widths])))
 
-    def loss(self, prediction: Tensor, target: np.ndarray) -> Tensor:
+    def loss(self, prediction: Tensor, target: np.ndarray, reduction: str = "mean") -> Tensor:
         """F(data) - F(the chain's end) for each RBM. Its gradient is contrastive divergence."""
         total: Any = 0.0
         v: Operand = target
         for rbm in self.rbms_:
             dreamed = rbm.gibbs(v, self.gibbs_steps, self.rng_)
-            total += np.mean(rbm.free_energy(v) - rbm.free_energy(dreamed))
+            total += rbm.free_energy(v) - rbm.free_energy(dreamed)
             v = rbm(v).detach()
-        return total
-
-    def make_trainer(self) -> Trainer:
-        return Trainer(self.network_, self.loss, self.optimizer_, self.penalty, self._error)
+        return total if reduction == "none" else total.mean()
 
     def encode(self, x: Operand) -> Tensor:
         return self.network_(x)
@@ -118,5 +114,5 @@ class DBN(NetworkTransformer):
         """The fitted RBMs, from the data up."""
         return [module for module in self.network_.modules() if isinstance(module, RBM)]
 
-    def _error(self, prediction: Tensor, target: np.ndarray) -> Tensor:
+    def _report(self, prediction: Tensor, target: np.ndarray) -> Tensor:
         return nn.mse(self.decode(prediction), target)

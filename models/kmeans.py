@@ -3,16 +3,17 @@
 import operator
 import warnings
 from dataclasses import KW_ONLY
-from functools import cache, partial
+from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data.aliases import Floats, Integers, Rng, Seed, Table
+from ..data.aliases import Floats, Integers, Rng, Seed, Table, Weights
 from ..data.rows import Rows
-from .base import Transformer, choose, require_count, require_number, row_blocks, sklearn_class
-from .base.moments import merged_moments, moments_of
+from ..data.weights import weights_beside
+from .base import Transformer, choose, require_count, require_number, sklearn_class
+from .base.moments import Moments, merged_moments, moments_of
 from .solvers.lloyd import Asking, Run, answer, lloyd, plus_plus
 from .solvers.nearest import Points, first_best
 
@@ -34,8 +35,8 @@ class KMeans(Transformer):
             single rows while that lowers the inertia, as R's `kmeans` does.
 
     Fitted: `cluster_centers_`, `labels_`, `inertia_` (the sum of squared distances to the
-    centres), `counts_` (rows per cluster), `n_iter_`, and `steps_`, the best start's centres at
-    first and after each iteration.
+    centres), `counts_` (rows per cluster, or their weight), `n_iter_`, and `steps_`, the best
+    start's centres at first and after each iteration.
     """
 
     kind = "clusterer"
@@ -49,10 +50,10 @@ class KMeans(Transformer):
     algorithm: str = "hartigan"
     random_state: Seed = None
 
-    def fit(self, X: Table, y: Table | None = None) -> Self:
-        """Find the clusters. y is ignored."""
+    def fit(self, X: Table, y: Table | None = None, sample_weight: Weights = None) -> Self:
+        """Find the clusters. y is ignored. A row with a weight counts as so many copies."""
         with self.fitting():
-            rows = self.check_rows(X, learn=True)
+            rows = self._weighted_rows(X, sample_weight, learn=True)
             self._check_settings(len(rows))
             runs = self._run_starts(rows)
             best = runs[first_best([run.inertia for run in runs])]
@@ -60,19 +61,19 @@ class KMeans(Transformer):
             self._warn_of_shortfalls(best)
         return self
 
-    def partial_fit(self, X: Table, y: Table | None = None) -> Self:
+    def partial_fit(self, X: Table, y: Table | None = None, sample_weight: Weights = None) -> Self:
         """Fit the first batch. A later one moves each centre to the mean of all it was given.
 
         `labels_` and `inertia_` describe the last batch, and `steps_` its one step.
         """
         if not self.is_fitted():
-            return self.fit(X)
+            return self.fit(X, y, sample_weight)
         with self.fitting(afresh=False):
-            rows, before = self.check_rows(X), self.cluster_centers_
+            rows, before = self._weighted_rows(X, sample_weight), self.cluster_centers_
             totals = rows.reduce(partial(_ask, "sums", before), operator.add)
             sums, added = totals[:, :-1], totals[:, -1:]
             counts = self.counts_[:, None] + added
-            after = before + (sums - added * before) / np.maximum(counts, 1)
+            after = before + (sums - added * before) / np.where(counts, counts, 1)
             self._keep(rows, np.array([before, after]), counts[:, 0], _inertia(after, rows))
         return self
 
@@ -80,18 +81,22 @@ class KMeans(Transformer):
         """The index of the nearest centre, for each row."""
         return self.check_rows(X).map(partial(_ask, "labels", self.cluster_centers_))
 
-    def fit_predict(self, X: Table, y: Table | None = None) -> Integers:
-        """Fit to X, and return `labels_`."""
-        return self.fit(X).labels_
+    def fit_predict(self, X: Table, y: Table | None = None, **options: Any) -> Integers:
+        """Fit to X, with any `sample_weight`, and return `labels_`."""
+        return self.fit(X, y, **options).labels_
 
     def transform(self, X: Table) -> Floats:
         """The distance from each row to each centre."""
         return self.check_rows(X).map(partial(_distances, self.cluster_centers_))
 
-    def score(self, X: Table, y: Table | None = None) -> float:
+    def score(self, X: Table, y: Table | None = None, sample_weight: Weights = None) -> float:
         """Minus the inertia of X, so that higher is better."""
-        rows = self.check_rows(X)
+        rows = self._weighted_rows(X, sample_weight)
         return -_inertia(self.cluster_centers_, rows)
+
+    def _weighted_rows(self, X: Table, weights: Weights, learn: bool = False) -> Rows:
+        rows = self.check_rows(X, learn)
+        return rows.paired_with(weights_beside(rows, weights))
 
     def _check_settings(self, rows: int) -> None:
         require_count("n_clusters", self.n_clusters)
@@ -113,34 +118,33 @@ class KMeans(Transformer):
             )
 
     def _run_starts(self, data: Rows) -> list[Run]:
-        mean = data.reduce(_column_sums, operator.add) / len(data)
-        box = cache(lambda: data.reduce(moments_of, merged_moments))
+        blocks = data.each(_moments)
+        seen, sizes = reduce(merged_moments, blocks), [block.count for block in blocks]
+        if (variance := seen.squares.mean() / seen.count) < 1e-280 and any(seen.high > seen.low):
+            raise ValueError("X is so small that its squared distances underflow. Rescale it.")
         tol = LARGE_DATA_TOL * (len(data) > EXACT_UP_TO_ROWS) if self.tol is None else self.tol
         given = None if isinstance(self.init, str) else self.check_X(self.init)
         shape = self.n_clusters, self.n_features_in_
 
         def start(rng: Rng) -> Asking[Run]:
-            variance = sum((yield ("spread",))) / len(data) / shape[1]
-            if variance < 1e-280 and np.any(box().high > box().low):
-                raise ValueError("X is so small that its squared distances underflow. Rescale it.")
             if given is not None:
                 centres = given.astype(np.float64)
             elif self.init == "random":
-                centres = rng.uniform(box().low, box().high, shape)
+                centres = rng.uniform(seen.low, seen.high, shape)
             else:
-                centres = yield from plus_plus(shape[0], data.sizes, shape[1], rng)
+                centres = yield from plus_plus(shape[0], sizes, shape[1], rng)
             hartigan = self.algorithm == "hartigan" and not tol
             return (yield from lloyd(centres, self.max_iter, tol * variance, hartigan))
 
         rng = np.random.default_rng(self.random_state)
         starts = self.n_init or (STARTS_FOR_FEW_ROWS if len(data) <= FEW_ROWS else STARTS)
         seeds = rng.integers(2**63, size=starts if given is None else 1)
-        return answer([start(np.random.default_rng(seed)) for seed in seeds], data, mean)
+        return answer([start(np.random.default_rng(seed)) for seed in seeds], data, seen.mean)
 
     def _keep(self, rows: Rows, steps: Floats, counts: np.ndarray, inertia: float) -> None:
         self.steps_, self.n_iter_ = steps, max(1, len(steps) - 1)
         self.cluster_centers_: Floats = steps[-1].copy()
-        self.counts_: Integers = counts.astype(np.int64)
+        self.counts_ = counts.astype(np.int64) if all(counts == np.rint(counts % 2**53)) else counts
         self.inertia_ = inertia
         self.labels_: Integers = rows.map(partial(_ask, "labels", steps[-1]))
 
@@ -157,12 +161,12 @@ class KMeans(Transformer):
         warnings.warn(message, sklearn_class("ConvergenceWarning", UserWarning), stacklevel=4)
 
 
-def _column_sums(X: Floats) -> Floats:
-    return np.asarray(sum(np.ones(len(block)) @ block for block in row_blocks(X)))
+def _moments(X: Floats, *weights: Any, block: int) -> Moments:
+    return moments_of(X, *weights)
 
 
-def _ask(question: str, centres: Floats, X: Floats) -> Any:
-    return getattr(Points(X, centres.mean(axis=0)), question)(centres)
+def _ask(question: str, centres: Floats, X: Floats, *weights: Floats) -> Any:
+    return getattr(Points(X, centres.mean(axis=0), *weights), question)(centres)
 
 
 def _distances(centres: Floats, X: Floats) -> Floats:

@@ -7,9 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from ..data.aliases import Floats, Seed, Table
+from ..data.aliases import Floats, Seed, Table, Weights
 from ..data.arrays import in_blocks
 from ..data.rows import Rows, rows_of
+from ..data.weights import weights_beside
 from ..optim import Rate
 from .base import Regressor, choose, require_number
 from .solvers import Inference, LeastSquares, Solution, Summary, descend
@@ -40,13 +41,17 @@ class LinearRegression(Regressor):
     optimizer: str = "sgd"
     random_state: Seed = None
 
-    def fit(self, X: Table, y: Table) -> Self:
-        """Find the coefficients. y has one column or several."""
+    def fit(self, X: Table, y: Table, sample_weight: Weights = None) -> Self:
+        """Find the coefficients. y has one column or several.
+
+        With `sample_weight` the MSE is a weighted mean. The statistics are those of R's `weights`:
+        a row's error has a variance of σ² / weight, and rows of weight 0 do not count.
+        """
         with self.fitting():
             exact = choose("solver", self.solver, {"exact": True, "gd": False})
             if not exact and self.batch_size is not None and rows_of(X).is_remote:
                 raise ValueError("Descent on a Dask array is full-batch. Set batch_size=None.")
-            rows = self._take_in(X, y)
+            rows = self._take_in(X, y, sample_weight)
             if exact:
                 solution = self.problem_.solve(self.l2, rows)
             else:
@@ -60,10 +65,10 @@ class LinearRegression(Regressor):
                 )
         return self
 
-    def partial_fit(self, X: Table, y: Table) -> Self:
+    def partial_fit(self, X: Table, y: Table, sample_weight: Weights = None) -> Self:
         """Add rows, and solve exactly for all rows seen, whatever `solver` is. None are stored."""
         with self.fitting(afresh=False):
-            self._take_in(X, y)
+            self._take_in(X, y, sample_weight)
             self._keep(self.problem_.solve(self.l2))
         return self
 
@@ -88,23 +93,30 @@ class LinearRegression(Regressor):
         self.inference_.require_valid()
         return summary.conf_int
 
-    def predict_interval(self, X: Table, kind: str = "confidence", level: float = 0.95) -> Floats:
+    def predict_interval(
+        self, X: Table, kind: str = "confidence", level: float = 0.95, sample_weight: Weights = None
+    ) -> Floats:
         """A row of (low, high) for each row of X: R's `predict(..., interval=kind)`.
 
         "confidence" bounds the mean of y there, and "prediction" one new value. Several outputs
         give (rows, outputs, 2). A row that breaks a collinearity of the fitted data gets NaN.
+        `sample_weight` has the weights of the new values, which are 1 unless given.
         """
         new_value = choose("kind", kind, {"confidence": False, "prediction": True})
         rows = self.check_rows(X)
         self.inference_.require_valid()
         width = self.inference_.quantile(level)
-        return rows.map(partial(in_blocks, partial(self.inference_.intervals, width, new_value)))
+        intervals = partial(in_blocks, partial(self.inference_.intervals, width, new_value))
+        if (weights := weights_beside(rows, sample_weight)) is not None:
+            rows = rows_of(np.concatenate([rows.data, weights[:, None]], axis=1))
+        return rows.map(intervals)
 
-    def _take_in(self, X: Table, y: Table) -> Rows:
+    def _take_in(self, X: Table, y: Table, weights: Weights) -> Rows:
         require_number("l2", self.l2)
         first = not self.is_fitted()
         rows = self.check_rows(X, learn=first)
-        rows = rows.paired_with(self.check_y_beside(rows, y, learn=first))
+        weights = weights_beside(rows, weights, may_be_zero=not first)
+        rows = rows.paired_with(self.check_y_beside(rows, y, learn=first), weights)
         earlier: LeastSquares = LeastSquares(self.fit_intercept) if first else self.problem_
         added = rows.reduce(LeastSquares(earlier.intercept).with_rows, LeastSquares.merge)
         self.problem_: LeastSquares = earlier.merge(added)

@@ -70,7 +70,9 @@ class RNNClassifier(NetworkClassifier):
     def prepare(self, X: list[Floats], update: bool) -> PaddedRows:
         steps, ends = np.concatenate(X), np.cumsum([len(sequence) for sequence in X])
         if update:
-            self.scaler_ = self.scaler_.with_rows(steps)
+            weights = self.row_weights
+            weights = None if weights is None else np.repeat(weights, np.diff(ends, prepend=0))
+            self.scaler_ = self.scaler_.with_rows(steps, weights)
         marked = np.pad(self.scaler_.transform(steps, self.dtype_), [(0, 0), (0, 1)])
         marked[ends - 1, -1] = 1
         return PaddedRows(np.split(marked, ends[:-1]))

@@ -141,3 +141,31 @@ def made(nn, case):
     for seed, parameter in enumerate(module.parameters()):
         parameter.data = noise(parameter.shape, seed + 10)
     return module
+
+
+# An optimizer's name, its settings, those of its second group, and a limit on the gradient's norm.
+OPTIMIZERS = {
+    "SGD-decay": ("SGD", {"lr": 0.05, "momentum": 0.8, "weight_decay": 0.1}, None, None),
+    "SGD-groups": ("SGD", {"lr": 0.05}, {"lr": 0.02, "momentum": 0.9, "weight_decay": 0.3}, None),
+    "SGD-clipped": ("SGD", {"lr": 0.1}, None, 1.0),
+    "Adam-decay": ("Adam", {"lr": 0.05, "weight_decay": 0.1}, {"betas": (0.5, 0.9)}, None),
+    "AdamW": ("AdamW", {}, None, None),
+    "AdamW-groups": ("AdamW", {"lr": 0.05, "weight_decay": 0.2}, {"weight_decay": 0}, 0.5),
+    "RMSprop": ("RMSprop", {}, None, None),
+    "RMSprop-all": ("RMSprop", {"alpha": 0.9, "weight_decay": 0.1}, {"momentum": 0.5}, None),
+}
+
+
+def optimizer_for(optim, name, a, b):
+    kind, settings, own, _ = OPTIMIZERS[name]
+    return getattr(optim, kind)(
+        [{"params": [a]}, {"params": b} | own] if own else [a, b], **settings
+    )
+
+
+def starts(is_complex):
+    return [noise(s, 1) + noise(s, 2) * 1j if is_complex else noise(s, 1) for s in [(2, 3), (3,)]]
+
+
+def bowl(a, b):
+    return (abs(a * b - 1) ** 2).sum() + (abs(a) ** 4).sum()

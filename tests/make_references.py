@@ -10,7 +10,7 @@ from pathlib import Path
 import mpmath
 import numpy as np
 import torch
-from layer_cases import CASES, digest, made, noise
+from layer_cases import CASES, OPTIMIZERS, bowl, digest, made, noise, optimizer_for, starts
 from torch.nn import functional, utils
 
 import autograd_lite as ag
@@ -78,6 +78,17 @@ def reference(case):
     return digest(x.detach().numpy() for x in found)
 
 
+def after_20_steps(name, is_complex):
+    params = [torch.tensor(x, requires_grad=True) for x in starts(is_complex)]
+    optimizer, clip, norm = optimizer_for(torch.optim, name, *params), OPTIMIZERS[name][3], 0
+    for _ in range(20):
+        optimizer.zero_grad()
+        bowl(*params).backward()
+        norm += utils.clip_grad_norm_(params, clip).item() if clip else 0
+        optimizer.step()
+    return [*digest(f(p.detach().numpy()) for p in params for f in (np.real, np.imag)), norm]
+
+
 def tail_polynomial(count, farthest):
     def smooth(t):
         x = 10 / (t + 1) - 5
@@ -90,5 +101,7 @@ def tail_polynomial(count, farthest):
 if __name__ == "__main__":
     print(tail_polynomial(10, 15), tail_polynomial(21, 39), sep="\n")
     numbers = {name: reference(case) for name, case in CASES.items()}
+    for name in OPTIMIZERS:
+        numbers |= {name + "-complex" * z: after_20_steps(name, z) for z in (False, True)}
     lines = (f'"{name}": {json.dumps([round(x, 10) for x in xs])}' for name, xs in numbers.items())
     Path(__file__).with_name("references.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -1,12 +1,23 @@
 import copy
+import importlib.util
 import pickle
 
+import layer_cases
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd_lite as ag
-from autograd_lite.optim import SGD, Adam, ExponentialDecay, InverseTimeDecay, LinearDecay
+from autograd_lite.optim import (
+    SGD,
+    Adam,
+    AdamW,
+    CosineDecay,
+    ExponentialDecay,
+    InverseTimeDecay,
+    LinearDecay,
+    clip_grad_norm,
+)
 
 START = np.array([1.0, -2.0, 0.5])
 OPTIMIZERS = [lambda p: SGD(p, 0.1), lambda p: SGD(p, 0.1, 0.9), lambda p: Adam(p, 0.1)]
@@ -46,6 +57,8 @@ def test_adam_follows_the_published_algorithm():
 @pytest.mark.parametrize(
     ("decay", "rates"),
     [
+        (CosineDecay(2, 10), [2, 1, 0, 0]),
+        (CosineDecay(1, 30, warmup=10), [0, 0.5, 1, 0.5]),
         (LinearDecay(1, 10), [1, 0.5, 0, 0]),
         (LinearDecay(1, 10, final=0.2), [1, 0.6, 0.2, 0.2]),
         (ExponentialDecay(1, 0.5, 5), [1, 0.5, 0.25, 0.0625]),
@@ -116,3 +129,95 @@ def test_micro_batches_add_up_and_the_rate_can_change():
 def test_bad_settings_are_refused(make, error, message):
     with pytest.raises(error, match=message):
         make()
+
+
+MODES = ["eager", False, True][: 2 + bool(importlib.util.find_spec("llvmlite"))]
+
+
+def stepper(optimizer, mode, clip=None):
+    def step():
+        layer_cases.bowl(*optimizer.params).backward()
+        norm = clip_grad_norm(optimizer.params, clip) if clip else 0
+        optimizer.step()
+        return norm
+
+    return step if mode == "eager" else ag.compile(step, native=mode)
+
+
+def pair(dtype=np.float64):
+    starts = layer_cases.starts(np.dtype(dtype).kind == "c")
+    return [ag.Tensor(x.astype(dtype), requires_grad=True) for x in starts]
+
+
+@pytest.mark.parametrize("name", layer_cases.OPTIMIZERS)
+@pytest.mark.parametrize(
+    ("mode", "dtype"), [*((mode, "f8") for mode in MODES), ("eager", "f4"), ("eager", "c16")]
+)
+def test_20_steps_equal_pytorchs(name, mode, dtype):
+    optimizer = layer_cases.optimizer_for(ag.optim, name, *pair(dtype))
+    step = stepper(optimizer, mode, layer_cases.OPTIMIZERS[name][3])
+    norm = sum(step() for _ in range(20))
+    assert not getattr(step, "fallback", None)
+    found = layer_cases.digest(f(p.data) for p in optimizer.params for f in (np.real, np.imag))
+    wanted = layer_cases.reference(name + "-complex" * (dtype == "c16"))
+    assert_allclose([*found, norm], wanted, *[1e-4 if dtype == "f4" else 1e-9] * 2)
+    assert {x.dtype for parts in optimizer.state for x in parts if x.ndim} <= {np.dtype(dtype)}
+
+
+def scheduled():
+    a, b = pair()
+    groups = [{"params": a, "lr": CosineDecay(0.1, 30, 5)}, {"params": [b], "weight_decay": 0.5}]
+    return AdamW([*groups, {"params": [], "lr": lambda step: 1.0}], CosineDecay(0.01, 20))
+
+
+@pytest.mark.parametrize("mode", MODES[1:])
+def test_schedules_in_groups_stay_compiled_and_settings_can_change(mode):
+    ours, theirs = scheduled(), scheduled()
+    step, plain = stepper(ours, mode, 2.0), stepper(theirs, "eager", 2.0)
+    for turn in range(40):
+        if turn == 15:
+            ours.groups[1]["weight_decay"] = theirs.groups[1]["weight_decay"] = 0.1
+        assert_allclose(step(), plain(), rtol=1e-10)
+        assert not step.fallback
+
+
+def test_groups_save_and_go_on(tmp_path):
+    first, second = scheduled(), scheduled()
+    first.groups[1]["weight_decay"] = 0.25
+    for _ in range(8):
+        stepper(first, "eager")()
+    ag.save([first, *first.params], tmp_path / "run")
+    ag.load(tmp_path / "run", into=[second, *second.params])
+    for optimizer in (first, second):
+        stepper(optimizer, "eager")()
+    for p, q in zip(first.params, second.params, strict=True):
+        assert_array_equal(p.data, q.data)
+    with pytest.raises(ValueError, match="same function"):
+        ag.load(tmp_path / "run", into=[AdamW(pair()), None, None])
+
+
+def test_clipping_survives_squares_that_overflow_and_leaves_small_gradients():
+    w, unused = parameter(np.float32), parameter()
+    (w * np.float32([3e30, 0, 4e30])).sum().backward()
+    assert_allclose(clip_grad_norm([w, unused], 1), 5e30, rtol=1e-6)
+    assert_allclose(clip_grad_norm(w, 2), 1, rtol=1e-6)
+    assert_allclose(w.grad, np.float32([0.6, 0, 0.8]), rtol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda w: SGD([{"params": w, "betas": (0, 0)}]), "any of .'lr', 'momentum'"),
+        (lambda w: SGD([{"lr": 1}]), 'has "params"'),
+        (lambda w: SGD([{"params": w}, {"params": [w]}]), "two groups"),
+        (lambda w: SGD([{"params": w, "lr": -1}]), "not negative"),
+        (lambda w: SGD([{"params": w, "momentum": 1}]), "below 1"),
+        (lambda w: AdamW(w, weight_decay=-1), "at least 0"),
+        (lambda w: ag.optim.RMSprop(w, alpha=1), "below 1"),
+        (lambda w: CosineDecay(1, 5, warmup=6), "includes the warmup"),
+        (lambda w: clip_grad_norm(w, 0), "above 0"),
+    ],
+)
+def test_bad_settings_name_the_cause(call, cause):
+    with pytest.raises(ValueError, match=cause):
+        call(parameter())

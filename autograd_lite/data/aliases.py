@@ -31,3 +31,5 @@ class Indexable(Protocol):
 # What a user may pass as X or y: also a DataFrame, a dict of columns, or a list of trees.
 Table: TypeAlias = ArrayLike | Indexable | Mapping[Any, ArrayLike] | Sequence[object]
 Pair: TypeAlias = tuple[Table, Table]  # (X, y)
+Weights: TypeAlias = Table | None  # a number for each row
+Weighted: TypeAlias = Pair | tuple[Table, Table, Table]  # or (X, y, sample_weight)

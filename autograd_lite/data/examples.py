@@ -16,18 +16,18 @@ BLOCK_VALUES = 2**16
 # Shuffling lists every row's number. To keep that list short, more rows go in runs of neighbours.
 MOST_SHUFFLED = 2**20
 
-Batch: TypeAlias = tuple[np.ndarray, np.ndarray]  # or lists, for examples such as trees
+Batch: TypeAlias = tuple[np.ndarray, ...]  # X, y and any weights. X may be a list, of trees say
 
 
 class Examples:
     """X and y, which are never copied whole.
 
     Each is an array, a DataFrame, a list (of trees, say), or any object with a `shape` that
-    gives an array for a slice or an array of rows.
+    gives an array for a slice or an array of rows. `weights` have been checked.
     """
 
-    def __init__(self, X: object, y: object, names: str = "X and y") -> None:
-        self.X, self.y = _as_rows(X, names), _as_rows(y, names)
+    def __init__(self, X: object, y: object, weights: Any = None, names: str = "X and y") -> None:
+        self.X, self.y, self.weights = _as_rows(X, names), _as_rows(y, names), weights
         self.rows = len(self.X)
         require_examples(self.rows, len(self.y), names)
         self.is_mapped = is_mapped(self.X)
@@ -53,12 +53,12 @@ class Examples:
 
     def take(self, rows: range | Integers) -> Batch:
         selection = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
-        return take(self.X, selection), take(self.y, selection)
+        return tuple(take(x, selection) for x in (self.X, self.y, self.weights) if x is not None)
 
     def bad_entry(self, first_row: int = 0) -> str | None:
         """The first NaN or infinity, as in "X[3, 1]"."""
         for block in self.blocks(1):
-            for name, part in zip("Xy", block, strict=True):
+            for name, part in zip("Xy", block, strict=False):
                 if isinstance(part, np.ndarray) and part.dtype.kind == "f" and not all_finite(part):
                     row, *rest = np.argwhere(~np.isfinite(part))[0].tolist()
                     return f"{name}[{', '.join(map(str, [first_row + row, *rest]))}]"

@@ -149,9 +149,9 @@ class Labels:
     def __init__(self) -> None:
         self._first: dict[str, Names] = {}
 
-    def check(self, X: object, y: object, where: str) -> None:
+    def check(self, X: object, y: object, weights: object, where: str) -> None:
         """Raise for rows out of step, categories in X, or earlier columns in another order."""
-        require_same_rows(X=X, y=y)
+        require_same_rows(X=X, y=y, sample_weight=weights)
         require_quantities(X)
         for name, table in (("X", X), ("y", y)):
             for part in table if isinstance(table, list | tuple) else [table]:

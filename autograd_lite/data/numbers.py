@@ -5,6 +5,7 @@ Some messages hold a phrase that scikit-learn's checks look for, such as "Reshap
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from numbers import Integral, Real
 
 import numpy as np
 
@@ -165,3 +166,18 @@ def _require_finite(array: np.ndarray, name: str, names: Names | None) -> None:
                 "Drop such rows, or fill the values in."
             )
         start += len(block)
+
+
+def require_number(name: str, value: object, positive: bool = False) -> None:
+    """Raise unless the setting is a finite number, at least 0, or above 0 if `positive`."""
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf or (positive and not value):
+        least = "above 0" if positive else "at least 0"
+        raise ValueError(f"{name} must be a finite number, {least}, not {value!r}.")
+
+
+def require_count(name: str, value: object, optional: bool = False) -> None:
+    """Raise unless the setting is a whole number from 1 up, or None if it is `optional`."""
+    if not (optional and value is None) and (not isinstance(value, Integral) or int(value) < 1):
+        raise ValueError(
+            f"{name} must be a whole number, at least 1{', or None' * optional}, not {value!r}."
+        )

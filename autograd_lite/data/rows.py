@@ -50,15 +50,15 @@ class Rows:
         """y, moved to where these rows are and cut into the same blocks."""
         return y.compute() if is_dask(y) else y
 
-    def paired_with(self, y: object) -> Self:
-        """These rows with y beside them, so that a pass gets a block of each."""
-        return type(self)(self.data, self.aligned(y))
+    def paired_with(self, *tables: object) -> Self:
+        """These rows with y and any weights beside them, so that a pass gets a block of each."""
+        return type(self)(self.data, *(self.aligned(y) for y in tables if y is not None))
 
     def as_numbers(self, table: object, name: str) -> np.ndarray:
         """`as_numbers(table, name)`, in the same place and blocks as these rows."""
         return as_numbers(table, name)
 
-    def for_blocks(self, method: Callable[[np.ndarray], T]) -> Callable[[np.ndarray], T]:
+    def for_blocks(self, method: Callable[..., T]) -> Callable[..., T]:
         """A model's `method(X)`, made safe to call on a block of these rows."""
         return method
 
@@ -110,9 +110,9 @@ class MappedRows(Rows):
 
     is_large = True
 
-    def for_blocks(self, method: Callable[[np.ndarray], T]) -> Callable[[np.ndarray], T]:
+    def for_blocks(self, method: Callable[..., T]) -> Callable[..., T]:
         # A slice of a map is a map too, and the model would cut it into blocks again.
-        return lambda block: method(np.array(block))
+        return lambda block, *beside: method(np.array(block), *beside)
 
     def map(self, function: RowFunction) -> np.ndarray:
         return arrays.in_blocks(function, self.data)
@@ -154,10 +154,10 @@ class DaskRows(Rows):
         # Each block is checked when it is computed.
         return array.map_blocks(_checked_block, name, meta=meta, dtype=meta.dtype)
 
-    def for_blocks(self, method: Callable[[np.ndarray], T]) -> Callable[[np.ndarray], T]:
+    def for_blocks(self, method: Callable[..., T]) -> Callable[..., T]:
         # The model is copied now, or a later fit would change a result that is still lazy.
         copy = importlib.import_module("cloudpickle").dumps(method)
-        return lambda block: pickle.loads(copy)(block)
+        return lambda block, *beside: pickle.loads(copy)(block, *beside)
 
     def map(self, function: RowFunction, sample: np.ndarray | None = None) -> np.ndarray:
         X = self.data

@@ -54,16 +54,13 @@ def _lengths(data: Sized) -> set[int]:
     return set(map(len, data.values())) if isinstance(data, dict) else {len(data)}
 
 
-def set_aside(
-    X: Indexable, y: Indexable, share: float, rng: Seed
-) -> tuple[tuple[Indexable, Indexable], ...]:
-    """`split` into training and held-out rows, with no copy of large data."""
-    rows = rows_of(X)
-    if not rows.is_large:
-        return split(X, y, share, random_state=rng)
-    length = math.ceil(len(X) / MOST_SPLIT)
-    runs = np.arange(len(X) // length)
+def set_aside(tables: list[Indexable], share: float, rng: Seed) -> list[list[Indexable]]:
+    """`split` X, y and any weights into training and held-out rows, with no copy of large data."""
+    rows = rows_of(tables[0])
+    length = math.ceil(len(rows) / MOST_SPLIT) if rows.is_large else 1
+    runs = np.arange(len(rows) // length)
     (kept, _), (held, _) = split(runs, runs, share, random_state=rng)
+    if not rows.is_large:
+        return [[take(table, some) for table in tables] for some in (kept, held)]
     kept = np.append(kept, len(runs))  # the rows left over from whole runs are a last, short one
-    y = rows.aligned(y)
-    return tuple((rows.pick(X, some, length), rows.pick(y, some, length)) for some in (kept, held))
+    return [[rows.pick(rows.aligned(x), some, length) for x in tables] for some in (kept, held)]

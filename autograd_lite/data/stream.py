@@ -5,10 +5,12 @@ from typing import Any
 
 from .examples import Examples
 from .labels import Labels
+from .rows import rows_of
+from .weights import weights_beside
 
 
 class Stream:
-    """An iterable of pairs `(X, y)`, or a function that returns a new one for each pass.
+    """An iterable of `(X, y)` or `(X, y, weights)`, or a function that makes one for each pass.
 
     Only the `latest` batch is held. If the loss explodes, that is the data to look for a cause in.
     """
@@ -33,15 +35,17 @@ class Stream:
         source, found = self.source, False
         for self.position, batch in enumerate(source if isinstance(source, Iterable) else source()):
             where = f"batch {self.position} of {self.name}"
-            if not isinstance(batch, tuple | list) or len(batch) != 2:
+            if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
                 raise TypeError(
                     f"A batch is a pair (X, y), but {where} is a {type(batch).__name__}.\n"
-                    "Write: yield X, y"
+                    "Write: yield X, y or, with weights, yield X, y, sample_weight"
                 )
             if all(hasattr(part, "shape") and part.shape[:1] == (0,) for part in batch):
                 continue  # an empty batch, as when a filter has dropped all its rows
-            self.labels.check(batch[0], batch[1], where)
-            self.latest, found = Examples(batch[0], batch[1], f"In {where}, X and y"), True
+            X, y, weights = (*batch, None)[:3]
+            self.labels.check(X, y, weights, where)
+            weights = weights_beside(rows_of(X), weights, may_be_zero=True)
+            self.latest, found = Examples(X, y, weights, f"In {where}, X and y"), True
             yield self.latest
         if not found:
             raise ValueError(

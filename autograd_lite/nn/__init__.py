@@ -21,42 +21,13 @@ from .normalization import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm
 from .recurrent import GRU, LSTM, RNN
 from .transformer import MultiheadAttention, TransformerEncoderLayer, attention
 
-__all__ = [
-    "GRU",
-    "LSTM",
-    "RNN",
-    "BatchNorm1d",
-    "BatchNorm2d",
-    "Conv2d",
-    "Dropout",
-    "Embedding",
-    "Flatten",
-    "GroupNorm",
-    "LayerNorm",
-    "Linear",
-    "Module",
-    "MultiheadAttention",
-    "Sequential",
-    "TransformerEncoderLayer",
-    "attention",
-    "binary_cross_entropy",
-    "conv2d",
-    "cross_entropy",
-    "elu",
-    "gelu",
-    "huber",
-    "leaky_relu",
-    "linear",
-    "log_softmax",
-    "logsumexp",
-    "max_pool2d",
-    "mse",
-    "relu",
-    "sigmoid",
-    "silu",
-    "softmax",
-    "softplus",
-]
+__all__ = ["Dropout", "Embedding", "Flatten", "Linear", "Module", "Sequential", "linear"]
+__all__ += ["Conv2d", "conv2d", "max_pool2d"]
+__all__ += ["BatchNorm1d", "BatchNorm2d", "GroupNorm", "LayerNorm"]
+__all__ += ["GRU", "LSTM", "RNN", "MultiheadAttention", "TransformerEncoderLayer", "attention"]
+__all__ += ["elu", "gelu", "leaky_relu", "relu", "sigmoid", "silu", "softplus"]
+__all__ += ["log_softmax", "logsumexp", "softmax"]
+__all__ += ["binary_cross_entropy", "cross_entropy", "huber", "mse"]
 
 packages.HIDDEN.add(__name__)
 packages.SAVED.add(__name__)

@@ -41,16 +41,16 @@ def relu(x: Values) -> Values:
 @with_examples(*_SIGNED)
 def leaky_relu(x: Values, negative_slope: float = 0.01) -> Values:
     """x above zero, and `negative_slope * x` elsewhere."""
-    x = as_floats(x)
-    return np.where(x > 0, x, cast(negative_slope * x, x.dtype))
+    z = as_floats(x)
+    return cast(np.where(z > 0, z, negative_slope * z), z.dtype)
 
 
 @with_examples(*_SIGNED)
 def elu(x: Values, alpha: float = 1.0) -> Values:
     """x above zero, and alpha (exp(x) - 1) elsewhere."""
-    x = as_floats(x)
-    below = np.expm1(np.where(x > 0, 0, x))  # a large x would overflow, though it is not used
-    return np.where(x > 0, x, cast(alpha * below, x.dtype))
+    z = as_floats(x)
+    below = np.expm1(np.where(z > 0, 0, z))  # a large x would overflow, though it is not used
+    return cast(np.where(z > 0, z, alpha * below), z.dtype)
 
 
 @with_examples(*_SIGNED)
@@ -76,8 +76,8 @@ def softplus(x: Values, beta: float = 1.0, threshold: float = 20.0) -> Values:
     """log(1 + exp(beta x)) / beta, a smooth relu. Where beta x is above `threshold`, it is x."""
     if not beta:
         raise ValueError("softplus divides by beta, which so cannot be 0. The usual one is 1.")
-    x = as_floats(x)
-    return np.where(beta * x > threshold, x, cast(np.logaddexp(0, beta * x) / beta, x.dtype))
+    z = as_floats(x)
+    return cast(np.where(beta * z > threshold, z, np.logaddexp(0, beta * z) / beta), z.dtype)
 
 
 def centred(x: Array, axis: Axis) -> Array:

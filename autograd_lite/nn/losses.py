@@ -24,7 +24,7 @@ def _require_same_shape(loss: str, prediction: Array, target: Array) -> None:
 
 
 def _as_weights(target: Array, logits: Array) -> Array:
-    return target if target.dtype.kind == "f" else target.astype(logits.dtype)
+    return target if target.dtype.kind in "fc" else target.astype(logits.dtype)
 
 
 def _require_logits(loss: str, logits: Array, squash: Any) -> None:
@@ -55,7 +55,7 @@ def mse(prediction: Values, target: Array, *, reduction: str = "mean") -> Values
     """The mean squared error, equation (1). The shapes must be equal."""
     prediction, target = as_floats(prediction), operand(target)
     _require_same_shape("mse", prediction, target)
-    squares = np.square(widened(prediction) - target)
+    squares = np.square(widened(prediction) - _as_weights(target, widened(prediction)))
     return narrowed(_reduced(squares, reduction), prediction, target)
 
 
@@ -68,7 +68,7 @@ def huber(
         raise ValueError(f"delta, where the loss turns straight, must be above 0, not {delta}.")
     prediction, target = as_floats(prediction), operand(target)
     _require_same_shape("huber", prediction, target)
-    error = widened(prediction) - _as_weights(target, prediction)
+    error = widened(prediction) - _as_weights(target, widened(prediction))
     near = np.clip(error, -float(delta), float(delta))
     return narrowed(_reduced(near * (error - near / 2), reduction), prediction, target)
 

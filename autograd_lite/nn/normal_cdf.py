@@ -33,6 +33,7 @@ def normal_cdf(x: Array) -> Array:
     u = 5 / (5 + np.abs(x))
     t, (total, *coefficients) = 2 * u - 1, _SINGLE if x.itemsize <= 4 else _DOUBLE
     for coefficient in coefficients:
-        total = total * t + coefficient
+        total *= t
+        total += coefficient
     tail = np.exp(-x * x / 2) * u * total
     return np.where(x < 0, tail, 1 - tail)[()]

@@ -16,9 +16,7 @@ from .module import Module
 class Normalization(Module):
     """What they share: a learned `weight` and `bias` of `shape`, which start as 1 and 0."""
 
-    def __init__(
-        self, shape: Shape, eps: float, affine: bool, bias: bool, dtype: DTypeLike
-    ) -> None:
+    def __init__(self, shape: Shape, eps: float, affine: bool, bias: bool, dtype: DTypeLike):
         if min(shape, default=0) < 1 or not eps >= 0:
             raise ValueError(f"Sizes must be at least 1 and eps at least 0, not {shape} and {eps}.")
         self.shape, self.eps = shape, float(eps)
@@ -59,7 +57,6 @@ class LayerNorm(Normalization):
         eps: float = 1e-5,
         elementwise_affine: bool = True,
         bias: bool = True,
-        *,
         dtype: DTypeLike = np.float64,
     ) -> None:
         shape = tuple(np.atleast_1d(normalized_shape).tolist())
@@ -84,7 +81,6 @@ class GroupNorm(Normalization):
         num_channels: int,
         eps: float = 1e-5,
         affine: bool = True,
-        *,
         dtype: DTypeLike = np.float64,
     ) -> None:
         if num_groups < 1 or num_channels % num_groups:
@@ -115,7 +111,6 @@ class BatchNorm1d(Normalization):
         momentum: float | None = 0.1,
         affine: bool = True,
         track_running_stats: bool = True,
-        *,
         dtype: DTypeLike = np.float64,
     ) -> None:
         if not 0 <= (momentum or 0) <= 1:

@@ -1,7 +1,7 @@
 """Recurrent layers over sequences laid out as (examples, steps, features)."""
 
 import functools
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -15,26 +15,19 @@ from .layers import Dropout, affine, uniform_parameter
 from .module import Module, Seed
 
 State = tuple[Array, ...]
+Rng: TypeAlias = "np.random.Generator"
 
 
 class Cell(Module):
-    """One layer's weights: `x @ input_weight + bias + h @ hidden_weight` feeds its gates."""
+    """Weights of `n` units: `x @ input_weight + bias` and `h @ hidden_weight` feed the gates."""
 
     hidden_bias: Tensor | None = None
 
-    def __init__(
-        self,
-        n_in: int,
-        n_hidden: int,
-        gates: int,
-        bias: bool,
-        rng: "np.random.Generator",
-        dtype: DTypeLike,
-    ) -> None:
-        bound, width = n_hidden**-0.5, gates * n_hidden
-        self.input_weight = uniform_parameter(rng, bound, (n_in, width), dtype)
-        self.hidden_weight = uniform_parameter(rng, bound, (n_hidden, width), dtype)
-        self.bias = uniform_parameter(rng, bound, width, dtype) if bias else None
+    def __init__(self, n_in: int, n: int, gates: int, biases: int, rng: Rng, dtype: DTypeLike):
+        draw = functools.partial(uniform_parameter, rng, n**-0.5, dtype=dtype)
+        self.input_weight, self.hidden_weight = draw((n_in, gates * n)), draw((n, gates * n))
+        self.bias = draw(gates * n) if biases else None
+        self.hidden_bias = draw(gates * n) if biases > 1 else None
 
     def forward(self, x: Array) -> Array:
         """The inputs' part, for all steps in one product."""
@@ -52,7 +45,7 @@ class Recurrent(Module):
     """
 
     gates = states = directions = 1
-    has_hidden_bias = False  # where both inputs of a gate are just added, one bias serves
+    biases = 1  # where both inputs of a gate are just added, one bias serves
     dropout: Dropout | None = None
 
     def __init__(
@@ -74,11 +67,8 @@ class Recurrent(Module):
             raise ValueError("input_size, hidden_size and num_layers must each be at least 1.")
         rng, ways = np.random.default_rng(rng), 2 if bidirectional else 1
         sizes = [input_size] * ways + [ways * hidden_size] * ways * (num_layers - 1)
-        self.cells = tuple(Cell(n, hidden_size, self.gates, bias, rng, dtype) for n in sizes)
-        for cell in self.cells if bias and self.has_hidden_bias else ():
-            cell.hidden_bias = uniform_parameter(
-                rng, hidden_size**-0.5, self.gates * hidden_size, dtype
-            )
+        parts = self.gates, self.biases if bias else 0
+        self.cells = tuple(Cell(n, hidden_size, *parts, rng, dtype) for n in sizes)
         self.input_size, self.hidden_size, self.directions = input_size, hidden_size, ways
         self.dropout = Dropout(dropout, rng) if dropout else None
 
@@ -186,7 +176,7 @@ class GRU(Recurrent):
     """A gated recurrent unit. As in PyTorch, `outputs, h = gru(x, h)`, and the gates lie in the
     order reset, update, candidate. Each cell also has a `hidden_bias`."""
 
-    gates, has_hidden_bias = 3, True
+    gates, biases = 3, 2
 
     def advance(self, from_x: Array, from_h: Array, state: State) -> State:
         x, h = self._gates(from_x), self._gates(from_h)

@@ -13,14 +13,14 @@ from .module import Module, Seed, Values
 from .normalization import LayerNorm
 
 
-def _as_mask(mask: ArrayLike, name: str, *shapes: Shape) -> Array:
-    """Booleans, or floats to add to the scores. It must broadcast to one of `shapes`."""
+def _as_mask(mask: ArrayLike, name: str, shape: Shape) -> Array:
+    """Booleans, or floats to add to the scores. It must broadcast to `shape`."""
     mask = operand(mask)
-    fitting = (zip(mask.shape[::-1], s[::-1], strict=False) for s in shapes if mask.ndim <= len(s))
-    if not any(all(n in (1, wanted) for n, wanted in axes) for axes in fitting):
+    axes = zip(mask.shape[::-1], shape[::-1], strict=False)
+    if mask.ndim > len(shape) or any(n not in (1, wanted) for n, wanted in axes):
         raise ValueError(
-            f"{name} must broadcast to {' or '.join(map(str, shapes))}, but has shape {mask.shape}."
-            "\nThe keys come last. Add any missing axes, as in mask[:, None, :]."
+            f"{name} must broadcast to {shape}, but has shape {mask.shape}.\n"
+            "The keys come last. Add any missing axes, as in mask[:, None, :]."
         )
     is_added = mask.dtype.kind != "b" and not is_tracked(mask)
     if is_added and ((mask == 0) | (mask == 1)).all() & (mask == 1).any():
@@ -31,7 +31,7 @@ def _as_mask(mask: ArrayLike, name: str, *shapes: Shape) -> Array:
 def _attention_weights(q: Array, k: Array, masks: list[Array], causal: bool) -> Array:
     """How much each query takes from each key: (..., queries, keys)."""
     scores = (q * q.shape[-1] ** -0.5) @ k.mT
-    visible = np.tri(*scores.shape[-2:], dtype=bool) if causal else None
+    visible: Array = np.tri(q.shape[-2], k.shape[-2], dtype=np.bool_) if causal else None
     for mask in masks:
         if mask.dtype.kind != "b":
             scores, mask = scores + cast(mask, scores.dtype), mask != -np.inf
@@ -39,7 +39,7 @@ def _attention_weights(q: Array, k: Array, masks: list[Array], causal: bool) -> 
     if not masks:
         return softmax(scores if visible is None else np.where(visible, scores, -np.inf))
     # The softmax of a row that is all -inf is NaN. So such a row gets zeros, and is then erased.
-    sees = np.any(np.atleast_1d(visible), axis=-1, keepdims=True)
+    sees = np.any(visible, axis=-1, keepdims=True)
     return (
         softmax(np.where(visible, scores, np.where(sees, -np.inf, 0).astype(scores.dtype))) * sees
     )
@@ -129,8 +129,8 @@ class MultiheadAttention(Module):
             masks.append(mask[..., None, None, :])
         if attn_mask is not None:
             stacked = (q.size // q.shape[-1] // pairs[0], *pairs)
-            mask = _as_mask(attn_mask, "attn_mask", stacked, (*q.shape[:-2], *pairs))
-            is_stacked = mask.ndim == 3 and len(mask) == stacked[0]
+            mask = _as_mask(attn_mask, "attn_mask", stacked)
+            is_stacked = mask.ndim == 3 and len(mask) > 1
             masks.append(mask.reshape(*q.shape[:-2], *mask.shape[1:]) if is_stacked else mask)
         masks = [~mask if mask.dtype.kind == "b" else mask for mask in masks]
         weights = self.dropout(_attention_weights(q, k, masks, is_causal))

@@ -14,9 +14,8 @@ from ..nn.module import put
 from ..nn.state import generator_state, is_weight, set_generator_state
 from ..optim import Optimizer
 from ..wording import listed
-from .classes import is_record
 from .container import Description, LoadError
-from .members import SCALARS, Member, by_path
+from .members import SCALARS, Member, by_path, is_code
 
 Change = Callable[[], None]
 ByPath = dict[str, Array]
@@ -94,7 +93,11 @@ def fill_optimizer(optimizer: Optimizer, saved: Description, paths: dict[int, st
                 f"Its optimizer has {path} where this one has {paths[id(p)]}. "
                 "Make it for the same parameters, in the same order."
             )
-    if saved["own_lr"] and (not callable(optimizer.lr) or is_record(type(optimizer.lr))):
+    own_rates = {group["params"]: group.get("lr") for group in optimizer.groups}
+    coded = [group for group in saved["settings"].get("groups", ()) if group.get("lr", 0) is None]
+    for group in coded:
+        group["lr"] = own_rates.get(group["params"])
+    if not all(map(is_code, [optimizer.lr] * saved["own_lr"] + [group["lr"] for group in coded])):
         raise LoadError(
             "Its optimizer's lr was a function, and a file holds no code. "
             "Give the same function to the optimizer that you load into."

@@ -13,6 +13,7 @@ from ..nn import Module
 from ..nn.module import members
 from ..nn.state import Generator
 from ..optim import Optimizer
+from .classes import is_record
 
 SCALARS = (bool, int, float, str, type(None), np.generic)
 
@@ -73,4 +74,10 @@ def optimizer_settings(optimizer: Optimizer) -> dict[str, object]:
         guard = getattr(type(optimizer), name.lstrip("_"), None)
         if name not in ("params", "state", "steps", "lr", "_token"):
             settings[name.lstrip("_") if getattr(guard, "fset", None) else name] = value
-    return settings
+    groups = (own | {"lr": None} if is_code(own.get("lr")) else own for own in optimizer.groups)
+    return settings | {"groups": tuple(groups)}
+
+
+def is_code(rate: object) -> bool:
+    """Whether a learning rate is a function of the user's, which no file can hold."""
+    return callable(rate) and not is_record(type(rate))

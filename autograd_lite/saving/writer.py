@@ -15,7 +15,7 @@ from ..nn.state import Generator, generator_state, is_weight
 from ..optim import Optimizer
 from .classes import FUNCTIONS, Savable, attributes_of, is_record, name_of
 from .container import Arrays, Description, FilePath, LoadError, write_file
-from .members import SCALARS, by_path, optimizer_settings, outline
+from .members import SCALARS, by_path, is_code, optimizer_settings, outline
 from .reader import Reader
 
 _NUMPY_NUMBERS = (np.floating, np.integer, np.bool_)
@@ -171,7 +171,7 @@ class Writer:
 
     def _optimizer(self, optimizer: Optimizer, path: str) -> Description:
         rate = optimizer.lr
-        own_rate = callable(rate) and not is_record(type(rate))
+        own_rate = is_code(rate)
         state = [[np.asarray(values_of(part)) for part in parts] for parts in optimizer.state]
         saved = {
             "type": "optimizer",

@@ -4,18 +4,19 @@ import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from numbers import Integral
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from ..core.graph import Function
 from ..core.mutation.ledger import forget
-from ..data.aliases import Pair, Seed, Table
+from ..data.aliases import Seed, Table, Weighted, Weights
 from ..data.examples import Examples
 from ..data.labels import Labels
+from ..data.numbers import require_count, require_number
 from ..data.rows import DaskRows, rows_of
 from ..data.stream import Stream
+from ..data.weights import validation_set, weights_beside
 from ..nn import Module
 from ..optim import Adam, Optimizer
 from .divergence import GROWTH, diagnose, has_exploded
@@ -27,7 +28,7 @@ from .steps import Losses, RunSnapshot, Steps
 
 EPOCHS, BATCH_SIZE = 100, 32
 
-Batches: TypeAlias = Iterable[Pair] | Callable[[], Iterable[Pair]]  # a stream
+Batches: TypeAlias = Iterable[Weighted] | Callable[[], Iterable[Weighted]]  # a stream
 
 
 def train(
@@ -40,7 +41,9 @@ def train(
     epochs: int | None = None,
     batch_size: int | Literal["auto"] | None = "auto",
     penalty: Function | None = None,
-    validation: Pair | Batches | None = None,
+    sample_weight: Weights = None,
+    clip: float | None = None,
+    validation: Weighted | Batches | None = None,
     patience: int | None = None,
     shuffle: bool = True,
     random_state: Seed = None,
@@ -53,6 +56,9 @@ def train(
     with `patience`, the run stops after so many epochs without a lower validation loss, and the
     module goes back to its best epoch. `progress` forces the bar on or off.
 
+    `sample_weight` makes the loss a weighted mean over the rows. A validation set or a stream's
+    batch brings its own, as `(X, y, sample_weight)`. `clip` limits the gradient's norm.
+
     X and y may be memory-mapped or Dask arrays. With no y, X is a stream: an iterable of batches
     `(X, y)`, or a function that returns one. By default it gets one pass, and a step per batch.
 
@@ -64,6 +70,8 @@ def train(
         y,
         epochs=(1 if y is None else EPOCHS) if epochs is None else epochs,
         batch_size=batch_size,
+        sample_weight=sample_weight,
+        clip=clip,
         validation=validation,
         patience=patience,
         shuffle=shuffle,
@@ -97,7 +105,9 @@ class Trainer(Steps):
         *,
         epochs: int = 1,
         batch_size: int | Literal["auto"] | None = "auto",
-        validation: Pair | Batches | None = None,
+        sample_weight: Weights = None,
+        clip: float | None = None,
+        validation: Weighted | Batches | None = None,
         patience: int | None = None,
         shuffle: bool = True,
         random_state: Seed = None,
@@ -105,12 +115,21 @@ class Trainer(Steps):
     ) -> History:
         """Train on from the present parameters. The arguments are those of `train`."""
         size = (None if y is None else BATCH_SIZE) if batch_size == "auto" else batch_size
-        _require_counts(epochs=epochs, batch_size=size, patience=patience)
-        self._labels.check(X if y is not None else None, y, "the training data")
-        if y is None:
-            source: Source = StreamSource(self, size, Stream(X, epochs, self._labels))
+        require_count("epochs", epochs)
+        require_count("batch_size", size, optional=True)
+        require_count("patience", patience, optional=True)
+        if clip is not None:
+            require_number("clip", clip, positive=True)
+        self.clip_at(clip)
+        if y is not None:
+            self._labels.check(X, y, sample_weight, "the training data")
+            weights = weights_beside(rows_of(X), sample_weight)
+            source = self._source(X, y, weights, size, epochs, "X and y")
+            self.count(source.rows or 0, weights)
+        elif sample_weight is None:
+            source = StreamSource(self, size, Stream(X, epochs, self._labels))
         else:
-            source = self._source(X, y, size, epochs, "X and y")
+            raise ValueError("A stream brings its own weights. Write: yield X, y, sample_weight")
         held_out = self._held_out(validation, patience, epochs, size)
         rng = np.random.default_rng(random_state)
         history, start, best = History(), self.snapshot(), None
@@ -153,10 +172,10 @@ class Trainer(Steps):
             )
         return history
 
-    def _source(self, X: object, y: object, size: int | None, epochs: int, names: str) -> Source:
+    def _source(self, X: Any, y: Any, w: Any, size: int | None, epochs: int, names: str) -> Source:
         if isinstance(rows := rows_of(X), DaskRows):
-            return RemoteSource(self, size, epochs, rows.paired_with(y), names)
-        return Source(self, size, Examples(X, y, names))
+            return RemoteSource(self, size, epochs, rows.paired_with(y, w), names)
+        return Source(self, size, Examples(X, y, w, names))
 
     def _held_out(
         self, validation: object, patience: int | None, epochs: int, size: int | None
@@ -166,15 +185,10 @@ class Trainer(Steps):
         if callable(validation) or isinstance(validation, Iterator):
             stream = Stream(validation, epochs, self._labels, "the validation stream")
             return StreamSource(self, size, stream)
-        if not isinstance(validation, tuple | list) or len(validation) != 2:
-            raise ValueError(
-                "validation must be a pair (X, y) of examples kept out of training"
-                + (", which patience needs" if patience else "")
-                + ". Make one with:\n    (X, y), validation = ag.datasets.split(X, y, 0.1)"
-            )
-        X, y = validation
-        self._labels.check(X, y, "the validation set")
-        return self._source(X, y, size, epochs, "The validation set's X and y")
+        X, y, weights = validation_set(validation)
+        self._labels.check(X, y, weights, "the validation set")
+        weights = weights_beside(rows_of(X), weights)
+        return self._source(X, y, weights, size, epochs, "The validation set's X and y")
 
     def _require_no_divergence(self, source: Source, history: History, start: RunSnapshot) -> None:
         last = history.train[-1] if history.train else 0.0
@@ -227,10 +241,3 @@ def _require_functions(**functions: object) -> None:
                 f"{name} is called at every step, so it cannot be a {type(function).__name__}. "
                 "Write:\n    train(net, ag.nn.mse, X, y, penalty=lambda: l2_penalty(weights, 0.01))"
             )
-
-
-def _require_counts(**counts: object) -> None:
-    for name, count in counts.items():
-        optional = count is None and name != "epochs"
-        if not optional and (not isinstance(count, Integral) or int(count) < 1):
-            raise ValueError(f"{name} must be a whole number, at least 1, not {count!r}.")

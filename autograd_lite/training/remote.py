@@ -4,8 +4,6 @@ import importlib.util
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
-
 from ..data.aliases import Rng
 from ..data.examples import Examples, require_examples
 from ..data.rows import DaskRows, merged
@@ -61,5 +59,5 @@ class RemoteSource(Source):
         return self.data.tasks(run_on_block, only, **shared)
 
 
-def _bad_entry(X: np.ndarray, y: np.ndarray, block: int, sizes: tuple[int, ...]) -> str | None:
-    return Examples(X, y).bad_entry(first_row=sum(sizes[:block]))
+def _bad_entry(*tables: Any, block: int, sizes: tuple[int, ...]) -> str | None:
+    return Examples(*tables).bad_entry(first_row=sum(sizes[:block]))

@@ -11,6 +11,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -111,7 +112,8 @@ class Parcel:
 
         file = io.BytesIO()
         pickler = Pickler(file)
-        pickler.dump((steps.module, steps.loss, steps.optimizer, steps.penalty, steps.report))
+        parts = steps.module, steps.loss, steps.optimizer, steps.penalty, steps.report
+        pickler.dump((*parts, steps.clip, steps.seen))
         kinds = Tensor | Module | Optimizer | np.random.BitGenerator
         shared = {key: x for key, x in reached.items() if isinstance(x, kinds)}
         modules = [x for x in shared.values() if isinstance(x, Module)]
@@ -132,17 +134,19 @@ class Replica:
 
     def __init__(self, parcel: Parcel) -> None:
         unpickler = pickle.Unpickler(io.BytesIO(parcel.data))
-        module, loss, optimizer, penalty, report = unpickler.load()
+        module, loss, optimizer, penalty, report, clip, seen = unpickler.load()
         # By default a step turns to native code after some calls. Each worker would then switch
         # at another moment, and the rounding would depend on which of them ran a block.
         self.steps = Steps(module, loss, optimizer, penalty, report, parcel.native)
+        self.steps.seen = seen
+        self.steps.clip_at(clip)
         self.holdings, self.token = Holdings(self.steps, *unpickler.load()), parcel.token
         self.is_checked = False
 
     def reset(self, state: State, seed: tuple[int, int], examples: Examples) -> None:
         """Take on the values and the seed of a task."""
         if not self.is_checked:
-            self._require_own_parameters(*examples.take(range(2)))
+            self._require_own_parameters(*examples.take(range(2))[:2])
         self.holdings.restore(state)
         self.seed = seed
         for number, generator in enumerate(self.holdings.generators):
@@ -185,10 +189,10 @@ class Replica:
 
 
 def run_on_block(
-    X: np.ndarray, y: np.ndarray, block: int, job: Job, parcel: Parcel, state: State, seed: int
+    *tables: Any, block: int, job: Job, parcel: Parcel, state: State, seed: int
 ) -> object:
     """One task: `job`, a method of `Replica`, on this thread's copy."""
-    replica, examples = getattr(_thread, "replica", None), Examples(X, y)
+    replica, examples = getattr(_thread, "replica", None), Examples(*tables)
     if replica is None or replica.token != parcel.token:
         replica = _thread.replica = Replica(parcel)
     with np.errstate(over="ignore", invalid="ignore"):

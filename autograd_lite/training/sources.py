@@ -46,6 +46,7 @@ class StreamSource(Source):
     def descend(self, rng: Rng, shuffle: bool) -> Losses:
         for batch in self.stream:
             entry = batch.bad_entry()
+            self.steps.count(batch.rows, batch.weights)
             training = self.steps.descend(batch, self.size, rng if shuffle else None)
             if entry is None:
                 yield from training

@@ -16,11 +16,14 @@ from ..core.graph import Function
 from ..core.mutation.ledger import forget
 from ..core.tensor import Tensor, values_of
 from ..data.aliases import Floats, Integers, Rng
-from ..data.examples import Examples
+from ..data.arrays import slices
+from ..data.examples import Batch, Examples
+from ..data.weights import total_of
 from ..nn import Module
 from ..nn.state import Snapshot, modules_used_by
-from ..optim import Optimizer
+from ..optim import Optimizer, clip_grad_norm
 from ..transforms.no_grad import no_grad
+from .weighting import weighted
 
 BLOCKS_AT_ONCE = 2  # a larger batch of a memory-mapped X is read in pieces
 
@@ -30,14 +33,14 @@ Losses: TypeAlias = Iterator[tuple[int, float]]  # every so often: rows done sin
 class Share(NamedTuple):
     """The loss and its gradients, summed over some rows. None stands for no gradient."""
 
-    rows: int
+    rows: float  # from `measure`, their total weight
     loss: float
     gradients: list[Floats | None]
     fallback: str | None = None  # why it was worked out eagerly
 
     @property
     def mean(self) -> float:
-        return self.loss / self.rows
+        return self.loss / self.rows if self.rows else math.nan
 
     def plus(self, other: "Share") -> "Share":
         pairs = zip(self.gradients, other.gradients, strict=True)
@@ -64,7 +67,11 @@ class RunSnapshot(Snapshot):
 
 
 class Steps:
-    """What is to be minimised, and how. `step(x, target)` trains on one batch."""
+    """What is to be minimised, and how. `step(x, target)` trains on one batch.
+
+    Weights are divided by the mean of all that training has `seen`, and not by their batch's own
+    mean: that would bias the gradient, and leave batches of one unweighted.
+    """
 
     def __init__(
         self,
@@ -76,20 +83,40 @@ class Steps:
         native: bool | None = None,
     ) -> None:
         self.module, self.loss, self.optimizer = module, loss, optimizer
-        self.penalty, self.report = penalty, report
+        self.penalty, self.report, self.native = penalty, report, native
+        self.clip: float | None = None
+        self.seen = 0, 0.0  # rows, and their total weight
         self.step = compile(self._make_step(optimizer, penalty), native=native)
         self._backward = compile(self._make_step(None, None), native=native)
         self.first_loss: float | None = None  # of the first batch since this was last cleared
 
-    def _make_step(self, optimizer: Optimizer | None, penalty: Function | None) -> Function:
-        module, loss, report = self.module, self.loss, self.report
+    def clip_at(self, clip: float | None) -> None:
+        """From now on, limit the norm of each step's gradient."""
+        if clip != self.clip:
+            self.clip = clip
+            self.step = compile(self._make_step(self.optimizer, self.penalty), native=self.native)
 
-        def step(x: np.ndarray, target: np.ndarray) -> Tensor:
+    def count(self, rows: int, weights: Floats | None) -> None:
+        """Note rows that are about to be trained on."""
+        weight = rows if weights is None else total_of(weights)
+        self.seen = self.seen[0] + rows, self.seen[1] + weight
+
+    def _in_units(self, batch: Batch) -> Batch:
+        rows, total = self.seen
+        return (*batch[:2], batch[2] * np.float64(rows / total)) if batch[2:] and total else batch
+
+    def _make_step(self, optimizer: Optimizer | None, penalty: Function | None) -> Function:
+        module, loss, clip = self.module, weighted(self.loss), self.clip
+        report = self.report and weighted(self.report)
+
+        def step(x: np.ndarray, *target: np.ndarray) -> Tensor:
             prediction = module(x)
-            C = call_with_buffers(True, loss, prediction, target)
-            plain = C if report is None else report(prediction, target)
+            C = call_with_buffers(True, loss, prediction, *target)
+            plain = C if report is None else report(prediction, *target)
             (C if penalty is None else C + call_with_buffers(True, penalty)).backward()
             if optimizer is not None:
+                if clip is not None:
+                    clip_grad_norm(optimizer.params, clip)
                 optimizer.step()
             return plain.detach()
 
@@ -108,9 +135,10 @@ class Steps:
             for batch in examples.batches(size, rng):
                 yield self.apply(self.share(examples, batch, BLOCKS_AT_ONCE * examples.block_rows))
             return
-        for X, y in examples.blocks(size, rng):
-            rows = len(X)
-            losses = [step(X[i : i + size], y[i : i + size]).item() for i in range(0, rows, size)]
+        for block in map(self._in_units, examples.blocks(size, rng)):
+            rows = len(block[0])
+            batches = zip(*([x[some] for some in slices(rows, size)] for x in block), strict=True)
+            losses = [step(*batch).item() for batch in batches]
             if self.first_loss is None:
                 self.first_loss = losses[0]
             yield rows, size * sum(losses[:-1]) + losses[-1] * (rows - size * (len(losses) - 1))
@@ -118,11 +146,11 @@ class Steps:
     def share(self, examples: Examples, rows: range | Integers, piece: int) -> Share:
         """What these rows add to the gradient, worked out `piece` rows at a time."""
         pieces = (examples.take(rows[at : at + piece]) for at in range(0, len(rows), piece))
-        return functools.reduce(Share.plus, (self._share(X, y) for X, y in pieces))
+        return functools.reduce(Share.plus, map(self._share, pieces))
 
-    def _share(self, X: np.ndarray, y: np.ndarray) -> Share:
+    def _share(self, batch: Batch) -> Share:
         self.optimizer.zero_grad()
-        loss, rows = self._backward(X, y).item(), len(X)
+        loss, rows = self._backward(*self._in_units(batch)).item(), len(batch[0])
         gradients = [None if p.grad is None else p.grad * rows for p in self.optimizer.params]
         return Share(rows, loss * rows, gradients, self.fallback)
 
@@ -133,19 +161,23 @@ class Steps:
         term = self.penalty and self.penalty()
         if isinstance(term, Tensor) and term.requires_grad:
             term.backward()
+        if self.clip is not None:
+            clip_grad_norm(self.optimizer.params, self.clip)
         self.optimizer.step()
         if self.first_loss is None:
             self.first_loss = share.mean
-        return share.rows, share.loss
+        return int(share.rows), share.loss
 
     def measure(self, parts: Iterable[Examples], size: int | None, validating: bool) -> Share:
         """The loss as a step sees it or, if `validating`, what is reported in `eval()` mode."""
-        loss, rows, total = self.report if validating and self.report else self.loss, 0, 0.0
+        loss = weighted(self.report if validating and self.report else self.loss)
+        rows = total = 0.0
         with self.mode(training=not validating), no_grad():
             for examples in parts:
                 most = BLOCKS_AT_ONCE * examples.block_rows if examples.is_mapped else examples.rows
-                for X, y in examples.blocks(min(size or most, most)):
-                    rows, total = rows + len(X), total + loss(self.module(X), y).item() * len(X)
+                for X, y, *weights in examples.blocks(min(size or most, most)):
+                    rows += total_of(*weights) if weights else len(X)
+                    total += loss(self.module(X), y, *weights).item() * len(X)
         return Share(rows, total, [])
 
     def is_finite(self, loss: float) -> bool:

@@ -1,14 +1,14 @@
 """What the ready models are made of. A model of your own can use all of it."""
 
 from ...data.arrays import row_blocks
-from ...data.numbers import as_numbers
+from ...data.numbers import as_numbers, require_count, require_number
 from ...data.ragged import PaddedRows, as_examples
 from .estimator import Estimator, row_by_row
 from .kinds import Classifier, Regressor, Transformer
 from .network_kinds import NetworkClassifier, NetworkRegressor
 from .network_model import NetworkModel
 from .network_transformer import NetworkTransformer
-from .settings import OPTIMIZERS, choose, require_count, require_number
+from .settings import OPTIMIZERS, choose
 from .sklearn_adapter import sklearn_class
 from .standardizer import Standardizer
 

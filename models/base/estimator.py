@@ -256,9 +256,11 @@ def _with_same_rows(method: Callable[..., object]) -> Callable[..., object]:
     `check_X` and `check_y` each see one table, so this is where a user's own `fit` gets the check.
     """
 
+    names = ["X", "y", *list(inspect.signature(method).parameters)[3:]]
+
     @functools.wraps(method)
     def checked(model: Estimator, /, *args: object, **named: object) -> object:
-        require_same_rows(**dict(zip("Xy", args, strict=False)) | named)
+        require_same_rows(**dict(zip(names, args, strict=False)) | named)
         return method(model, *args, **named)
 
     return checked

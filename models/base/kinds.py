@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from ... import Tensor
-from ...data.aliases import Floats, Integers, Table
+from ...data.aliases import Floats, Integers, Table, Weights
 from ...data.arrays import require_rows
 from ...data.numbers import as_numbers, is_missing
 from ...data.rows import Rows, rows_of
+from ...data.weights import total_of, weights_beside
 from .estimator import Estimator
 from .moments import Moments, merged_moments, moments_of
 from .sklearn_adapter import sklearn_class
@@ -42,14 +43,15 @@ class Classifier(Estimator):
             self.learn_classes(labels)
         return class_indices(self.classes_, labels)
 
-    def score(self, X: Table, y: Table) -> float:
+    def score(self, X: Table, y: Table, sample_weight: Weights = None) -> float:
         """The accuracy: the share of rows whose label is predicted."""
         predicted = rows_of(self.predict(X))
         if not predicted.is_remote:  # Dask's labels are checked a block at a time
             predicted, y = rows_of(np.asarray(predicted.data)), _as_labels(y)
             require_rows(y, len(predicted))
-        right: int = predicted.paired_with(y).reduce_in_pieces(_count_right, operator.add)
-        return right / len(predicted)
+        pairs = predicted.paired_with(y, weights := weights_beside(predicted, sample_weight))
+        right: float = pairs.reduce_in_pieces(_count_right, operator.add)
+        return right / (len(predicted) if weights is None else total_of(weights))
 
 
 class Regressor(Estimator):
@@ -87,10 +89,11 @@ class Regressor(Estimator):
         self.check_y(np.zeros((1, *y.shape[1:])), 1, learn)  # a made-up row, to check the shape
         return y[:, None] if y.ndim == 1 else y
 
-    def score(self, X: Table, y: Table) -> float:
+    def score(self, X: Table, y: Table, sample_weight: Weights = None) -> float:
         """R², averaged over the outputs: 1 is a perfect fit, and 0 is as good as y's mean."""
         predicted = rows_of(self.predict(X))
-        pairs = predicted.paired_with(self.check_y_beside(predicted, y))
+        weights = weights_beside(predicted, sample_weight)
+        pairs = predicted.paired_with(self.check_y_beside(predicted, y), weights)
         unexplained, spread = pairs.reduce_in_pieces(_squared_errors, _add_errors)
         # A constant y has no spread to divide by. Its R² is 1 if it is met exactly, and else 0.
         total, constant = spread.squares, spread.high == spread.low
@@ -101,9 +104,9 @@ class Regressor(Estimator):
 class Transformer(Estimator):
     """A model with `fit` and `transform`, to which this adds `fit_transform`."""
 
-    def fit_transform(self: Any, X: Table, y: Table | None = None) -> Floats:
-        """Fit to X, and return X transformed."""
-        return self.fit(X, y).transform(X)
+    def fit_transform(self: Any, X: Table, y: Table | None = None, **options: Any) -> Floats:
+        """Fit to X, with any `options` of `fit`, and return X transformed."""
+        return self.fit(X, y, **options).transform(X)
 
 
 def distinct_labels(y: Table) -> np.ndarray:
@@ -126,19 +129,19 @@ def class_indices(classes: np.ndarray, labels: np.ndarray) -> Integers:
         ) from None
 
 
-def _count_right(predicted: np.ndarray, y: Table) -> int:
+def _count_right(predicted: np.ndarray, y: Table, weights: Floats | int = 1) -> float:
     labels = _as_labels(y)
     if isinstance(labels[0], str) != isinstance(predicted[0], str):
         raise ValueError(
             f"y holds labels like {labels[:1].tolist()[0]!r}, but the model's classes are like "
             f"{predicted[:1].tolist()[0]!r}. Pass labels of the kind that fit was given."
         )
-    return int(np.sum(predicted == labels))
+    return total_of((predicted == labels) * weights)
 
 
-def _squared_errors(predicted: np.ndarray, y: Floats) -> tuple[Floats, Moments]:
+def _squared_errors(predicted: np.ndarray, y: Floats, w: Any = None) -> tuple[Floats, Moments]:
     errors = y.astype(np.float64) - predicted.reshape(y.shape)
-    return np.sum(errors**2, axis=0), moments_of(y)
+    return np.sum(errors**2, axis=0) if w is None else w @ errors**2, moments_of(y, w)
 
 
 def _add_errors(

@@ -6,7 +6,7 @@ from functools import partial, reduce
 import numpy as np
 
 from ...data.aliases import Floats
-from ...data.arrays import BLOCK_VALUES, row_blocks
+from ...data.arrays import BLOCK_VALUES, rows_holding, slices
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,38 +14,43 @@ class Moments:
     """Statistics of `count` values in each column. `axes` are those of the data that they pool."""
 
     axes: tuple[int, ...] = (0,)
-    count: int = 0
+    count: float = 0  # with weights, their total
     mean: Floats = field(default_factory=partial(np.array, 0.0))
     squares: Floats = field(default_factory=partial(np.array, 0.0))  # of distances from the mean
     low: Floats = field(default_factory=partial(np.array, np.inf))
     high: Floats = field(default_factory=partial(np.array, -np.inf))
 
 
-def moments_of(X: Floats, axes: tuple[int, ...] = (0,)) -> Moments:
+def moments_of(X: Floats, weights: Floats | None = None, axes: tuple[int, ...] = (0,)) -> Moments:
     """The moments of X, with no temporary as large as it."""
-    if X.size <= BLOCK_VALUES:
-        return _of_block(X, axes)
-    return reduce(merged_moments, (_of_block(block, axes) for block in row_blocks(X)))
+    blocks = slices(len(X), rows_holding(BLOCK_VALUES, X))
+    parts = (_of_block(X[at], None if weights is None else weights[at], axes) for at in blocks)
+    return reduce(merged_moments, parts)
 
 
 def merged_moments(one: Moments, other: Moments) -> Moments:
     """The moments of both one's rows and the other's (Chan, Golub and LeVeque)."""
     count = one.count + other.count
     with np.errstate(over="ignore", invalid="ignore"):
-        shift, share = other.mean - one.mean, other.count / count
+        shift, share = other.mean - one.mean, other.count / (count or 1)
         mean = one.mean + shift * share
         squares = one.squares + other.squares + one.count * share * shift * shift
     low, high = np.minimum(one.low, other.low), np.maximum(one.high, other.high)
     return Moments(one.axes, count, mean, squares, low, high)
 
 
-def _of_block(block: Floats, axes: tuple[int, ...]) -> Moments:
+def _of_block(block: Floats, weights: Floats | None, axes: tuple[int, ...]) -> Moments:
+    if weights is not None:
+        block, weights = block[weights > 0], weights[weights > 0].astype(np.float64)
+        if not len(block):
+            return Moments(axes)
+        weights = np.broadcast_to(weights, block.shape[::-1]).T
     low, high = block.min(axes, keepdims=True)[0], block.max(axes, keepdims=True)[0]
     block = block.astype(np.float64)
-    mean = block.mean(axes, keepdims=True)[0]
+    mean, counts = np.average(block, axes, weights, returned=True, keepdims=True)
+    mean, count = mean[0], counts.flat[0].item()
     block -= mean
     with np.errstate(over="ignore", invalid="ignore"):
-        squares = np.square(block, out=block).sum(axes, keepdims=True)[0]
-    return Moments(
-        axes, block.size // mean.size, mean, squares, low.astype(float), high.astype(float)
-    )
+        np.square(block, out=block)
+        squares = (block if weights is None else block * weights).sum(axes, keepdims=True)[0]
+    return Moments(axes, count, mean, squares, low.astype(float), high.astype(float))

@@ -2,15 +2,17 @@
 
 import functools
 import math
-from typing import ClassVar, Self
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import Tensor, nn
-from ...data.aliases import Floats, Indexable, Table
+from ...data.aliases import Floats, Indexable, Table, Weights
 from ...data.arrays import require_rows
-from ...data.rows import rows_of
+from ...data.numbers import require_number
+from ...data.rows import Rows, rows_of
 from ...training import Trainer
 from .estimator import row_by_row
 from .kinds import Classifier, Regressor, class_indices, distinct_labels
@@ -20,7 +22,15 @@ from .standardizer import Standardizer
 
 
 class NetworkClassifier(NetworkModel, Classifier):
-    """The network gives a logit per class, and `loss` gets class indices as its target."""
+    """The network gives a logit per class, and `loss` gets class indices as its target.
+
+    `class_weight` multiplies the weight of each row by its class's: a dict by label, in which a
+    missing one is 1, or "balanced", which gives all classes the same total.
+    Fitted: `class_weight_`, in the order of `classes_`.
+    """
+
+    _: KW_ONLY
+    class_weight: dict[Any, float] | str | None = None
 
     def loss(self, prediction: Tensor, target: np.ndarray) -> Tensor:
         """The cross-entropy, equation (2)."""
@@ -36,13 +46,37 @@ class NetworkClassifier(NetworkModel, Classifier):
         self.check_y(labels, len(labels), learn)
         return rows.lazily(functools.partial(class_indices, self.classes_), sample=labels[:1])
 
+    def weigh(self, X: Rows, y: Table | None, sample_weight: Weights, learn: bool) -> Any:
+        weights, given = super().weigh(X, y, sample_weight, learn), self.class_weight
+        if given is None:
+            return weights
+        indices, labels = rows_of(self.targets(X.data, y, learn, False)), self.classes_.tolist()
+        if isinstance(given, dict) and given.keys() <= set(labels):
+            for factor in given.values():
+                require_number("Each value of class_weight", factor)
+            self.class_weight_ = np.array([given.get(label, 1) for label in labels], float)
+        elif not isinstance(given, str) or given != "balanced":
+            raise ValueError(f'class_weight is "balanced" or a dict by {labels}, not {given!r}.')
+        elif learn:
+            count: Any = functools.partial(np.bincount, minlength=len(labels))
+            totals = indices.paired_with(weights).reduce_in_pieces(count, np.add)
+            self.class_weight_ = totals.sum() / len(labels) / np.where(totals, totals, np.inf)
+        factors = indices.map(self.class_weight_.take)
+        return factors if weights is None else factors * weights
+
     def count_outputs(self, targets: Indexable) -> int:
         return len(self.classes_)
 
-    def partial_fit(
-        self, X: Table, y: Table | None = None, classes: ArrayLike | None = None
+    def partial_fit(  # type: ignore[override]
+        self,
+        X: Table,
+        y: Table | None = None,
+        classes: ArrayLike | None = None,
+        sample_weight: Weights = None,
     ) -> Self:
         """Train on for one pass. `classes` names all labels, if the first batch may lack some."""
+        if isinstance(self.class_weight, str) and not hasattr(self, "class_weight_"):
+            raise ValueError('One batch cannot tell what is "balanced". Make class_weight a dict.')
         with self.fitting(afresh=False):
             if classes is not None and not self.is_fitted():
                 self.learn_classes(classes)
@@ -50,7 +84,7 @@ class NetworkClassifier(NetworkModel, Classifier):
                 raise ValueError(
                     f"classes must stay {self.classes_.tolist()}. To change them, call fit."
                 )
-            return super().partial_fit(X, y)
+            return super().partial_fit(X, y, sample_weight)
 
     @row_by_row
     def predict_proba(self, X: Table) -> Floats:
@@ -89,9 +123,10 @@ class NetworkRegressor(NetworkModel, Regressor):
             scaler = Standardizer() if learn else self.target_scaler_.within(self._reach(len(rows)))
             if rows.is_large:
                 gather = Standardizer().within(0).with_rows
-                scaler = scaler.merge(rows.reduce_in_pieces(gather, Standardizer.merge))
+                pairs = rows.paired_with(self.row_weights)
+                scaler = scaler.merge(pairs.reduce_in_pieces(gather, Standardizer.merge))
             else:
-                scaler = scaler.with_rows(rows.data)
+                scaler = scaler.with_rows(rows.data, self.row_weights)
             self.target_scaler_: Standardizer = scaler.straight() if scaler.bends else scaler
         return rows.lazily(functools.partial(self.target_scaler_.transform, dtype=self.dtype_))
 
@@ -114,8 +149,8 @@ class NetworkRegressor(NetworkModel, Regressor):
             outputs = self.target_scaler_.inverse_transform(outputs)
         return outputs.reshape(len(outputs), *self.target_shape_)
 
-    def _take_in(self, X: Table, y: Table | None, first: bool) -> tuple[Indexable, Indexable]:
-        inputs, targets = super()._take_in(X, y, first)
+    def _take_in(self, X: Table, y: Table | None, weights: Any, first: bool) -> list[Indexable]:
+        inputs, *others = super()._take_in(X, y, weights, first)
         if first and self.scaler_ is not None and self._needs_straight_inputs():
             was_bent, self.scaler_ = self.scaler_.bent is not None, self.scaler_.straight()
             if was_bent:
@@ -128,7 +163,7 @@ class NetworkRegressor(NetworkModel, Regressor):
                 "\n    standardize_y = False  # loss gets y as it is"
                 "\n    standardize_y = True  # loss is written for a standardised y"
             )
-        return inputs, targets
+        return [inputs, *others]
 
     def _needs_straight_inputs(self) -> bool:
         """Whether drawing X's outliers in would spoil the fit.

@@ -10,15 +10,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ... import Tensor, nn, no_grad, optim
-from ...data.aliases import Floats, Indexable, Pair, Rng, Seed, Shape, Table
+from ...data.aliases import Floats, Indexable, Rng, Seed, Shape, Table, Weighted, Weights
 from ...data.arrays import LazyRows, is_mapped, row_blocks
-from ...data.labels import column_names, require_same_rows
+from ...data.labels import column_names
+from ...data.numbers import require_count, require_number
 from ...data.rows import Rows, rows_of
 from ...data.splitting import set_aside
+from ...data.weights import validation_set, weights_beside
 from ...training import History, Trainer
 from ..regularization import l2_penalty
 from .estimator import Estimator, row_by_row
-from .settings import OPTIMIZERS, check_descent, require_count, require_number
+from .settings import OPTIMIZERS, check_descent
 from .standardizer import Standardizer
 
 LEAST_EPOCHS = 10
@@ -38,12 +40,14 @@ class NetworkModel(Estimator):
         batch_size: None for the full batch, 1 for single examples.
         epochs: None for at least 10, and enough for 2,000 steps.
         optimizer: "adam" or "sgd".
+        clip: the largest norm of a step's gradient, or None for any.
         early_stopping: stop after `patience` epochs with no lower validation loss, and go back
             to the best. Unless `fit` gets a validation set, `validation_fraction` is held out.
         random_state: a seed for the first weights and the shuffling.
 
     Fitted: `network_`, which takes `inputs(X)`; `weights_`; `scaler_`; `optimizer_`; `history_`;
-    `built_with_`, from which `ag.load` builds the network again.
+    `built_with_`, from which `ag.load` builds the network again; `seen_`, the rows trained on and
+    their total weight.
     """
 
     _: KW_ONLY
@@ -53,6 +57,7 @@ class NetworkModel(Estimator):
     batch_size: int | None = 32
     epochs: int | None = None
     optimizer: str = "adam"
+    clip: float | None = None
     early_stopping: bool = False
     validation_fraction: float = 0.1
     patience: int = 10
@@ -62,6 +67,7 @@ class NetworkModel(Estimator):
 
     default_rates: ClassVar[dict[str, float]] = {"adam": 0.01, "sgd": 0.2}
     least_steps: ClassVar[int] = 2000  # when `epochs` is None
+    row_weights = None  # for `prepare` and `targets`: those of the rows that they `update` with
 
     def build(self, shape: Shape, n_outputs: int, rng: Rng) -> nn.Module:
         """A new network for examples of `shape`, with its first weights drawn from `rng`."""
@@ -93,7 +99,7 @@ class NetworkModel(Estimator):
         if self.scaler_ is None:
             return self.as_precision(X) if isinstance(X, np.ndarray) and X.dtype.kind == "f" else X
         if update:
-            self.scaler_: Any = self.scaler_.with_rows(X)
+            self.scaler_: Any = self.scaler_.with_rows(X, self.row_weights)
         standardize = functools.partial(self.scaler_.transform, dtype=self.dtype_)
         if X.nbytes <= COPY_UP_TO_BYTES:
             return standardize(X)
@@ -110,41 +116,50 @@ class NetworkModel(Estimator):
         rows = rows_of(y if order is None else y[:, order])
         return rows.lazily(functools.partial(np.asarray, dtype=self.dtype_))
 
+    def weigh(self, X: Rows, y: Table | None, sample_weight: Weights, learn: bool) -> Any:
+        """The weight of each row in the loss and in the standardisation, or None."""
+        return weights_beside(X, sample_weight)
+
     def count_outputs(self, targets: Indexable) -> int:
         """The `n_outputs` that `build` gets."""
         return math.prod(targets.shape[1:])
 
     def make_trainer(self) -> Trainer:
         """The training loop for `network_` and `optimizer_`."""
-        return Trainer(self.network_, self.loss, self.optimizer_, self.penalty)
+        report = getattr(self, "_report", None)  # for the history, where the loss says little
+        return Trainer(self.network_, self.loss, self.optimizer_, self.penalty, report)
 
     # What a subclass inherits.
 
-    def fit(self, X: Table, y: Table | None = None, validation: Pair | None = None) -> Self:
-        """Train a new network. `validation` is a pair `(X, y)` whose loss the history follows."""
+    def fit(
+        self,
+        X: Table,
+        y: Table | None = None,
+        validation: Weighted | None = None,
+        *,
+        sample_weight: Weights = None,
+    ) -> Self:
+        """Train a new network. The history follows the loss on `validation`, which is `(X, y)` or
+        `(X, y, sample_weight)`."""
         with self.fitting():
-            inputs, targets = self._take_in(X, y, first=True)
+            tables = self._take_in(X, y, sample_weight, first=True)
             held_out = None if validation is None else self._held_out(validation)
             if self.early_stopping and held_out is None:
-                (inputs, targets), held_out = set_aside(
-                    inputs, targets, self.validation_fraction, self.rng_
-                )
-            batches = _count_batches(rows_of(inputs), self.batch_size or len(inputs))
+                tables, held_out = set_aside(tables, self.validation_fraction, self.rng_)
+            batches = _count_batches(rows_of(tables[0]), self.batch_size or len(tables[0]))
             epochs = self.epochs or max(LEAST_EPOCHS, math.ceil(self.least_steps / batches))
             rate = self._rate()
             if self.decay and not callable(rate):
                 rate = optim.LinearDecay(rate, epochs * batches)
             patience = self.patience if self.early_stopping else None
-            self._train(
-                inputs, targets, rate, epochs=epochs, validation=held_out, patience=patience
-            )
+            self._train(tables, rate, epochs=epochs, validation=held_out, patience=patience)
         return self
 
-    def partial_fit(self, X: Table, y: Table | None = None) -> Self:
+    def partial_fit(self, X: Table, y: Table | None = None, sample_weight: Weights = None) -> Self:
         """Train on for one pass over these rows, which also update the standardisation."""
         with self.fitting(afresh=False):
-            inputs, targets = self._take_in(X, y, first=not hasattr(self, "network_"))
-            self._train(inputs, targets, self._rate(), epochs=1)
+            tables = self._take_in(X, y, sample_weight, first=not hasattr(self, "network_"))
+            self._train(tables, self._rate(), epochs=1)
         return self
 
     @row_by_row
@@ -186,8 +201,8 @@ class NetworkModel(Estimator):
             raise TypeError(f"build must return an ag.nn.Module, but returned {network!r}.")
         return network.astype(self.dtype_).eval()
 
-    def _take_in(self, X: Table, y: Table | None, first: bool) -> tuple[Indexable, Indexable]:
-        """Check the settings and the data, and on the `first` data make the network."""
+    def _take_in(self, X: Table, y: Table | None, weights: Any, first: bool) -> list[Indexable]:
+        """The inputs, the targets and any weights. On the `first` data, make the network too."""
         self._check_settings()
         checked = self.check_rows(X, learn=first)
         if first:
@@ -198,8 +213,11 @@ class NetworkModel(Estimator):
             self.scaler_ = self.make_scaler()
         elif self.scaler_ is not None:
             self.scaler_ = self.scaler_.within(self._reach(len(checked)))
+        y = _beside(checked, y)
+        self.row_weights = weights = self.weigh(checked, y, weights, first)
         inputs = self._fed(X, checked, update=True)
-        targets = self.targets(inputs, _beside(checked, y), learn=first, update=True)
+        targets = self.targets(inputs, y, learn=first, update=True)
+        del self.row_weights
         if first:
             settings = self.get_params(deep=False)
             settings.pop("learning_rate", None)  # may be a function, which no file can hold
@@ -215,7 +233,7 @@ class NetworkModel(Estimator):
         if not isinstance(getattr(self, "optimizer_", None), kind):  # set_params may change it
             self.optimizer_ = kind(self.network_.parameters(), self._rate())
             self._trainer: Trainer | None = None
-        return inputs, targets
+        return [x for x in (inputs, targets, weights) if x is not None]
 
     def _reach(self, rows: int) -> float:
         """How far new rows may move a scaler: only as far as training on `rows` can follow."""
@@ -230,16 +248,12 @@ class NetworkModel(Estimator):
         drift = min(pace, 1) * max(DRIFT, 2 / age)  # a young network adapts faster
         return drift * math.ceil(rows / (self.batch_size or rows))
 
-    def _held_out(self, validation: Pair) -> tuple[Indexable, Indexable]:
-        if not isinstance(validation, tuple | list) or len(validation) != 2:
-            raise ValueError(
-                "validation must be a pair (X, y). To hold rows out, set early_stopping=True."
-            )
-        X, y = validation
-        require_same_rows(X=X, y=y)
+    def _held_out(self, validation: Weighted) -> list[Indexable]:
+        X, y, weights = validation_set(validation)
         checked = self.check_rows(X)
-        inputs = self._fed(X, checked, update=False)
-        return inputs, self.targets(inputs, _beside(checked, y), learn=False, update=False)
+        inputs, y = self._fed(X, checked, update=False), _beside(checked, y)
+        targets = self.targets(inputs, y, learn=False, update=False)
+        return [inputs, targets, self.weigh(checked, y, weights, learn=False)]
 
     def _fed(self, X: Table, checked: Rows, update: bool) -> Indexable:
         """`prepare`, which for large data runs on each block as it is read."""
@@ -249,13 +263,15 @@ class NetworkModel(Estimator):
         # are cut from X as it was given.
         rows = rows_of(X) if is_mapped(X) else checked
         if update and self.scaler_ is not None:
-            found = rows.reduce_in_pieces(rows.for_blocks(self._scaler_of), Standardizer.merge)
+            pairs, gather = rows.paired_with(self.row_weights), rows.for_blocks(self._scaler_of)
+            found = pairs.reduce_in_pieces(gather, Standardizer.merge)
             self.scaler_ = self.scaler_.merge(found)
         return rows.lazily(rows.for_blocks(self.inputs))
 
-    def _scaler_of(self, block: np.ndarray) -> Standardizer:
+    def _scaler_of(self, block: np.ndarray, weights: Any = None) -> Standardizer:
         """What `prepare` learns from one block. It runs on a copy, so the model is unchanged."""
         twin = copy.copy(self)
+        twin.row_weights = weights
         twin.scaler_ = (twin.make_scaler() or Standardizer()).within(0)
         twin.prepare(twin.check_X(block), update=True)
         return twin.scaler_
@@ -274,20 +290,22 @@ class NetworkModel(Estimator):
             self.default_rates[self.optimizer] if self.learning_rate is None else self.learning_rate
         )
 
-    def _train(
-        self, inputs: Indexable, targets: Indexable, rate: optim.Rate, **options: Any
-    ) -> None:
+    def _train(self, tables: list[Indexable], rate: optim.Rate, **options: Any) -> None:
         self.optimizer_.lr = rate
         trainer = self._trainer = getattr(self, "_trainer", None) or self.make_trainer()
-        self.history_.extend(
-            trainer.run(
-                inputs, targets, batch_size=self.batch_size, random_state=self.rng_, **options
-            )
-        )
+        trainer.seen = getattr(self, "seen_", trainer.seen)
+        options |= {"batch_size": self.batch_size, "clip": self.clip, "random_state": self.rng_}
+        options["sample_weight"] = tables[2] if tables[2:] else None
+        self.history_.extend(trainer.run(*tables[:2], **options))
+        self.seen_ = trainer.seen
 
     def __getstate__(self) -> dict[str, object]:
         # The trainer's step is tied to this very model, so a copy makes its own.
-        return {name: value for name, value in vars(self).items() if name != "_trainer"}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("_trainer", "row_weights")
+        }
 
 
 def _count_batches(X: Rows, size: int) -> int:

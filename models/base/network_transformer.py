@@ -3,9 +3,11 @@
 import numpy as np
 
 from ... import Tensor, no_grad
-from ...data.aliases import Floats, Indexable, Operand, Table
+from ...data.aliases import Floats, Indexable, Operand, Table, Weights
 from ...data.labels import column_names, is_reordered
 from ...data.numbers import as_numbers
+from ...data.rows import rows_of
+from ...data.weights import weights_beside
 from .estimator import row_by_row
 from .kinds import Transformer
 from .network_model import NetworkModel
@@ -58,6 +60,7 @@ class NetworkTransformer(NetworkModel, Transformer):
         errors = self.predict(X) - self.check_X(X)
         return np.square(errors, dtype=np.float64).reshape(len(errors), -1).mean(axis=1)
 
-    def score(self, X: Table, y: Table | None = None) -> float:
+    def score(self, X: Table, y: Table | None = None, sample_weight: Weights = None) -> float:
         """Minus the mean squared error of the reconstruction, so that higher is better."""
-        return -float(self.reconstruction_error(X).mean())
+        errors = self.reconstruction_error(X)
+        return -float(np.average(errors, weights=weights_beside(rows_of(errors), sample_weight)))

@@ -62,12 +62,15 @@ class Standardizer(Moments):
         # A pickle from the first release has no `centre`: it centred on the mean.
         vars(self).update({"centre": state["mean"]} | state)
 
-    def with_rows(self, X: np.ndarray) -> "Standardizer":
-        """A new standardizer that has also seen the rows of X."""
+    def with_rows(self, X: np.ndarray, weights: Floats | None = None) -> "Standardizer":
+        """A new standardizer that has also seen the rows of X. A weight counts as so many rows."""
+        counted = X if weights is None or weights.all() else X[weights > 0]
+        if not len(counted):
+            return self
         is_single = np.result_type(X.dtype, np.float32) == np.float32
         return self._fitted(
-            merged_moments(self, moments_of(X, self.axes)),
-            merged_samples(self.sample, sample_of(X, self.axes)),
+            merged_moments(self, moments_of(X, weights, self.axes)),
+            merged_samples(self.sample, sample_of(counted, self.axes)),
             ROUNDING_32 if is_single else ROUNDING_64,
         )
 
@@ -179,7 +182,7 @@ class Standardizer(Moments):
 
 
 def _deviation(seen: Moments) -> Floats:
-    deviation = np.sqrt(seen.squares / max(seen.count, 1))
+    deviation = np.sqrt(seen.squares / (seen.count or 1))
     # No deviation exceeds half the range, which is still finite if the squares have overflowed.
     return np.asarray(np.minimum(deviation, (seen.high - seen.low) / 2))
 
@@ -191,7 +194,7 @@ def _scale(seen: Moments, rounding: float) -> Floats:
     # If a share p of the rows are h above the rest, the variance is about p h², and the mean is
     # p h above the lowest value. So their ratio is h, however rare those rows are.
     nearest = np.minimum(seen.mean - seen.low, seen.high - seen.mean)
-    nearest = np.where(varies, np.maximum(nearest, spread / seen.count), np.inf)
+    nearest = np.where(varies, np.maximum(nearest, spread * 1e-15), np.inf)
     departure = np.minimum(deviation * (deviation / nearest), spread)
     return np.where(varies, np.maximum(deviation, departure / DEPARTURE), 0.0)
 

@@ -1,10 +1,11 @@
 """A regression problem in the coordinates where gradient descent is fastest."""
 
+from typing import Any
+
 import numpy as np
 
-from ...data.aliases import Floats
-from ...data.arrays import row_blocks
-from ...data.rows import rows_of
+from ...data.aliases import Floats, Selection
+from ...data.arrays import LazyRows, is_mapped, row_blocks
 from .least_squares import RANK_TOLERANCE, LeastSquares, column_lengths
 
 
@@ -15,8 +16,8 @@ class Bowl:
     optimum still is. The coefficients themselves come from descent alone.
     """
 
-    def __init__(self, problem: LeastSquares, X: Floats, Y: Floats, l2: float) -> None:
-        (x_mean, y_mean), root_rows, ridge = problem.means(), problem.rows**0.5, (l2 / 2) ** 0.5
+    def __init__(self, problem: LeastSquares, l2: float, X: Floats, Y: Floats, w: Any = None):
+        (x_mean, y_mean), root_rows, ridge = problem.means(), problem.weight**0.5, (l2 / 2) ** 0.5
         spread = column_lengths(problem.centred()[0]) / root_rows
         if problem.is_wide:
             self.kept = np.ones(problem.columns, bool)
@@ -26,11 +27,17 @@ class Bowl:
         self.x_scale = np.hypot(spread[self.used], ridge)
         if problem.is_wide and not l2:  # with one scale, descent ends at the smallest solution
             self.x_scale[:] = self.x_scale.max(initial=0)
-        self.y_scale = float(np.abs(Y - y_mean).max()) or 1.0
-        self.Z = rows_of(X).lazily(
-            lambda rows: (rows[:, self.used] - x_mean[self.used]) / self.x_scale
-        )
-        self.T = (Y - y_mean) / self.y_scale
+        # A row times the root of its weight has that weight in the plain mean squared error.
+        roots = np.ones(1) if w is None else np.sqrt(w[:, None] / (problem.weight / len(X)))
+        T = (Y - y_mean) * roots
+        self.y_scale = float(np.abs(T).max()) or 1.0
+
+        def read(rows: Selection) -> Floats:
+            Z = (X[rows][:, self.used] - x_mean[self.used]) / self.x_scale
+            return Z if w is None else Z * roots[rows]
+
+        self.Z = LazyRows(read, len(X), is_mapped=True) if is_mapped(X) else read(slice(None))
+        self.T = T / self.y_scale
         scaled, self.longest_row = LeastSquares(intercept=False), 0.0
         for Z in row_blocks(self.Z):
             scaled = scaled.with_rows(Z, self.T[scaled.rows :][: len(Z)])

@@ -33,8 +33,8 @@ def descend(model: "LinearRegression", rows: Rows) -> tuple[Solution, History]:
     """Descend equation (1), with (6), on X and the Y beside it. The history is in Y's units."""
     check_descent(model)
     problem, l2, epochs, optimizer = model.problem_, model.l2, model.epochs, model.optimizer
-    X, Y = problem.equivalent_rows() if rows.is_remote else (rows.data, *rows.beside)
-    bowl, history, outputs = Bowl(problem, X, Y, l2), History(), Y.shape[1]
+    X, Y, *weights = problem.equivalent_rows() if rows.is_remote else (rows.data, *rows.beside)
+    bowl, history, outputs = Bowl(problem, l2, X, Y, *weights), History(), Y.shape[1]
     coef, rank = np.zeros((problem.columns, outputs)), problem.first + len(bowl.lengths)
     if not len(bowl.lengths):
         return problem.solution(coef, bowl.kept, rank), history

@@ -54,7 +54,7 @@ class Inference:
         off = column_lengths(triangle @ W[kept] - target)
         if (off > NEAR_OPTIMUM * residual / df**0.5 + rounding * problem.rows**0.5).any():
             return cls(*known, 'descent stopped short of the optimum. Use solver="exact"')
-        inverse, sizes = np.linalg.inv(triangle), column_lengths(triangle) / problem.rows**0.5
+        inverse, sizes = np.linalg.inv(triangle), column_lengths(triangle) / problem.weight**0.5
         return cls(*known, None, inverse, np.linalg.solve(triangle, dropped), sizes)
 
     @property
@@ -78,10 +78,16 @@ class Inference:
         return -float(require("scipy.special", "stats").stdtrit(self.df_resid, (1 - level) / 2))
 
     def intervals(self, width: float, new_value: bool, X: Floats) -> Floats:
-        """The prediction for each row, ± `width` standard errors of the mean or of a new value."""
+        """The prediction for each row, ± `width` standard errors of the mean or of a new value.
+
+        X may have one more column, with the weights of the new values.
+        """
         A = np.hstack([np.ones((len(X), int(self.intercept))), X])
+        A, weights = np.hsplit(A, [len(self.W)])
+        with np.errstate(divide="ignore"):  # a value with no weight could be anything
+            noise = weights.prod(axis=1) ** -0.5 if new_value else 0
         used = A[:, self.kept]
-        spread = np.hypot(column_lengths(self.inverse.T @ used.T), float(new_value))
+        spread = np.hypot(column_lengths(self.inverse.T @ used.T), noise)
         # If x2 = 2 x1 in all the fitted rows, the fit says nothing of a new row where it is not.
         terms = (np.abs(used) + self.sizes) @ np.abs(self.relations)
         off = np.abs(A[:, ~self.kept] - used @ self.relations) > STILL_COLLINEAR * terms

@@ -10,6 +10,7 @@ import numpy as np
 from ...data.aliases import Floats, Mask
 from ...data.arrays import slices
 from ...data.rows import Rows
+from ...data.weights import total_of
 from .extended_precision import MAX_TERMS, Residual, normal_residual
 
 EPSILON = np.finfo(np.float64).eps
@@ -32,7 +33,8 @@ class LeastSquares:
     """The problem min ‖[1 X] W − Y‖², held as the triangle R of [1 X Y] = QR.
 
     R has the same sums of squares and products as all the rows seen, at a size that does not
-    grow with them. The column of ones is there only with an `intercept`.
+    grow with them. The column of ones is there only with an `intercept`. A row with a weight is
+    multiplied by its root, and one of weight 0 is not among the `rows`.
     """
 
     intercept: bool = True
@@ -40,6 +42,10 @@ class LeastSquares:
     rows: int = 0
     columns: int = 0  # of X
     tolerance: float = RANK_TOLERANCE  # the relative error to which columns count as collinear
+    weight: float = 0.0  # of all the rows
+
+    def __post_init__(self) -> None:
+        vars(self)["weight"] = self.weight or self.rows  # the first release saved none
 
     @property
     def first(self) -> int:
@@ -56,14 +62,16 @@ class LeastSquares:
         """Whether there are more coefficients than rows."""
         return self.unknowns > self.rows
 
-    def with_rows(self, X: Floats, Y: Floats) -> "LeastSquares":
+    def with_rows(self, X: Floats, Y: Floats, w: Floats | None = None) -> "LeastSquares":
         """The problem with these rows added. Y is of (rows, outputs)."""
         R = self.R
-        for block in _blocks(X, Y, self.first, max(MAX_TERMS // 2, 4 * X.shape[1])):
+        for block in _blocks(X, Y, w, self.first, max(MAX_TERMS // 2, 4 * X.shape[1])):
             R = triangle_of(block if R is None else np.vstack([R, block]))
         rounding = float(np.finfo(X.dtype).eps) if X.dtype == np.float32 else 0.0
         tolerance = max(self.tolerance, rounding)
-        return LeastSquares(self.intercept, R, self.rows + len(X), X.shape[1], tolerance)
+        rows, weight = (len(X), len(X)) if w is None else (int(np.count_nonzero(w)), total_of(w))
+        rows, weight = self.rows + rows, self.weight + weight
+        return LeastSquares(self.intercept, R, rows, X.shape[1], tolerance, weight)
 
     def merge(self, other: "LeastSquares") -> "LeastSquares":
         """The problem of both one's rows and the other's."""
@@ -71,12 +79,13 @@ class LeastSquares:
             return other
         R = triangle_of(np.vstack([self.R, other.R]))
         tolerance = max(self.tolerance, other.tolerance)
-        return replace(self, R=R, rows=self.rows + other.rows, tolerance=tolerance)
+        rows, weight = self.rows + other.rows, self.weight + other.weight
+        return replace(self, R=R, rows=rows, tolerance=tolerance, weight=weight)
 
     def equivalent_rows(self) -> tuple[Floats, Floats]:
         """A few rows of X and Y on which every W has the same MSE as on the real ones."""
         spread = self.R[self.first :] if self.rows > self.first else np.zeros_like(self.R)
-        spread = spread[:, self.first :] * np.sqrt(len(spread) / self.rows)
+        spread = spread[:, self.first :] * np.sqrt(len(spread) / self.weight)
         rows = np.concatenate(self.means()) + np.vstack([spread, -spread])
         return rows[:, : self.columns], rows[:, self.columns :]
 
@@ -153,26 +162,27 @@ class LeastSquares:
         # Centring leaves rounding errors in proportion to the columns as they were.
         used = s > RANK_TOLERANCE * np.abs(self.R[:, self.first : self.unknowns]).max()
         U, s, Vt = U[:, used], s[used, None], Vt[used]
-        coef = Vt.T @ (U.T @ Y / (s + self.rows * l2 / 2 / s))
+        coef = Vt.T @ (U.T @ Y / (s + self.weight * l2 / 2 / s))
         return self.solution(coef, np.ones(self.columns, bool), self.first + len(s))
 
     def _ridge_rows(self, l2: float) -> Floats:
-        """Rows whose squared residuals add up to the penalty, times the number of rows."""
-        return np.sqrt(self.rows * l2 / 2) * np.eye(self.columns, self.R.shape[1], self.first)
+        """Rows whose squared residuals add up to the penalty, times the weight of the rows."""
+        return np.sqrt(self.weight * l2 / 2) * np.eye(self.columns, self.R.shape[1], self.first)
 
     def _with_ridge(self, l2: float) -> Floats:
         return np.vstack([self.R, self._ridge_rows(l2)]) if l2 else self.R
 
 
-def _blocks(X: Floats, Y: Floats, first: int, rows: int) -> Iterator[Floats]:
+def _blocks(X: Floats, Y: Floats, w: Floats | None, first: int, rows: int) -> Iterator[Floats]:
     """[1 X Y] in float64, so many rows at a time. `first` counts the columns of ones."""
     for block in slices(len(X), rows):
         x, y = X[block], Y[block]
-        yield np.hstack([np.ones((len(x), first)), x, y], dtype=np.float64)
+        A = np.hstack([np.ones((len(x), first)), x, y], dtype=np.float64)
+        yield A if w is None else A * np.sqrt(w[block, None], dtype=np.float64)
 
 
-def _residual(W: Floats, first: int, X: Floats, Y: Floats) -> Residual:
-    blocks = _blocks(X, Y, first, MAX_TERMS // 2)
+def _residual(W: Floats, first: int, X: Floats, Y: Floats, w: Floats | None = None) -> Residual:
+    blocks = _blocks(X, Y, w, first, MAX_TERMS // 2)
     with np.errstate(over="ignore", invalid="ignore"):
         return normal_residual(((rows[:, : len(W)], rows[:, len(W) :]) for rows in blocks), W)
 

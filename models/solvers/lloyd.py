@@ -16,6 +16,7 @@ from .nearest import TIE, Move, Points, best_moves, first_best, move_gains
 
 T = TypeVar("T")
 Question: TypeAlias = tuple[Any, ...]  # such as ("sums", centres)
+Questions: TypeAlias = dict[int, Question]  # by the number of the start that asks
 Asking: TypeAlias = Generator[Question, Any, T]  # asks questions, and in the end returns a T
 
 
@@ -34,7 +35,7 @@ class PerBlock(tuple[Floats, ...]):
 
 def answer(starts: list[Asking[Run]], data: Rows, origin: Floats) -> list[Run]:
     """Run the starts to their results: in turn in memory, and side by side on a cluster."""
-    points = None if data.is_remote else Points(data.data, origin)
+    points = None if data.is_remote else Points(data.data, origin, *data.beside)
     results: dict[int, Run] = {}
     for group in [range(len(starts))] if data.is_remote else [[at] for at in range(len(starts))]:
         replies: dict[int, object] = dict.fromkeys(group)
@@ -53,9 +54,9 @@ def answer(starts: list[Asking[Run]], data: Rows, origin: Floats) -> list[Run]:
 
 
 def _reply(
-    X: Floats, block: int, questions: dict[int, Question], origin: Floats, points: Points | None
+    X: Floats, *w: Floats, block: int, questions: Questions, origin: Floats, points: Points | None
 ) -> dict[int, object]:
-    replies, shared = {}, points or Points(X, origin)
+    replies, shared = {}, points or Points(X, origin, *w)
     for at, (name, *arguments) in questions.items():
         if points is None:
             shared.forget()
@@ -64,12 +65,15 @@ def _reply(
     return replies
 
 
-def plus_plus(count: int, sizes: Sequence[int], columns: int, rng: Rng) -> Asking[Floats]:
-    """Greedy k-means++: draw rows by their squared distance from the centres, and keep the best."""
+def plus_plus(count: int, sizes: Sequence[float], columns: int, rng: Rng) -> Asking[Floats]:
+    """Greedy k-means++: draw rows by their squared distance from the centres, and keep the best.
+
+    `sizes` has the total weight of each block.
+    """
     chosen, weights = np.empty((0, columns)), np.array(sizes, float)
     for _ in range(count):
         draws = np.sort(1 - rng.random(2 + int(np.log(count)) if len(chosen) else 1))
-        weights = weights if weights.any() else np.ones(len(sizes))  # every row is a centre
+        weights = weights if weights.any() else np.array(sizes, float)  # every row is a centre
         ends = np.cumsum(weights)
         owners = np.searchsorted(ends, draws * ends[-1])
         shares = 1 - (ends[owners] - draws * ends[-1]) / weights[owners]
@@ -118,12 +122,12 @@ def _rounding(centres: Floats) -> Floats:
 def _means(centres: Floats, totals: Floats) -> Asking[Floats]:
     """The next centres. One with no rows goes to the row that is farthest from any other."""
     counts = totals[:, -1:]
-    means = np.where(counts > 0, totals[:, :-1] / np.maximum(counts, 1), centres)
+    means = np.where(counts > 0, totals[:, :-1] / np.where(counts, counts, 1), centres)
     placed = counts[:, 0] > 0
     for empty in np.flatnonzero(~placed):
         found = yield "farthest", means[placed]
         error, row = found[first_best([-error for error, _ in found])]
-        if error <= counts.max() * _rounding(row[None].astype(np.float64))[0]:
+        if error <= max(counts.max(), 1) * _rounding(row[None].astype(np.float64))[0]:
             break  # every row is at a centre already
         means[empty], placed[empty] = row, True
     return means
@@ -134,12 +138,12 @@ def _after_moves(
 ) -> Floats | None:
     """The means after each offered row that still gains has moved (Hartigan). None if none did."""
     means, counts, moved = centres.copy(), counts.copy(), False
-    for _, source, row in offers:
+    for _, source, row, weight in offers:
         squares = np.sum((means - row) ** 2, axis=1, keepdims=True)
-        gains = move_gains(squares, np.array([source]), counts)[:, 0]
+        gains = move_gains(squares, np.array([source]), counts, weight)[:, 0]
         target = gains.argmax()
         if gains[target] > least_gain:
-            for cluster, change in ((source, -1), (target, 1)):
+            for cluster, change in ((source, -weight), (target, weight)):
                 counts[cluster] += change
                 means[cluster] += change * (row - means[cluster]) / counts[cluster]
             moved = True

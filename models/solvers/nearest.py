@@ -14,7 +14,7 @@ MOST_MOVES = 64
 NO_CENTRES = np.empty(0)
 TIE = 1e-11  # numbers closer than this share differ by rounding, which must not decide anything
 
-Move: TypeAlias = tuple[float, int, Floats]  # the gain, the cluster that a row would leave, the row
+Move: TypeAlias = tuple[float, int, Floats, float]  # gain, cluster to leave, row, row's weight
 
 
 class Points:
@@ -22,15 +22,18 @@ class Points:
 
     Each answer depends on its arguments alone. The object remembers the last centres with their
     labels and sums, but only for speed: when centres move a little, most rows keep their label.
+
+    In every sum and count, a row with a weight stands for so many copies of itself.
     """
 
-    def __init__(self, X: Floats, origin: Floats) -> None:
+    def __init__(self, X: Floats, origin: Floats, weights: Floats | None = None) -> None:
+        self.weights = None if weights is None else np.asarray(weights, np.float64)
         self.X, self.origin, self.norms = X, origin, np.empty(len(X))
         with np.errstate(over="ignore", invalid="ignore"):
             for rows in self._chunks(1):
                 self.norms[rows] = _squared_lengths(X[rows] - origin)
-            self._spread = float(self.norms.sum())
-        if not self._spread < 1e300:
+            spread = self._weighed(self.norms).sum()
+        if not spread < 1e300:
             raise ValueError("X is so large that its squared distances overflow. Rescale it.")
         self._labels, self._slack = np.zeros(len(X), np.intp), np.zeros(len(X))
         self.forget()
@@ -40,10 +43,6 @@ class Points:
         self._centres: Floats = NO_CENTRES
         self._sums = np.empty(0)
         self._tried: tuple[Floats, Floats, Floats] | None = None
-
-    def spread(self) -> float:
-        """The sum of squared distances to the origin."""
-        return self._spread
 
     def distances(self, centres: Floats) -> Floats:
         """The squared distances, (centres, rows), to 9 digits or more."""
@@ -69,15 +68,15 @@ class Points:
         if len(chosen):
             np.minimum(closest, self._closest(chosen), out=closest)
         self._centres, self._tried = NO_CENTRES, (chosen, candidates, closest)
-        return closest.sum(axis=1)
+        return self._weighed(closest).sum(axis=1)
 
     def rows_at(self, chosen: Floats, shares: Floats) -> Floats:
         """The rows at these shares of the running sum of squared distances to chosen centres."""
         if not len(shares):
             return self.X[:0]
-        if not len(chosen):
+        if not len(chosen) and self.weights is None:
             return self.X[(shares * len(self.X)).astype(np.intp).clip(max=len(self.X) - 1)]
-        running = np.cumsum(self._closest(chosen))
+        running = np.cumsum(self._weighed(self._closest(chosen) if len(chosen) else np.ones(1)))
         return self.X[np.searchsorted(running, shares * running[-1]).clip(max=len(self.X) - 1)]
 
     def sums(self, centres: Floats) -> Floats:
@@ -86,7 +85,8 @@ class Points:
         if self._centres.shape != centres.shape or self.X.size <= CHUNK_VALUES:
             self._sums = np.zeros((count, self.X.shape[1] + 1))
             for rows in self._chunks(count):
-                self._sums += _sums(self.X[rows], _members(self._assign(centres, rows), count))
+                members = _members(self._assign(centres, rows), count)
+                self._sums += _sums(self.X[rows], self._weighed(members, rows))
         else:
             self._update_sums(centres)
         self._centres = centres
@@ -102,11 +102,11 @@ class Points:
 
     def inertia(self, centres: Floats) -> float:
         """The sum of `errors`."""
-        return float(self.errors(centres).sum())
+        return float(self._weighed(self.errors(centres)).sum())
 
     def farthest(self, centres: Floats) -> tuple[float, Floats]:
         """The largest of `errors`, and its row."""
-        errors = self.errors(centres)
+        errors = self.errors(centres) * (True if self.weights is None else self.weights > 0)
         return float(errors.max()), self.X[first_best(-errors)]
 
     def moves(self, centres: Floats, counts: Floats) -> list[Move]:
@@ -114,8 +114,10 @@ class Points:
         found: list[Move] = []
         for rows in self._chunks(len(centres)):
             labels, X = self._assign(centres, rows), self.X[rows]
-            gains = move_gains(self._rough_distances(centres, rows)[0], labels, counts).max(axis=0)
-            found += [(gains[at], labels[at], X[at]) for at in np.flatnonzero(gains > 0)]
+            w = self._weighed(np.ones(len(X)), rows)
+            squares = self._rough_distances(centres, rows)[0]
+            gains = move_gains(squares, labels, counts, w).max(axis=0)
+            found += [(gains[at], labels[at], X[at], w[at]) for at in np.flatnonzero(gains > 0)]
         self._centres = NO_CENTRES
         return best_moves(found)
 
@@ -131,9 +133,14 @@ class Points:
             before = self._labels[rows].copy()
             after = self._assign(centres, rows)
             changed = np.flatnonzero(before != after)
-            X = self.X[unsure[part][changed] if gather else part.start + changed]
+            at = unsure[part][changed] if gather else part.start + changed
             joined, left = (_members(labels[changed], len(centres)) for labels in (after, before))
-            self._sums += _sums(X, joined - left)
+            self._sums += _sums(self.X[at], self._weighed(joined - left, at))
+        if self.weights is not None:  # or rounding could leave some weight in an empty cluster
+            self._sums[:, -1] = np.bincount(self._labels, self.weights, len(centres))
+
+    def _weighed(self, values: Floats, rows: Selection = slice(None)) -> Floats:
+        return values if self.weights is None else values * self.weights[rows]
 
     def _assign(self, centres: Floats, rows: Selection) -> Integers:
         """Label these rows, and note how far the centres can move before a label may change."""
@@ -181,11 +188,11 @@ def first_best(values: Floats | list[float]) -> int:
     return int(np.argmax(np.asarray(values) <= lowest + TIE * abs(lowest)))
 
 
-def move_gains(squares: Floats, labels: Integers, counts: Floats) -> Floats:
+def move_gains(squares: Floats, labels: Integers, counts: Floats, w: Floats | float) -> Floats:
     """The fall in inertia if a row moved to a cluster and both means followed: (centres, rows)."""
     own, size = (labels, np.arange(len(labels))), counts[labels]
-    saved = squares[own] * size / np.maximum(size - 1, 1) * (size > 1)
-    gains = saved - squares * (counts / (counts + 1))[:, None]
+    saved = squares[own] * size / np.where(size - w > TIE * size, size - w, np.inf)
+    gains = w * (saved - squares * (counts[:, None] / (counts[:, None] + w)))
     gains[own] = 0
     return gains
 

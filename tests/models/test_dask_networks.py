@@ -132,7 +132,7 @@ def test_a_parameter_that_cannot_be_sent_is_an_error():
 def test_rows_are_set_aside_in_runs_within_their_blocks(monkeypatch):
     monkeypatch.setattr(splitting, "MOST_SPLIT", 20)
     rows = da.arange(150, chunks=37)
-    (kept, same), (held, _) = splitting.set_aside(rows, np.arange(150), 0.2, 0)
+    (kept, same), (held, _) = splitting.set_aside([rows, np.arange(150)], 0.2, 0)
     assert_array_equal(kept.compute(), same.compute())
     assert_array_equal(np.sort(np.r_[kept.compute(), held.compute()]), np.arange(150))
     assert (len(kept), len(held)) == (len(kept.compute()), 32)

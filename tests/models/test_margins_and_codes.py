@@ -29,7 +29,7 @@ class SquashingDBN(DBN):
 @pytest.mark.parametrize(
     "model",
     [
-        LinearSVC(**QUICK),
+        LinearSVC(**QUICK | {"epochs": 10}),
         Autoencoder(hidden=(), epochs=1, batch_size=None),
         SquashingDBN(2, gibbs_steps=1, epochs=1, batch_size=None),
     ],

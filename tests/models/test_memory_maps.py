@@ -87,7 +87,7 @@ def test_very_many_rows_are_shuffled_in_runs_and_each_is_seen_once(monkeypatch):
 def test_very_many_rows_are_set_aside_in_runs(tmp_path, monkeypatch):
     monkeypatch.setattr(splitting, "MOST_SPLIT", 100)
     rows = mapped(np.arange(1003), tmp_path / "rows.npy")
-    (kept, same), (held, _) = splitting.set_aside(rows, np.arange(1003), 0.2, rng)
+    (kept, same), (held, _) = splitting.set_aside([rows, np.arange(1003)], 0.2, rng)
     assert_array_equal(kept[:], same[:])
     assert_array_equal(np.sort(np.concatenate([kept[:], held[:]])), rows)
     assert abs(len(held) - 200) < 11

@@ -20,7 +20,9 @@ each_model = pytest.mark.parametrize("model", [PCA(), KMeans(n_init=2)], ids=rep
 @each_model
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learns_own_checks(model):
-    estimator_checks.check_estimator(model)
+    # That check shuffles the weighted rows, so other starts are drawn. Its own KMeans fails it too.
+    shuffled = {"check_sample_weight_equivalence_on_dense_data": "the starts depend on the order"}
+    estimator_checks.check_estimator(model, expected_failed_checks=shuffled)
 
 
 def test_the_checks_that_scikit_learn_keeps_for_its_own_clusterers():
