@@ -14,6 +14,20 @@ from workloads import RATE, loss_function, make
 def ours(wrap):
     import autograd_lite as ag
 
+    # Spelled out, as in a user's own model.
+    def standardized(x, axes):
+        centred = x - x.mean(axes, keepdims=True)
+        return centred / np.sqrt((centred**2).mean(axes, keepdims=True) + 1e-5)
+
+    def attention(q, k, v):
+        scores = q @ k.mT / q.shape[-1] ** 0.5
+        return ag.nn.softmax(np.where(np.tri(q.shape[-2], dtype=bool), scores, -np.inf)) @ v
+
+    def add_at(like, index, values):
+        total = np.zeros_like(like)
+        np.add.at(total, index, values)
+        return total
+
     library = SimpleNamespace(
         linear=ag.nn.linear,
         cross_entropy=ag.nn.cross_entropy,
@@ -22,6 +36,11 @@ def ours(wrap):
         tanh=np.tanh,
         conv=ag.nn.conv2d,
         max_pool=lambda x: ag.nn.max_pool2d(x, 2),
+        layer_norm=lambda x, w, b: standardized(x, -1) * w + b,
+        batch_norm=lambda x, w, b: standardized(x, (0, 2, 3)) * w[:, None, None] + b[:, None, None],
+        attention=attention,
+        gelu=lambda x: 0.5 * x * (1 + np.tanh(0.7978845608 * (x + 0.044715 * x * x * x))),
+        add_at=add_at,
     )
     wrap = wrap(ag)
 
@@ -51,12 +70,19 @@ def pytorch(compiled):
     from torch.nn import functional
 
     library = SimpleNamespace(
-        linear=lambda x, w, b: torch.addmm(b, x, w),
+        linear=lambda x, w, b: (
+            torch.addmm(b, x, w) if x.ndim == 2 else functional.linear(x, w.T, b)
+        ),
         cross_entropy=functional.cross_entropy,
         sigmoid=torch.sigmoid,
         relu=torch.relu,
         tanh=torch.tanh,
-        conv=functional.conv2d,
+        conv=lambda x, w, stride=1, padding=0: functional.conv2d(x, w, None, stride, padding),
+        layer_norm=lambda x, w, b: functional.layer_norm(x, w.shape, w, b),
+        batch_norm=lambda x, w, b: functional.batch_norm(x, None, None, w, b, training=True),
+        attention=functools.partial(functional.scaled_dot_product_attention, is_causal=True),
+        gelu=functools.partial(functional.gelu, approximate="tanh"),
+        add_at=lambda like, index, values: torch.zeros_like(like).index_add_(0, index, values),
         max_pool=lambda x: functional.max_pool2d(x, 2),
     )
 
@@ -84,6 +110,11 @@ def jax_jit():
 
     jax.config.update("jax_enable_x64", True)
     window = (1, 1, 2, 2)
+
+    def attention(*qkv):
+        heads = jax.nn.dot_product_attention(*(x.swapaxes(1, 2) for x in qkv), is_causal=True)
+        return heads.swapaxes(1, 2)
+
     library = SimpleNamespace(
         linear=lambda x, w, b: x @ w + b,
         cross_entropy=lambda z, t: (
@@ -92,7 +123,14 @@ def jax_jit():
         sigmoid=jax.nn.sigmoid,
         relu=jax.nn.relu,
         tanh=jnp.tanh,
-        conv=lambda x, w: jax.lax.conv(x, w, (1, 1), "VALID"),
+        conv=lambda x, w, stride=1, pad=0: jax.lax.conv(x, w, [stride] * 2, [(pad, pad)] * 2),
+        layer_norm=lambda x, w, b: jax.nn.standardize(x) * w + b,
+        batch_norm=lambda x, w, b: (
+            jax.nn.standardize(x, (0, 2, 3)) * w[:, None, None] + b[:, None, None]
+        ),
+        attention=attention,
+        gelu=jax.nn.gelu,
+        add_at=lambda like, index, values: jnp.zeros_like(like).at[index].add(values),
         max_pool=lambda x: jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, window, window, "VALID"),
     )
 
@@ -187,4 +225,5 @@ ENGINES = {
     "autograd": hips_autograd,
     "MyGrad": mygrad,
 }
-LACKING = {("autograd", "cnn")}  # it has no pooling
+LACKING = {("autograd", "cnn")}  # it has no pooling, and neither has the larger networks' layers
+LACKING |= {(e, name) for e in ("autograd", "MyGrad") for name in ("transformer", "resnet", "graph")}

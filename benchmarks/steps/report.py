@@ -3,14 +3,17 @@
 EAGER_PEERS = ("torch", "autograd", "MyGrad")
 PEERS = ("torch.compile", "jax.jit", *EAGER_PEERS)
 TARGETS = {  # speed-ups: compiled over the fastest peer, eager over the fastest eager peer
-    "chain": (1, 1.2),
-    "toy": (4, 1.2),
-    "iris": (2.5, 1.2),
+    "chain": (3, 1.2),
+    "toy": (8, 1.2),
+    "iris": (4, 1.2),
     "digits": (2, 1.2),
-    "fashion": (1.25, 1),
-    "rnn": (1.25, 1.2),
-    "cnn": (1, 0.3),
-    "rosenbrock": (1.5, 0.8),
+    "fashion": (1.25, 0.8),
+    "rnn": (1.5, 1.2),
+    "cnn": (1.5, 0.4),
+    "rosenbrock": (2, 0.8),
+    "transformer": (1.5, 0.4),
+    "resnet": (1.25, 0.4),
+    "graph": (1.25, 0.5),
 }
 
 
@@ -94,7 +97,7 @@ def draw_chart(results, path):
         "autograd": ("HIPS autograd", "#777777", "^", 36),
         "MyGrad": ("MyGrad", "#aaaaaa", "v", 36),
     }
-    figure = Figure(figsize=(8.5, 3.8), layout="constrained")
+    figure = Figure(figsize=(8.5, 4.6), layout="constrained")
     axes = figure.subplots()
     for engine, (label, colour, marker, size) in marks.items():
         rows = {name: row for name, row in results.items() if engine in row}

@@ -1,4 +1,4 @@
-"""The eight workloads' starting parameters and data, the same for every engine."""
+"""The workloads' starting parameters and data, the same for every engine."""
 
 import itertools
 
@@ -12,7 +12,8 @@ DENSE = {  # layer sizes, batch, activation, dtype
     "digits": ((64, 128, 10), 64, "relu", np.float32),
     "fashion": ((784, 256, 128, 10), 128, "relu", np.float32),
 }
-NAMES = ["chain", *DENSE, "rnn", "cnn", "rosenbrock"]
+NAMES = ["chain", *DENSE, "rnn", "cnn", "rosenbrock", "transformer", "resnet", "graph"]
+HEADS = 4
 
 
 def make(name):
@@ -24,6 +25,9 @@ def make(name):
 
     def batch(*shape, classes=10, dtype=np.float32):
         return [rng.normal(size=shape).astype(dtype), rng.integers(classes, size=shape[0])]
+
+    def norms(*sizes):
+        return [np.full(n, start, np.float32) for n in sizes for start in (1, 0)]
 
     if name in DENSE:
         sizes, rows, _, dtype = DENSE[name]
@@ -44,6 +48,18 @@ def make(name):
     if name == "cnn":
         filters = [weights(6, 1, 5, 5, fan_in=25), weights(16, 6, 5, 5, fan_in=150)]
         return [*filters, weights(256, 120), weights(120, 10)], batch(64, 1, 28, 28)
+    if name == "transformer":
+        block = [(64, 192), (64, 64), (64, 256), (256, 64)]
+        layers = [x for s in block * 2 for x in (weights(*s), np.zeros(s[1], np.float32))]
+        tables = [weights(65, 64), weights(64, 64), weights(64, 65)]
+        return [*tables, *layers, *norms(*[64] * 5)], list(rng.integers(65, size=(2, 16, 64)))
+    if name == "resnet":
+        sizes = [3, 16, 16, 16, 32, 32, 32]
+        filters = [weights(f, c, 3, 3, fan_in=9 * c) for c, f in itertools.pairwise(sizes)]
+        return [weights(32, 10), *filters, *norms(*sizes[1:])], batch(32, 3, 32, 32)
+    if name == "graph":
+        edges = rng.integers(3000, size=(2, 15_000))
+        return [weights(64, 32), weights(32, 7)], [*batch(3000, 64, classes=7), *edges]
     return [rng.uniform(-1, 1, 1_000_000)], []
 
 
@@ -78,7 +94,42 @@ def loss_function(name, library):
         (x,) = parameters
         return (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).mean()
 
+    def transformer(parameters, tokens, following):
+        table, places, head = parameters[:3]
+        layers, norms = in_twos(parameters[3:19]), in_twos(parameters[19:])
+        x = table[tokens] + places
+        for _ in range(2):
+            mixed = linear(library.layer_norm(x, *next(norms)), *next(layers))
+            mixed = mixed.reshape(16, 64, 3, HEADS, -1)
+            heads = library.attention(*(mixed[:, :, k].swapaxes(1, 2) for k in range(3)))
+            x = x + linear(heads.swapaxes(1, 2).reshape(x.shape), *next(layers))
+            hidden = library.gelu(linear(library.layer_norm(x, *next(norms)), *next(layers)))
+            x = x + linear(hidden, *next(layers))
+        scores = library.layer_norm(x, *next(norms)) @ head
+        return cross_entropy(scores.reshape(-1, 65), following.reshape(-1))
+
+    def resnet(parameters, x, t):
+        filters, norms = iter(parameters[1:7]), in_twos(parameters[7:])
+
+        def layer(x, stride=1):
+            return library.batch_norm(library.conv(x, next(filters), stride, 1), *next(norms))
+
+        for stride in (1, 2):
+            x = library.relu(layer(x, stride))
+            x = library.relu(x + layer(library.relu(layer(x))))
+        return cross_entropy(x.mean((2, 3)) @ parameters[0], t)
+
+    def graph(parameters, x, t, sources, targets):
+        def passed(h):
+            return library.add_at(h, targets, h[sources] / 5)
+
+        return cross_entropy(passed(library.relu(passed(x @ parameters[0])) @ parameters[1]), t)
+
     if name in DENSE:
         activation = getattr(library, DENSE[name][2])
         return dense
-    return {"chain": chain, "rnn": rnn, "cnn": cnn, "rosenbrock": rosenbrock}[name]
+    return {f.__name__: f for f in (chain, rnn, cnn, rosenbrock, transformer, resnet, graph)}[name]
+
+
+def in_twos(things):
+    return zip(things[::2], things[1::2], strict=True)
