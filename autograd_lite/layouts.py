@@ -1,6 +1,6 @@
 """Recognising a user's array in a constant that was padded, reshaped or turned on its way in.
 
-Only operations on tracked tensors are recorded. So when `conv2d` pads a plain image, the graph
+Only operations on tracked tensors are recorded. So when `np.pad` pads a plain image, the graph
 holds the padded array alone, and its entry [1, 1] is the user's [0, 0].
 """
 
@@ -51,10 +51,7 @@ def layouts(x: Array, shape: Shape) -> Iterator[Layout]:
                 yield Layout("pad", lambda a: a[..., rows, columns].reshape(shape))
 
 
-def layer_layout(node: Node, position: int) -> str | None:
-    """How a layer may have changed the user's array into this input: "padded" or "steps_first"."""
-    x = node.inputs[position]
-    if position == 0 and node.op and node.op.padded:
-        return None if x[..., -1, :].any() and x[..., -1].any() else "padded"
+def is_steps_first(node: Node, position: int) -> bool:
+    """Whether a recurrent layer has turned the user's sequences round to make this input."""
     is_cell = node.block is not None and isinstance(node.block[0], Cell)
-    return "steps_first" if position == 0 and is_cell and np.ndim(x) == 3 else None
+    return position == 0 and is_cell and np.ndim(node.inputs[position]) == 3

@@ -75,6 +75,18 @@ CASES = {
     "entropy-soft": function(
         "cross_entropy", (5, 3), target=SOFT, weight=TERMS, label_smoothing=0.1
     ),
+    "conv2d-groups": function("conv2d", (2, 4, 4, 5), (6, 2, 2, 2), dilation=(1, 2), groups=2),
+    "conv2d-each": function("conv2d", (1, 2, 5, 4), (2, 1, 3, 3), stride=2, padding=3, groups=2),
+    "conv1d": function("conv1d", (2, 2, 7), (3, 2, 3), stride=2, padding=1, dilation=2),
+    "conv_transpose2d": function("conv_transpose2d", (2, 2, 3, 3), (2, 1, 2, 3), padding=(0, 1)),
+    "avg_pool2d": function("avg_pool2d", (2, 2, 5, 4), kernel_size=2),
+    "Conv1d": layer("Conv1d", 2, 4, 2, padding="same", groups=2, shapes=[(2, 2, 5)]),
+    "Conv2d": layer("Conv2d", 2, 2, (3, 2), padding="same", dilation=2, shapes=[(2, 2, 3, 4)]),
+    "ConvTranspose2d": layer(
+        "ConvTranspose2d", 2, 4, (3, 2), 2, 1, (1, 0), 2, dilation=(1, 2), shapes=[(2, 2, 2, 3)]
+    ),
+    "MaxPool2d": layer("MaxPool2d", 3, 2, 1, shapes=[(2, 1, 5, 4)]),
+    "AvgPool2d": layer("AvgPool2d", (3, 2), 2, 1, shapes=[(2, 1, 5, 4)]),
     "Flatten": layer("Flatten", shapes=[(2, 3, 2)]),
     "Flatten-middle": layer("Flatten", 1, 2, shapes=[(2, 3, 2, 2)]),
     "LayerNorm": layer("LayerNorm", 4, shapes=[(2, 3, 4)]),

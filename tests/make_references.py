@@ -29,7 +29,7 @@ CELLS |= {"bias": "bias_ih", "hidden_bias": "bias_hh"}
 
 def converted(settings):
     pairs = dict(settings).items()
-    return {KEYWORDS.get(k, k): torch.tensor(x) if np.ndim(x) else x for k, x in pairs}
+    return {KEYWORDS.get(k, k): torch.tensor(x) if type(x) is np.ndarray else x for k, x in pairs}
 
 
 def twin_of(case):
@@ -43,7 +43,7 @@ def twin_of(case):
             settings["target"] = settings["target"].double()
         return lambda *x: f(*x, **settings), []
     ours = made(ag.nn, case)
-    order = {"batch_first": True} if re.search("Att|Trans|GRU|RNN|LSTM", case.name) else {}
+    order = {"batch_first": True} if re.search("Att|Transf|GRU|RNN|LSTM", case.name) else {}
     twin = getattr(torch.nn, case.name)(*case.args, **case.settings, **order).double()
     for parameter in twin.parameters():
         parameter.data.zero_()  # an RNN or LSTM has a second bias, which ours lack
@@ -53,7 +53,7 @@ def twin_of(case):
             _, number, kind = path.split(".")
             layer, backwards = divmod(int(number), ours.directions)
             path = f"{CELLS[kind]}_l{layer}{'_reverse' * backwards}"
-        pairs.append((twin.get_parameter(path), is_turned := case.name != "LayerNorm"))
+        pairs.append((twin.get_parameter(path), is_turned := not re.match("Layer|Conv", case.name)))
         pairs[-1][0].data = torch.tensor(x.data.T.copy() if is_turned else x.data)
     return twin, pairs
 

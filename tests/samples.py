@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy_samples  # noqa: F401  (adds to the registry)
 
-import autograd_lite  # noqa: F401  (fills the registry)
+import autograd_lite.nn  # noqa: F401  (fills the registry)
 from autograd_lite.core.table import EXAMPLES
 from autograd_lite.core.trees import leaves
 

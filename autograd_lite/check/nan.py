@@ -13,13 +13,11 @@ from ..core.careful.edges import gradients, used_elements
 from ..core.graph import Array, Node, Shape, inspecting, observer, setting
 from ..core.mutation.drafts import restore_values
 from ..core.tensor import values_of
-from ..layouts import layer_layout, layouts
+from ..layouts import is_steps_first, layouts
 from ..source import held_arrays, place_of, variable_names
 from ..transforms.derivatives import ARGUMENT
 from ..wording import entry_name, number
 from .isolation import input_name, name_of, share, sources, with_inputs
-
-_COUNTING = {"padded": "counting any padding", "steps_first": "counting steps before examples"}
 
 
 @contextmanager
@@ -159,8 +157,8 @@ def _given(node: Node, position: int, elements: Array) -> str:
     name, parent = input_name(node, position), node.parents[position]
     x, flat = node.inputs[position], _first(elements)
     entry = _entry(name, x, flat)
-    if layout := layer_layout(node, position):
-        entry = f"{_COUNTING[layout]}, {entry}"
+    if is_steps_first(node, position):
+        entry = f"counting steps before examples, {entry}"
     entry = (not parent and _users_entry(np.asarray(x), flat)) or entry
     origin = _name(parent) if parent else "a constant, such as the data"
     return f"forward of `{name_of(node)}`, {place_of(node)}: {entry} already, in {origin}"

@@ -6,9 +6,14 @@ import numpy as np
 
 from .graph import Array
 from .lists import stacked
-from .standin import StandIn, all_examples
+from .standin import StandIn, all_examples, is_concrete
 
 NUMBERS = (float, int, np.floating, np.integer, np.bool_, complex, np.complexfloating)
+
+# glibc gives the memory of a large array back to the system when it is freed, so each step of a
+# training loop would fault every page in again, which can take as long as the arithmetic. It stops
+# that for the sizes that it has seen freed, up to 32 MB. This array is never touched.
+np.empty(2**25 - 2**16, np.uint8)
 
 
 def to_array(data: Array) -> Array:
@@ -34,3 +39,18 @@ def all_finite(x: Array) -> bool:
     if (every := all_examples(x)) is not x:
         return all_finite(every)
     return bool(all_examples(np.isfinite(x)).all())
+
+
+def laid_out_like(x: Array, g: Array) -> Array:
+    """`g`, with its axes in the order that those of `x` have in memory.
+
+    A convolution leaves its images in an order of its own. NumPy is several times slower on
+    operands in different orders, and its result would pass the difference on.
+    """
+    if not (is_concrete(x) and is_concrete(g)) or x.flags.c_contiguous or g.size < 10_000:
+        return g
+    if not any(g.strides) or np.array_equal(np.argsort(g.strides), np.argsort(x.strides)):
+        return g
+    twin = np.empty_like(x, g.dtype)
+    twin[...] = g
+    return twin

@@ -63,7 +63,6 @@ class Operation:
     chooses: bool = False  # picks among entries by comparing them, as max and relu do
     selects: bool = False  # only picks entries or adds them up, as `where` and `sum` do
     broadcasts: bool = False  # is np.broadcast_to, which a formula need not mention
-    padded: bool = False  # its first input may be the user's array with a margin of zeros
 
     # What a textbook would say, so that a derivation can say it too; see show/log_loss.py.
     letter: str = ""  # the usual name of `out`

@@ -68,6 +68,7 @@ class Meaning(TypedDict, total=False):
     """What a kernel may say of itself. A stand-in asks this, and never which kernel it is."""
 
     equals: Function  # NumPy's function that gives the same for these arguments, but for rounding
+    formula: Function  # the same in simpler calls, which native code takes in its place
     computes: str  # its name in a textbook, where NumPy has no such function
     is_view: bool  # of its first argument. Otherwise a kernel with `equals` gives new memory
     # For a kernel that adds pieces into an array of zeros, as a convolution's rule adds patches:

@@ -6,6 +6,7 @@ from collections.abc import Container, Sequence
 
 import numpy as np
 
+from .arrays import laid_out_like
 from .careful.sums import LONGEST_SINGLE_RUN, Blocks, add_along, wide, widened
 from .complexes import projected
 from .graph import Array, Function, Node, Operation
@@ -106,6 +107,8 @@ def sweep(
             continue
         op: Operation = node.op  # type: ignore[assignment]
         shares = None
+        if g.ndim > 3 and not (op.rearranges or op.indexes):
+            g = laid_out_like(node.out, g)
         if pull is not None:
             shares = pull(node, g, pending)
         elif op.joint is not None:

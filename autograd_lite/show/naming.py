@@ -14,7 +14,7 @@ import numpy as np
 from .. import source
 from ..core.graph import Array, Node, Operation, Shape
 from ..core.tensor import Tensor, node_of, outline_of, values_of
-from ..layouts import Layout, layer_layout, layouts
+from ..layouts import Layout, is_steps_first, layouts
 from ..nn import Module, Sequential
 from .notation import printable, subscript
 
@@ -198,8 +198,8 @@ def _default_name(node: Node, uses: Uses) -> str:
     if node.op is not CONSTANT:
         return node.op.name
     user, position = uses[node][0]
-    if layout := layer_layout(user, position):
-        return layout
+    if is_steps_first(user, position):
+        return "steps_first"
     forward = op_of(user).forward
     if inspect.isfunction(forward) and position < forward.__code__.co_argcount:
         name = forward.__code__.co_varnames[position]

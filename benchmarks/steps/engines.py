@@ -8,7 +8,7 @@ import functools
 from types import SimpleNamespace
 
 import numpy as np
-from workloads import RATE, loss_function, make
+from workloads import NAMES, RATE, loss_function, make
 
 
 def ours(wrap):
@@ -226,4 +226,4 @@ ENGINES = {
     "MyGrad": mygrad,
 }
 LACKING = {("autograd", "cnn")}  # it has no pooling, and neither has the larger networks' layers
-LACKING |= {(e, name) for e in ("autograd", "MyGrad") for name in ("transformer", "resnet", "graph")}
+LACKING |= {(e, name) for e in ("autograd", "MyGrad") for name in NAMES[-3:]}

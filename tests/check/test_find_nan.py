@@ -167,7 +167,7 @@ def test_an_entry_that_a_layer_has_moved_is_named_by_its_place_in_the_data():
         (rnn(data)[0], r"data\[0,2,1\] = nan"),
         (rnn(2 * data)[0], r"counting steps before examples, first input\[2,0,1\]"),
         (data.T @ conv.weight[0, :, 0, 0], r"data\[0,2,1\] = nan"),
-        (conv(2 * data), r"counting any padding, first input\[0,0,3,2\]"),
+        (conv(2 * data), r"first input\[0,0,2,1\]"),
     ]:
         with pytest.raises(FloatingPointError, match=words), ag.find_nan():
             np.sum(result).backward()

@@ -360,7 +360,8 @@ def test_a_convolution_cites_the_pixels_of_the_users_image(padding, shape, holde
 
 def test_padding_is_cited_as_padding():
     grey, conv = np.arange(1.0, 10).reshape(1, 3, 3), ag.nn.Conv2d(1, 1, 3, padding=1, rng=0)
-    loss = conv(grey[:, None])[0, 0, 0, 0]
+    conv.padding = 0
+    loss = conv(np.pad(grey, [(0, 0), (1, 1), (1, 1)])[:, None])[0, 0, 0, 0]
     assert "grey[0,1,1]" in first_step(loss, conv.weight, (0, 0, 2, 2))
     assert "pad(grey)[0,0,0,1]" in first_step(loss, conv.weight, (0, 0, 0, 1))
     assert "pad(grey)" in ag.draw(loss).source
@@ -378,7 +379,7 @@ def test_an_array_that_no_variable_holds_does_not_take_a_variables_name():
     conv, rnn = ag.nn.Conv2d(1, 1, 3, padding=1, rng=0), ag.nn.RNN(3, 2, rng=0)
     linear = ag.nn.Linear(3, 2, 0)
     for loss, weight, words in [
-        (conv(x[2:])[0, 0, 1, 1], conv.weight, "padded = the array of shape (2, 1, 5, 5)"),
+        (conv(x[2:])[0, 0, 1, 1], conv.weight, "the array of shape (2, 1, 3, 3)"),
         (rnn(x[2:, 0])[0][0, 1, 0], rnn.cells[0].input_weight, "steps_first["),
         (ag.nn.cross_entropy(linear(x[2:, 0, 0]), t), linear.weight, "t′ = 1 at the picked class"),
     ]:

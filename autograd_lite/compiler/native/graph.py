@@ -117,7 +117,9 @@ class Graph:
             packing = 0 if x.strides[axis] == 1 else min(x.node.size, _distinct_elements(x))
             # What reads a matrix most likely wants its rows.
             transposed = math.prod(kept) * 6 if rank <= 3 and axis != rank - 1 else 0
-            return a.size / kept[axis] * vectors + 1.5 * packing + transposed
+            # Vectors of overlapping windows straddle cache lines.
+            unaligned = 1.5 if _distinct_elements(x) > x.node.size else 1
+            return a.size / kept[axis] * vectors * unaligned + 1.5 * packing + transposed
 
         choices = [(a, b, k) for k in reversed(own[1])] + [(b, a, k) for k in reversed(own[0])]
         scalars, vectors, axis = min(choices, key=cost)

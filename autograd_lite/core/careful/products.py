@@ -17,7 +17,6 @@ from ..graph import Array
 from ..standin import kernel
 from .sums import LONGEST_SINGLE_RUN, add_along, longest_run, widened
 
-AxisPairs = tuple[tuple[int, ...], tuple[int, ...]]
 LANES = 4  # BLAS spreads a sum over several totals, so each run is that much shorter
 LONG = LANES * LONGEST_SINGLE_RUN
 PRODUCT_BLOCK = 512
@@ -73,18 +72,6 @@ def _for_blas(x: Array) -> Array:
     return widened(x if fits else np.ascontiguousarray(x))
 
 
-@kernel(equals=np.tensordot)
-def blocked_tensordot(a: Array, b: Array, axes: AxisPairs) -> Array:
-    """`np.tensordot`, for axes that are listed and not negative."""
-    rows = [k for k in range(a.ndim) if k not in axes[0]]
-    columns = [k for k in range(b.ndim) if k not in axes[1]]
-    a, b = a.transpose(*rows, *axes[0]), b.transpose(*axes[1], *columns)
-    tall, wide = a.shape[: len(rows)], b.shape[len(axes[1]) :]
-    terms = math.prod(a.shape[len(rows) :])
-    a, b = a.reshape(math.prod(tall), terms), b.reshape(terms, math.prod(wide))
-    return multiply_matrices(a, b).reshape(tall + wide)
-
-
 def contract(subscripts: str, operands: Sequence[Array], optimize: object) -> Array:
     """`np.einsum`, for subscripts with an explicit output and no ellipsis."""
     terms = _count_terms(subscripts, *[x.shape for x in operands])
@@ -116,7 +103,7 @@ def blocked_einsum(subscripts: str, *operands: Array) -> Array:
     if len(operands) > 2:
         path = np.einsum_path(subscripts, *operands, optimize=("greedy", 2**62))[0][1:]
     for positions in path:
-        taken = [factors.pop(position) for position in sorted(positions, reverse=True)]
+        taken = [factors.pop(position) for position in sorted(positions, reverse=True)][::-1]
         while len(taken) > 1:
             first, second, *rest = taken
             needed = output + "".join(labels for labels, _ in factors + rest)
@@ -125,7 +112,8 @@ def blocked_einsum(subscripts: str, *operands: Array) -> Array:
     labels, total = _only(*factors[0], output)
     lengths = _lengths(inputs, *(x.shape for x in operands))
     total = total.transpose([labels.index(label) for label in output if label in labels])
-    return total.reshape([lengths[label] for label in output]).astype(dtype)[()]
+    total = total.reshape([lengths[label] for label in output])
+    return total.astype(dtype, copy=len(operands) == 1)[()]
 
 
 def _only(labels: str, x: Array, needed: str) -> tuple[str, Array]:
@@ -134,7 +122,8 @@ def _only(labels: str, x: Array, needed: str) -> tuple[str, Array]:
     x = np.einsum(f"{labels}->{distinct}", x)
     spare = tuple(k for k, c in enumerate(distinct) if c not in needed or x.shape[k] == 1)
     kept = "".join(c for k, c in enumerate(distinct) if k not in spare)
-    return kept, add_along(x, spare) if spare else x
+    is_sum = any(x.shape[k] != 1 for k in spare)
+    return kept, add_along(x, spare) if is_sum else x.squeeze(spare)
 
 
 def _product_of_two(

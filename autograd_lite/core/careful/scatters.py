@@ -37,6 +37,17 @@ def add_in_place(result: Array, index: tuple[object, ...], value: Array) -> None
     if result.dtype.char in "gFDG" or not may_repeat_often(
         [] if is_crowded else arrays, picks, result.dtype
     ):
+        is_alike = getattr(value, "dtype", None) == result.dtype and result.flags.c_contiguous
+        if (
+            is_alike
+            and result.ndim > 1
+            and value.size > SCATTER_BLOCK
+            and _picks_rows(result, index)
+        ):
+            # NumPy is several times as quick at single elements as at rows.
+            places = _places(result, index)
+            value = np.broadcast_to(value, places.shape).ravel()
+            result, index = result.ravel(), (places.ravel(),)
         np.add.at(result, index, value)  # type: ignore[arg-type]
         return
     places = _places(result, index)
@@ -50,12 +61,17 @@ def add_in_place(result: Array, index: tuple[object, ...], value: Array) -> None
         result.flat[touched] += _totals(places, terms, len(touched), result.dtype)
 
 
+def _picks_rows(x: Array, index: tuple[object, ...]) -> bool:
+    if len(index) != 1 or type(rows := index[0]) is not np.ndarray or rows.dtype.kind not in "iu":
+        return False
+    return rows.size > 0 and rows.min() >= 0 and rows.max() < len(x)
+
+
 def _places(x: Array, index: tuple[object, ...]) -> Array:
     """Where in `x.flat` each element of `x[index]` lies."""
-    if x.ndim == len(index) == 1:
-        positions: Array = index[0]
-        if positions.min() >= 0 and positions.max() < len(x):
-            return positions.astype(np.intp, copy=False)
+    if _picks_rows(x, index):
+        rows, within = np.asarray(index[0], np.intp), np.arange(x[0].size).reshape(x.shape[1:])
+        return rows if x.ndim == 1 else np.add.outer(rows * within.size, within)
     grid: Array = np.indices(x.shape, sparse=True)
     steps = (line * math.prod(x.shape[axis + 1 :]) for axis, line in enumerate(grid))
     spread: list[Array] = [np.broadcast_to(step, x.shape) for step in steps]

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from ....core.dispatch import is_scipys
 from ....core.graph import Array, Axis, Function, Settings, Shape
 from ....core.mutation.indexing import Index, added_at, assigned, last_writes, picked
-from ....core.standin import StandIn
+from ....core.standin import StandIn, meaning_of
 from ....core.table import FUNCTIONS
 from ....core.tensor import Tensor, values_of, wrap
 from ....core.trees import leaves, mapped
@@ -184,7 +184,7 @@ for _name in _COMPOSITES.split():
 
 def _formula_for(call: Value) -> Function | None:
     function = call.numpy_function
-    formula = _FORMULAS.get(function)
+    formula = _FORMULAS.get(function) or meaning_of(function).get("formula")
     if isinstance(function, np.ufunc) and not formula:  # SciPy's, which may not be installed
         formula = _FORMULAS.get(function.__name__) if is_scipys(function) else None
     elif function is np.bincount:

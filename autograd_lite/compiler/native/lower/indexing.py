@@ -10,6 +10,7 @@ from ....core.graph import Shape
 from ....core.mutation.indexing import Index, assigned
 from ...program import CONSTANT, Value, is_literal, values_in
 from .. import ir
+from ..graph import Order
 from ..ir import BOOL, INDEX, Access, squeeze, whole
 from .operands import Lowering, require
 from .views import sliced
@@ -142,7 +143,7 @@ def update(
         and not reuse
         and 2 * target.size > call.size >= MASKED_SLICES_FROM
     ):
-        return _masked_update(lowering, op, start, target, new.broadcast(target.shape))
+        return masked_update(lowering, op, start, target, new.broadcast(target.shape))
     if op == "add" and offset is not None:
         known = [x.data for x in values_in(index) if x.function == CONSTANT and x.dtype != BOOL]
         picks = math.prod(np.extract(offset.strides, offset.shape))
@@ -150,8 +151,8 @@ def update(
     return whole(graph.update(op, target, new, offset), call.shape)
 
 
-def _masked_update(
-    lowering: Lowering, op: str, base: Access, target: Access, new: Access
+def masked_update(
+    lowering: Lowering, op: str, base: Access, target: Access, new: Access, order: Order = None
 ) -> Access:
     """An update of most of an array, as one elementwise node that fuses with its neighbours."""
     full, new, target = target.node.shape, new.squeezed(), target.squeezed()
@@ -162,6 +163,6 @@ def _masked_update(
         (start, start + (ir.dot(move, target.shape) or 1))
         for start, move in zip(target.offsets, moves, strict=True)
     )
-    node = lowering.graph.map(f"{op} inside", base.squeezed(), shifted).node
+    node = lowering.graph.map(f"{op} inside", base.squeezed(), shifted, order=order).node
     node.data = box
     return whole(node, base.shape)

@@ -11,6 +11,7 @@ from ....core.graph import Function
 from ...program import Value, values_in
 from .. import ir
 from ..ir import Access, memory_order, squeeze, whole
+from .indexing import masked_update
 from .operands import Lowering, require
 from .views import sliced, view
 
@@ -49,9 +50,9 @@ def pad(
     require(not fill.shape)
     before = np.broadcast_to(pad_width, (len(x.shape), 2))[:, 0].tolist()
     order = memory_order([s for s, n in zip(inner.strides, call.shape, strict=True) if n != 1])
-    padded = lowering.graph.copy(fill.broadcast(call.shape), order)
+    padded = lowering.graph.map("copy", fill.broadcast(call.shape), order=order)
     index = tuple(slice(start, start + n) for start, n in zip(before, x.shape, strict=True))
-    return whole(lowering.graph.update("copy", sliced(padded, index), inner), call.shape)
+    return masked_update(lowering, "copy", padded, sliced(padded, index), inner, order)
 
 
 def add_through(lowering: Lowering, call: Value, view_of: Function) -> Access:
