@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from ..data.aliases import Floats, Seed, Table, Weights
-from ..data.arrays import in_blocks
+from ..data.aliases import Floats, Seed, Selection, Table, Weights
+from ..data.arrays import LazyRows, in_blocks
 from ..data.rows import Rows, rows_of
 from ..data.weights import weights_beside
 from ..optim import Rate
@@ -107,9 +107,14 @@ class LinearRegression(Regressor):
         self.inference_.require_valid()
         width = self.inference_.quantile(level)
         intervals = partial(in_blocks, partial(self.inference_.intervals, width, new_value))
-        if (weights := weights_beside(rows, sample_weight)) is not None:
-            rows = rows_of(np.concatenate([rows.data, weights[:, None]], axis=1))
-        return rows.map(intervals)
+        if (w := weights_beside(rows, sample_weight)) is None:
+            return rows.map(intervals)
+
+        def with_weights(at: Selection) -> Floats:
+            return np.concatenate([rows.data[at], w[at, None]], axis=1)
+
+        both = with_weights(np.s_[:]) if rows.is_remote else LazyRows(with_weights, len(w), True)
+        return rows_of(both).map(intervals)
 
     def _take_in(self, X: Table, y: Table, weights: Weights) -> Rows:
         require_number("l2", self.l2)

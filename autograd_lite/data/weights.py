@@ -34,6 +34,7 @@ def validation_set(validation: object) -> tuple[Any, ...]:
         raise ValueError(
             "validation, which patience needs, must be a pair (X, y) of examples kept out of "
             "training.\nMake one with ag.datasets.split, or in a model set early_stopping=True."
+            "\nWeights go by keyword: sample_weight=w."
         )
     X, y, weights = (*validation, None)[:3]
     require_same_rows(X=X, y=y, sample_weight=weights)

@@ -6,6 +6,7 @@ import functools
 import numpy as np
 import pandas as pd
 import pytest
+from cluster import client, cluster  # noqa: F401
 from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd_lite as ag
@@ -110,6 +111,13 @@ def test_a_model_takes_weights_as_copies(put, model, inputs, y):
     assert not hasattr(got, "history_") or got.history_.compiled
 
 
+def test_weights_and_clip_reach_the_workers_of_a_cluster(client):  # noqa: F811
+    rows = pytest.importorskip("dask.array").from_array(X, (50, 4))
+    model = models.FFNNClassifier(class_weight="balanced", clip=0.1, **FULL)
+    got, wanted = (model.fit(x, Y, sample_weight=W).outputs(X) for x in (rows, X))
+    assert_allclose(got, wanted, rtol=1e-8)
+
+
 def test_a_dbn_learns_only_the_rows_with_weight():
     patterns = np.tile([[1.0, 1, 0, 0], [0, 0, 1, 1]], (16, 1))
     model = models.DBN(4, 1, epochs=150, learning_rate=0.1, random_state=0)
@@ -193,12 +201,12 @@ def test_kmeans_takes_weights_as_copies(put, algorithm):
 
 
 def test_kmeans_on_many_weighted_rows_equals_scikit_learns():
-    cluster = pytest.importorskip("sklearn.cluster")
+    reference = pytest.importorskip("sklearn.cluster")
     rng = np.random.default_rng(0)
     points, w = rng.normal(size=(9000, 16)), rng.random(9000) ** 4
     points[:, 0] += 3 * rng.integers(4, size=9000)
     ours = models.KMeans(4, init=points[:4], algorithm="lloyd").fit(points, sample_weight=w)
-    theirs = cluster.KMeans(4, init=points[:4], tol=0).fit(points, sample_weight=w)
+    theirs = reference.KMeans(4, init=points[:4], tol=0).fit(points, sample_weight=w)
     assert_allclose(ours.cluster_centers_, theirs.cluster_centers_, atol=1e-10)
     assert_allclose(ours.inertia_, theirs.inertia_)
 
@@ -237,6 +245,7 @@ def test_bad_weights_name_the_cause(fit, weights, cause):
     ("call", "cause"),
     [
         (lambda: trained([(X, Y)], sample_weight=W), "yield X, y, sample_weight"),
+        (lambda: models.LinearSVC().fit(X, Y, W), "sample_weight=w"),
         (lambda: trained(X, Y, clip=0), "above 0"),
         (lambda: trained(X, Y, sample_weight=W, loss=lambda z, t: np.sum(z**2)), "reduction"),
         (lambda: models.LinearSVC(class_weight={7: 1}).fit(X, Y), r"dict by \[0, 1, 2\]"),

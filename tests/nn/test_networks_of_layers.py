@@ -187,3 +187,9 @@ S = SEQUENCES
 def test_bad_input_names_the_cause(call, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         call()
+
+
+def test_gradcheck_leaves_the_running_statistics_alone():
+    net = normalised()
+    assert ag.gradcheck(lambda: nn.cross_entropy(net(X[::30]), Y[::30]), wrt=net)
+    assert not net[1].running_mean.any() and not net[1].num_batches_tracked
