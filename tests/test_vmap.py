@@ -78,7 +78,7 @@ class Net(ag.nn.Module):
         print(self)
 
 
-TOOLS = types.SimpleNamespace(log=print, **vars(ag))
+TOOLS = types.SimpleNamespace(log=print, **{name: getattr(ag, name) for name in ("grad", "vmap")})
 NET, CONV, LSTM = Net(), ag.nn.Conv2d(1, 2, 2, rng=0), ag.nn.LSTM(3, 2, rng=0)
 
 

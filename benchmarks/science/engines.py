@@ -23,9 +23,13 @@ def ours(compiled, plain_loops=False, native=None):
         return array
 
     lib = SimpleNamespace(
-        np=np, plain_loops=plain_loops, replaced=replaced, kernels=in_numpy, **vars(ag)
+        np=np,
+        linalg=linalg,
+        plain_loops=plain_loops,
+        replaced=replaced,
+        kernels=in_numpy,
+        **{name: getattr(ag, name) for name in ("grad", "jacobian", "hessian", "scan", "vmap")},
     )
-    lib.linalg = linalg
 
     def build(name):
         function, arguments = (WORKLOADS | KERNELS)[name](lib)

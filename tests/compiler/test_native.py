@@ -147,7 +147,7 @@ def test_a_nan_reaches_every_reduction():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
-    "shape", [(1, 7, 5), (13, 9, 3), (31, 65, 67), (130, 200, 129), (600, 500, 520)]
+    "shape", [(1, 7, 5), (13, 9, 3), (31, 65, 67), (130, 200, 129), (1030, 20, 33), (600, 500, 520)]
 )
 def test_matrix_products_of_any_shape_and_layout(shape, dtype):
     rng, (m, k, n) = np.random.default_rng(0), shape

@@ -14,6 +14,7 @@ from .ir import BOOL, Access, Ints, IRNode, memory_order, packed_strides, squeez
 from .machine import chunk_count, machine
 
 SPLIT_SUMS_FROM = 2**16  # elements
+SHORT_SUM = 256  # products
 COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
 Order = Sequence[int] | None  # of axes in memory, from the outermost
 
@@ -111,6 +112,10 @@ class Graph:
         if len(a.shape) == rank or not all(own):  # no operand is reused, so tiles gain nothing
             return self.reduce("add", self.map("multiply", a, b), range(rank, len(a.shape)), shape)
 
+        if (pieces := _pieces_of_sum(a, b, rank)) > 1:
+            a, b = (_cut(x, rank, pieces) for x in (a, b))
+            return self.reduce("add", self.contract(a, b, (pieces, *kept)), [0], shape)
+
         def cost(choice: tuple[Access, Access, int]) -> float:
             _, x, axis = choice
             vectors = math.ceil(kept[axis] * x.dtype.itemsize / machine().vector_bytes)
@@ -163,6 +168,23 @@ class Graph:
         node = self.add(ir.UPDATE, base.shape, base.dtype, operands, op=op, strides=base.strides)
         node.target = target.squeezed()
         return node
+
+
+def _pieces_of_sum(a: Access, b: Access, rank: int) -> int:
+    """Every tile reads the whole length of a sum, as over a batch for the gradient of weights. If
+    that would not stay in the cache, its pieces are summed by themselves."""
+    terms, size = a.shape[rank], math.prod(a.shape[:rank])
+    if len(a.shape) > rank + 1 or terms < 2 * SHORT_SUM or 1 in (a.strides[rank], b.strides[rank]):
+        return 1
+    most = min(terms // SHORT_SUM, (_distinct_elements(a) + _distinct_elements(b)) // size // 2)
+    return next(n for n in range(max(most, 1), 0, -1) if terms % n == 0)
+
+
+def _cut(x: Access, axis: int, pieces: int) -> Access:
+    """`x` with its last axis in pieces, which lie along a new first one."""
+    length = x.shape[axis] // pieces
+    moves = tuple(length * step for step in x.moves[axis]), *x.moves
+    return Access(x.node, (pieces, *x.shape[:axis], length), moves, x.offsets)
 
 
 def _distinct_elements(x: Access) -> int:

@@ -242,7 +242,7 @@ class NestWriter:
         width = self.lanes if axis == len(loops) - 1 else 1
         return -(-loops[axis] // (width * self.nest.chunks if axis == self.nest.shared else width))
 
-    def write(self) -> Term:
+    def write(self) -> str:
         nest, b, lanes = self.nest, self.b, self.lanes
         axes = range(len(nest.loops))
         kept = [k for k in axes if not nest.reduced[k]]
@@ -276,11 +276,15 @@ class NestWriter:
                 b.store(total, b.moved(pointer, line.dtype, piece), line.strides[-1], mask)
             return [passed]
 
-        return self._walk(kept, {}, None, [all_passed], each_result)[0]
+        return self.failure(*self._walk(kept, {}, None, [all_passed], each_result))
 
-    def function(self, name: str) -> str:
-        b, passed = self.b, self.write()
-        bits = b.emit(f"bitcast {passed} to i{passed.lanes}")
-        failed = b.emit(f"zext i1 {b.emit(f'icmp ne i{passed.lanes} {bits}, -1')} to i64")
-        head = f"define i64 @{name}(ptr %bases, ptr %slots, i64 %chunk) nounwind {{"
-        return "\n".join([head, *b.lines, f"ret i64 {failed}", "}"])
+    def failure(self, passed: Term) -> str:
+        b, bits = self.b, self.b.emit(f"bitcast {passed} to i{passed.lanes}")
+        return b.emit(f"zext i1 {b.emit(f'icmp ne i{passed.lanes} {bits}, -1')} to i64")
+
+    def function(self, name: str, more: str = "i64 %chunk") -> str:
+        head, failed = (
+            f"define i64 @{name}(ptr %bases, ptr %slots, {more}) nounwind {{",
+            self.write(),
+        )
+        return "\n".join([head, *self.b.lines, f"ret i64 {failed}", "}"])

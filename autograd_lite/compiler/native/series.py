@@ -48,6 +48,7 @@ class WithSeries(Elementwise):
         n, p = self._split_exponent(self._clamp(x, low, high))
         half = self._shift("ashr", n, 1)  # in two halves, to reach subnormals and infinity
         scaled = self("multiply", self("add", p, 1), self._two_to(half))
+        scaled = self("where", self("less", x, low), 0, scaled)  # an underflow can take 100 cycles
         return self("multiply", scaled, self._two_to(self("subtract", n, half)))
 
     def _moderate_expm1(self, x: Term) -> Term:

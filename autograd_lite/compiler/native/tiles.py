@@ -7,7 +7,6 @@ overlaps its neighbour, so there is no code for remainders.
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -48,7 +47,7 @@ def _tile_shape(nest: Nest, lanes: int) -> list[int]:
     return min(options, key=cycles)
 
 
-class TileWriter(NestWriter):
+class _Tiled(NestWriter):
     def __init__(self, nest: Nest) -> None:
         super().__init__(nest)
         loops, self.dtype = nest.loops, nest.lines[0].dtype
@@ -58,6 +57,42 @@ class TileWriter(NestWriter):
         self.counts = [-(-n // span) for n, span in zip(loops, self.spans, strict=True)]
         self.mask = first_lanes(loops[-1], lanes)
         self.columns = [min(k * lanes, max(loops[-1] - lanes, 0)) for k in range(self.tile[-1])]
+
+    def _loops(
+        self, turns: Sequence[int], carried: Terms, body: Inner, blocks: Blocks | None = None
+    ) -> list[Term]:
+        """Loops inside one another, the first outermost."""
+        if not turns:
+            return list(body([], list(carried)))
+
+        def turn(k: Counter, xs: list[Term]) -> Terms:
+            return self._loops(turns[1:], xs, lambda ks, ys: body([k, *ks], ys), blocks)
+
+        if blocks is None:
+            return self.b.loop(0, turns[0], carried, turn)
+        return blocks.loop(0, turns[0], turns, carried, turn)
+
+
+class _Finisher(_Tiled):
+    """What follows the product, for one tile that lies at `%spill`. It is a function of its own, or
+    LLVM would keep its constants in the registers that the sums need."""
+
+    def write(self) -> str:
+        return self.failure(*self._loops(self.tile, [constant(True, BOOL, self.lanes)], self._one))
+
+    def _one(self, within: list[Counter], carried: list[Term]) -> list[Term]:
+        b, lanes = self.b, self.lanes
+        strides = [lanes * stride for stride in packed_strides(tuple(self.tile))]
+        spilled = b.moved("%spill", self.dtype, b.position(within, strides))
+        column = b.smaller(b.position(within[-1:], [lanes]), self.columns[-1])
+        counters = [b.index("add", f"%start{k}", n) for k, n in enumerate([*within[:-1], column])]
+        return self.body(counters, self.mask, carried, b.load(spilled, self.dtype, lanes))
+
+
+class TileWriter(_Tiled):
+    def __init__(self, nest: Nest) -> None:
+        super().__init__(nest)
+        lanes = self.lanes
         self.rows = list(itertools.product(*map(range, self.tile[:-1])))
         self.spill = self._stack_vectors(len(self.rows) * len(self.columns))
 
@@ -73,10 +108,17 @@ class TileWriter(NestWriter):
     def _stack_vectors(self, count: int) -> str:
         return self.b.emit(f"alloca {type_of(self.dtype, self.lanes)}, i32 {count}, align 64")
 
-    def write(self) -> Term:
+    def function(self, name: str, more: str = "i64 %chunk") -> str:
+        finisher, self.finish = _Finisher(self.nest), f"{name}.finish"
+        corner = "".join(f", i64 %start{axis}" for axis in range(len(self.tile)))
+        first = finisher.function(self.finish, f"ptr %spill{corner}")
+        self.b.declarations |= finisher.b.declarations
+        return f"{first}\n{super().function(name, more)}"
+
+    def write(self) -> str:
         tiles = self.share(math.prod(self.counts))
-        carried = [constant(True, BOOL, self.lanes), constant(-(2**62), INDEX)]
-        return self.b.loop(*tiles, carried, self._one_tile)[0]
+        carried = [constant(0, INDEX), constant(-(2**62), INDEX)]
+        return self.b.loop(*tiles, carried, self._one_tile)[0].name
 
     def _tile_order(self) -> list[int]:
         """The loops from innermost to outermost: first those that read the same vectors again."""
@@ -84,8 +126,8 @@ class TileWriter(NestWriter):
         return sorted(range(len(self.tile)), key=lambda axis: (vector_strides[axis] != 0, -axis))
 
     def _one_tile(self, number: Counter, carried: list[Term]) -> list[Term]:
-        """`carried` has the lanes that passed every check, and which vectors the panel holds."""
-        nest, b, (passed, in_panel) = self.nest, self.b, carried
+        """`carried` has whether a check has failed, and which vectors the panel holds."""
+        nest, b, (failed, in_panel) = self.nest, self.b, carried
         start: list[Counter] = [0] * len(self.tile)
         for axis in self._tile_order():
             if self.counts[axis] > 1:
@@ -100,22 +142,9 @@ class TileWriter(NestWriter):
             b.loop(0, length, [], lambda k, _: self._fill_panel(vectors, k))
         for k, total in enumerate(self._sums(start, scalars, vectors)):
             b.store(total, b.moved(self.spill, self.dtype, k * self.lanes))
-        (passed,) = self._loops(self.tile, [passed], functools.partial(self._finish, start))
-        return [passed, Term(str(places[1]), INDEX)]
-
-    def _loops(
-        self, turns: Sequence[int], carried: Terms, body: Inner, blocks: Blocks | None = None
-    ) -> list[Term]:
-        """Loops inside one another, the first outermost."""
-        if not turns:
-            return list(body([], list(carried)))
-
-        def turn(k: Counter, xs: list[Term]) -> Terms:
-            return self._loops(turns[1:], xs, lambda ks, ys: body([k, *ks], ys), blocks)
-
-        if blocks is None:
-            return self.b.loop(0, turns[0], carried, turn)
-        return blocks.loop(0, turns[0], turns, carried, turn)
+        corner = "".join(f", i64 {n}" for n in start)
+        now = b.emit(f"call i64 @{self.finish}(ptr %bases, ptr %slots, ptr {self.spill}{corner})")
+        return [b.term(f"or {failed}, {now}", failed), Term(str(places[1]), INDEX)]
 
     def _vectors(self, corner: str, counters: list[Counter]) -> list[Term]:
         b, dtype = self.b, self.dtype
@@ -174,15 +203,3 @@ class TileWriter(NestWriter):
                 for column in self.columns:
                     place = self.b.moved(self.pointer(line, row), line.dtype, column)
                     self.b.prefetch(place, to_write=line.op == "store")
-
-    def _finish(
-        self, start: list[Counter], within: list[Counter], carried: list[Term]
-    ) -> list[Term]:
-        """What follows the product. It is written once, and loops over the tile."""
-        b, lanes = self.b, self.lanes
-        strides = [lanes * stride for stride in packed_strides(tuple(self.tile))]
-        spilled = b.moved(self.spill, self.dtype, b.position(within, strides))
-        product = b.load(spilled, self.dtype, lanes)
-        column = b.smaller(b.position(within[-1:], [lanes]), self.columns[-1])
-        counters = [b.index("add", *x) for x in zip(start, [*within[:-1], column], strict=True)]
-        return self.body(counters, self.mask, carried, product)
