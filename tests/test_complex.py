@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from agreement import assert_agrees_with_numpy
 from numpy.testing import assert_allclose, assert_array_equal
+from samples import central_differences
 
 import autograd_lite as ag
 from autograd_lite.compiler.native.pairs import in_pairs
@@ -69,6 +70,29 @@ def test_edges():
     assert_allclose(other, [0, 0.25 + 0.25j])
 
 
+@pytest.mark.parametrize("name", ["arcsin", "arccos", "arcsinh", "arccosh", "arctanh", "sqrt"])
+@pytest.mark.parametrize("line", [1 + 0j, -1 + 0j, 1j, -1j])
+@pytest.mark.parametrize("flip", [np.positive, np.conj])
+def test_slopes_along_a_branch_cut_are_those_of_the_side_taken(name, line, flip):
+    def f(x):
+        w = getattr(np, name)(flip(x * line))
+        return np.sum(w.real + 2 * w.imag)
+
+    x = np.array([-2, -0.5, 0.4, 3])
+    assert_allclose(ag.grad(f)(x), central_differences(f, [x], 0), 1e-6)
+
+
+def test_native_division_keeps_the_side_of_a_cut():
+    def f(z, x):
+        return np.sqrt(z / x), np.sqrt(z / 2), np.sqrt(z.conj() / -2)
+
+    z = np.array([complex(x, y) for x in (1, -1) for y in (0.0, -0.0)])
+    assert_compiles(f, [(z, np.array([[2.0], [-2.0]]))], True)
+    assert_compiles(
+        ag.grad(lambda z: np.sum(np.arcsin(2 * z).imag + np.arccosh(3 / z).real)), [(z,)], True
+    )
+
+
 def test_writes_and_views_of_the_parts():
     def f(x, y):
         z = np.zeros_like(x, dtype=complex)
@@ -91,6 +115,7 @@ def test_writes_and_views_of_the_parts():
         (lambda z: z.astype(float), "imaginary part"),
         (lambda z: (z.real * 1).__setitem__(0, z[0]), "dtype=complex"),
         (lambda z: ag.nn.relu(z), "does not take complex"),
+        (lambda z: ag.nn.mse(z, z), "does not take complex"),
         (lambda z: np.linalg.qr(z[None].detach()), "does not take complex"),
         (lambda z: ag.primitive(lambda g, out, z: g * out)(np.exp)(z), "takes_complex=True"),
     ],

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.careful.sums import LONGEST_SINGLE_RUN, add_along, narrowed, widened
+from ..core.complexes import require_real
 from ..core.graph import Array
 from ..core.record import operation
 from ..core.table import with_examples
@@ -55,6 +56,7 @@ def mse(prediction: Values, target: Array, *, reduction: str = "mean") -> Values
     """The mean squared error, equation (1). The shapes must be equal."""
     prediction, target = as_floats(prediction), operand(target)
     _require_same_shape("mse", prediction, target)
+    require_real("mse", (prediction, target))
     squares = np.square(widened(prediction) - _as_weights(target, widened(prediction)))
     return narrowed(_reduced(squares, reduction), prediction, target)
 

@@ -33,6 +33,13 @@ def ufunc(
     return implements(function, examples=examples or (UNARY if len(rules) == 1 else BINARY))(call)
 
 
+def _root(square: Array, f: Function, out: Array) -> Array:
+    """`f(out)`, as the root of its `square`, which keeps more digits. On a branch cut, as for
+    arcsin(2 + 0j), only `out` tells which of the two roots it is."""
+    root = np.sqrt(square)
+    return np.where((root * conj(f(out))).real < 0, -root, root) if is_complex(root) else root
+
+
 ufunc(np.add, lambda g, out, x, y: g, lambda g, out, x, y: g, linear=True, symbol="+")
 ufunc(np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g, linear=True, symbol="−")
 _multiply = ufunc(
@@ -58,15 +65,16 @@ ufunc(np.log10, lambda g, out, x: g / (x * math.log(10)))
 ufunc(np.tan, lambda g, out, x: g * (1 + out * out))
 ufunc(np.sinh, lambda g, out, x: g * np.cosh(x))
 ufunc(np.cosh, lambda g, out, x: g * np.sinh(x))
-ufunc(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)), examples=SIGNED)
-ufunc(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)), examples=SIGNED)
+ufunc(np.arcsin, lambda g, out, x: g / _root((1 - x) * (1 + x), np.cos, out), examples=SIGNED)
+ufunc(np.arccos, lambda g, out, x: -g / _root((1 - x) * (1 + x), np.sin, out), examples=SIGNED)
 ufunc(np.arctan, lambda g, out, x: g / (1 + x * x), examples=SIGNED)
 ufunc(
     np.arcsinh,
-    lambda g, out, x: g / (np.sqrt(1 + x * x) if is_complex(x) else np.hypot(x, 1)),
+    lambda g, out, x: g / (_root(1 + x * x, np.cosh, out) if is_complex(x) else np.hypot(x, 1)),
     examples=SIGNED,
 )
-ufunc(np.arccosh, lambda g, out, x: g / np.sqrt(x - 1) / np.sqrt(x + 1), examples=ABOVE_ONE)
+# On the cut, x + 1 would lose the sign of a zero imaginary part, which x - -1 keeps.
+ufunc(np.arccosh, lambda g, out, x: g / np.sqrt(x - 1) / np.sqrt(x - -1), examples=ABOVE_ONE)
 ufunc(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)), examples=SIGNED)
 ufunc(np.conjugate, lambda g, out, x: conj(g))
 for _to_radians in (np.deg2rad, np.radians):

@@ -13,7 +13,8 @@ from types import CellType, FunctionType, MethodType
 import numpy as np
 
 from ..core.arrays import NUMBERS
-from ..core.graph import Array, Function, Operation, Settings
+from ..core.complexes import is_complex, side_by_side
+from ..core.graph import Array, Function, Operation, Settings, recording
 from ..core.record import recorded
 from ..core.tensor import Tensor, is_tracked, values_of, wrap
 from ..core.trees import Tree, leaves
@@ -111,11 +112,13 @@ def _solve(*given: Array, name: str, recipe: Tree, tracked: Sequence[int]) -> tu
 
     def problem_at(point: Array) -> Settings:
         moved, start = list(arrays), 0
-        for k in tracked:
-            moved[k] = point[start : (start := start + arrays[k].size)].reshape(arrays[k].shape)
+        for k, like in zip(tracked, sides, strict=True):
+            x = point[start : (start := start + like.size)].reshape(like.shape)
+            moved[k] = x[..., 0] + 1j * x[..., 1] if is_complex(arrays[k]) else x
         return _made(recipe, moved)
 
-    point = np.concatenate([arrays[k].ravel() for k in tracked], dtype=float)
+    sides = [side_by_side(arrays[k]) for k in tracked]
+    point = np.concatenate(sides, None, dtype=float)
     return solution, jacobian_of(problem_at, point, solution).reshape(solution.size, point.size)
 
 
@@ -123,12 +126,17 @@ def _refuse(*args: object) -> None:
     raise NotImplementedError("odeint, fsolve and fixed_point have first derivatives only.")
 
 
-def _rule(g: Array, out: Array, x: Array, solution: Array, slopes: Array) -> Array:
+def _nearby(x: Array, point: Array, solution: Array, slopes: Array) -> Array:
+    """The solution, which was found at `point`. Only gradcheck asks for it at another `x`."""
+    return solution + (np.nan_to_num(slopes) @ np.nan_to_num(x - point)).reshape(solution.shape)
+
+
+def _rule(g: Array, out: Array, x: Array, point: Array, solution: Array, slopes: Array) -> Array:
     return g.ravel() @ _slopes(x, slopes)
 
 
 _slopes = recorded(Operation("solver's slopes", lambda x, slopes: slopes, [_refuse], built_in=True))
-_tied = recorded(Operation("solution", lambda x, solution, _: solution, [_rule], built_in=True))
+_tied = recorded(Operation("solution", _nearby, [_rule], built_in=True))
 
 
 def solver(theirs: Function, jacobian_of: Function) -> Function:
@@ -137,7 +145,7 @@ def solver(theirs: Function, jacobian_of: Function) -> Function:
     `problem_at(point)` gives the solver's arguments by name, with parts of `point` as the tensors.
     """
     # Unlike the rest of this package, a primitive is called at each run of compiled code.
-    name, solve = theirs.__name__, primitive(None)(_solve)
+    name, solve = theirs.__name__, primitive(None, takes_complex=True)(_solve)
     _SOLVERS[name] = theirs, jacobian_of
 
     @functools.wraps(theirs, assigned=("__name__", "__doc__"))
@@ -148,10 +156,11 @@ def solver(theirs: Function, jacobian_of: Function) -> Function:
         if recipe[0] == "as it is":
             return _run(theirs, problem)
         values = list(map(values_of, arrays))
-        tracked = [k for k, x in enumerate(arrays) if is_tracked(x)]
+        tracked = [k for k, x in enumerate(arrays) if is_tracked(x) and recording.get()]
         solution, slopes = solve(*values, name=name, recipe=recipe, tracked=tracked)
         if tracked:
-            solution = _tied(np.concatenate([arrays[k].ravel() for k in tracked]), solution, slopes)
+            point = np.concatenate([side_by_side(arrays[k]).ravel() for k in tracked])
+            solution = _tied(point, values_of(point), solution, slopes)
         elif any(isinstance(x, Tensor) for x in arrays):
             solution = wrap(solution)
         if problem.get("full_output"):

@@ -81,13 +81,6 @@ _STANDARD = {
     "beta": _Standard(
         _log_beta, betainc, betaincc, _unit, as_beta=lambda a, b, z: (a, b, z, 1 - z, z * (1 - z))
     ),
-    "chi2": _Standard(
-        lambda df, z: _log_gamma(df / 2, z / 2) - math.log(2),
-        lambda df, z: gammainc(df / 2, z / 2),
-        lambda df, z: gammaincc(df / 2, z / 2),
-        _positive,
-        as_beta=lambda df, z: (df / 2, _VAST, z / 2 / _VAST, 1, z),
-    ),
     "expon": _Standard(
         np.negative, lambda z: -np.expm1(-z), lambda z: np.exp(-z), _positive, logsf=np.negative
     ),
@@ -134,13 +127,12 @@ def _tail(family: _Standard, method: str, is_discrete: bool, *args: Array) -> Ar
     tail = _tail(family, method.removeprefix("log"), is_discrete, *args)
     # A tiny shape makes a tail small without its being far out.
     is_far = tail <= 1e-100 * functools.reduce(np.minimum, map(values_of, args[:-1]), 1)
+    logs = np.log(tail)
     if family.as_beta and anywhere(is_far):
         a, b, x, y, factor = family.as_beta(*args)
         fraction = _beta_fraction(a, b, x, y) if method == "logcdf" else _beta_fraction(b, a, y, x)
         far = family.log_density(*args) + np.log(factor) - np.log(np.where(is_far, fraction, 1))
         logs = np.where(is_far, far, np.log(np.where(is_far, 1, tail)))
-    else:
-        logs = np.log(tail)
     if is_discrete:
         return logs
     other = _tail(family, "sf" if method == "logcdf" else "cdf", is_discrete, *args)
@@ -157,7 +149,10 @@ def _arguments(name: str) -> type:
 
 @np.errstate(all="ignore")
 def _univariate(name: str, method: str, /, *args: Array, **settings: Array) -> Array:
-    given, family = _arguments(name)(*args, **settings), _STANDARD[name]
+    given = _arguments(name)(*args, **settings)
+    if name == "chi2":
+        name, given = "gamma", given._replace(df=reals(given.df) / 2, scale=reals(given.scale) * 2)
+    family = _STANDARD[name]
     is_discrete, is_log = not hasattr(given, "scale"), method.startswith("log")
     given += (1,) * is_discrete  # the scale
     x, *shapes, loc, scale = (reals(a).astype(float, copy=False) for a in given)
@@ -291,4 +286,4 @@ class Frozen:
         return self.dist.evaluate(method, point, *self.args, **kwds)
 
 
-globals().update({name: Distribution(name) for name in (*_STANDARD, *_MULTIVARIATE)})
+globals().update({name: Distribution(name) for name in (*_STANDARD, "chi2", *_MULTIVARIATE)})

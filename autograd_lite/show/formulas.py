@@ -164,7 +164,8 @@ def rule_formula(reading: Reading, node: Node, position: int, g: str = "g") -> s
     """What backward passes from `node` to one input, in terms of the gradient `g` that arrives."""
     if is_complex(node.out) or is_complex(node.inputs[position]):  # see core/complexes.py
         text = _rule_as_swept(reading, node, position, f"conj({g})" if is_complex(node.out) else g)
-        return f"{'conj' if is_complex(node.inputs[position]) else 'real'}({text})"
+        outer = "conj" if is_complex(node.inputs[position]) else "real"
+        return text if outer == "real" and text.startswith("real(") else f"{outer}({text})"
     return _rule_as_swept(reading, node, position, g)
 
 

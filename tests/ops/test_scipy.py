@@ -275,8 +275,16 @@ def by_fixed_point(p):
     return optimize.fixed_point(lambda x, c: np.cos(c * x) / p[1], 0.5, args=(p[0],), xtol=1e-13)
 
 
+def by_complex_rate(p):
+    def spin(y, t, rate):
+        change = rate * (y[0] + 1j * y[1])
+        return [change.real, change.imag]
+
+    return np.sum(integrate.odeint(spin, [1, 0], TIMES, (1j * p[0] - p[1],), **TIGHT))
+
+
 @pytest.mark.parametrize(
-    "f", [by_odeint, by_closure_and_times, by_stiff, by_fsolve, by_fixed_point]
+    "f", [by_odeint, by_closure_and_times, by_stiff, by_fsolve, by_fixed_point, by_complex_rate]
 )
 def test_solvers(f):
     points = np.array([[0.7, 1.2], [0.9, 1.5]])
@@ -288,6 +296,13 @@ def test_solvers(f):
     assert_allclose(ag.grad(lambda ps: np.sum(ag.vmap(f)(ps)))(points), slopes)
     assert_compiles(ag.grad(f), *points)
     assert_compiles(f, *points)
+
+
+def test_gradcheck_does_not_blame_a_solver_for_its_noise():
+    def path(p):
+        return integrate.odeint(lambda y, t: p[0] * (1 - y) * (1 + (t > 1)), p[1], [0, 1, 2, 3])
+
+    assert ag.gradcheck(path, np.array([0.3, 0.5]))
 
 
 JUMPS = {
@@ -322,6 +337,8 @@ def test_what_is_no_moving_jump_keeps_its_slope():
     )
     assert_allclose(slope(0.7, lambda y, t, p: p - t if t < p else 0), 0.7)
     assert slope(2.001, JUMPS["in time"]) == 0
+    with ag.no_grad():  # no slopes are asked for
+        assert end(tracked(0.7), JUMPS["in time"]).item() == end(0.7, JUMPS["in time"])
 
 
 def test_a_module_as_the_right_side():

@@ -63,7 +63,8 @@ def _where(condition: _Real, x: Array, y: Array) -> Array:
 def _divide(a: Array, b: Array, c: Array, d: Array) -> Pair:
     """Smith's way, as in NumPy: no square is taken, so none overflows."""
     if uniform(d.value) == 0:
-        return a * (scale := 1 / c), b * scale
+        zero = _where(c < 0, -d, d)  # its sign may choose the side of a branch cut
+        return (a + b * zero) * (scale := 1 / c), (b - a * zero) * scale
     is_flat = abs(c) >= abs(d)
     large, small = _where(is_flat, c, d), _where(is_flat, d, c)
     ratio = _where(small == 0, small, small / large)
