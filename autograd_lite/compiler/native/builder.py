@@ -120,6 +120,9 @@ class Builder:
         picks = constant(lanes, INT32, len(lanes))
         return Term(self.emit(f"shufflevector {x}, {x.type} poison, {picks}"), x.dtype, len(lanes))
 
+    def reversed(self, x: Term) -> Term:
+        return self.shuffle(x, [*range(x.lanes)][::-1])
+
     def splat(self, x: Term, lanes: int) -> Term:
         one = self.emit(f"insertelement {type_of(x.dtype, 1)} poison, {x}, i32 0")
         return self.shuffle(Term(one, x.dtype, 1), [0] * lanes)
@@ -160,6 +163,8 @@ class Builder:
         if offsets is None and mask is None and stride == 0:
             one = self.emit(f"load {type_of(dtype)}, ptr {pointer}, align 1")
             return self.splat(Term(one, dtype), lanes)
+        if offsets is None and mask is None and stride == -1:
+            return self.reversed(self.load(self.moved(pointer, dtype, 1 - lanes), dtype, lanes))
         if offsets is None and stride == 1:
             if mask is None:
                 return self.term(f"load {zero.type}, ptr {pointer}, align 1", zero)
@@ -173,6 +178,8 @@ class Builder:
     def store(self, x: Term, pointer: str, stride: Counter = 1, mask: Term | None = None) -> None:
         if x.dtype == BOOL:
             x = self.term(f"zext {x} to {type_of(BYTE, x.lanes)}", x, BYTE)
+        if stride == -1 and mask is None:
+            x, pointer, stride = self.reversed(x), self.moved(pointer, x.dtype, 1 - x.lanes), 1
         if stride == 1 and mask and mask.name[0] == "<" and machine().vector_bytes < 64:
             # These are the `first_lanes`. Before AVX-512, a store with a mask can take 20 cycles.
             x, mask = self.shuffle(x, [*range(mask.name.count("true"))]), None

@@ -28,8 +28,8 @@ def generalised(nests: Iterable[Nest]) -> dict[Nest, tuple[Nest, Ints]]:
     """For each nest, the one to compile in its place, and the numbers to launch that with."""
     families: dict[Nest, list[Nest]] = defaultdict(list)
     for nest in dict.fromkeys(nests):
-        # Strides of 0 and 1 have instructions of their own, and so have a product's tiles.
-        outline = [2] * len(nest.loops) + [s if s in (0, 1) else 2 for s in _strides(nest)]
+        # Strides of 0 and ±1 have instructions of their own, and so have a product's tiles.
+        outline = [2] * len(nest.loops) + [s if abs(s) <= 1 else 2 for s in _strides(nest)]
         families[nest if nest.factors else _with_numbers(nest, outline)].append(nest)
     found: dict[Nest, tuple[Nest, Ints]] = {}
     for family in families.values():

@@ -48,8 +48,7 @@ class NestWriter:
         self.nest = nest = nest._replace(loops=tuple(map(int, nest.loops)), lines=lines)
         self.math = WithSeries(self.b)
         floats = [line.dtype.itemsize for line in nest.lines if line.dtype.kind == "f"]
-        self.lanes = machine().lanes(max(floats, default=8), nest.loops[-1])
-        self.lanes *= self._vectors_at_once()
+        self.lanes = self._best_width(machine().lanes(max(floats, default=8), nest.loops[-1]))
         self.varying: list[bool] = []  # whether a line differs from lane to lane
         for line in nest.lines:
             varies = any(line.strides[-1:]) or line.op == "product"
@@ -59,15 +58,18 @@ class NestWriter:
         slots = {line.slot for line in nest.lines if line.slot >= 0} | set(range(len(nest.factors)))
         self.addresses = {slot: self._address(slot) for slot in sorted(slots)}
 
-    def _vectors_at_once(self) -> int:
-        """An addition waits for the one before it, so a short sum keeps several totals going."""
+    def _best_width(self, lanes: int) -> int:
+        """How many elements to take at a time, given how many a vector holds."""
         nest = self.nest
         sums = sum(line.op == "reduce" for line in nest.lines)
-        if not sums or any(x.op == "gather" or {*x.strides[-1:]} - {0, 1} for x in nest.lines):
-            return 1
-        vectors = nest.loops[-1] // self.lanes // (4 if nest.reduced[-1] or self.numbers else 1)
         cost = sum(cost_of(line.op) for line in nest.lines)
-        return 1 << max(min(4, 8 // sums, 64 // cost, vectors).bit_length() - 1, 0)
+        if any(x.slot >= 0 and x.strides[-1] not in (-1, 0, 1) for x in nest.lines):
+            return 1 if cost <= 8 and not sums else lanes  # filling a vector would be all the work
+        if not sums or any(line.op == "gather" for line in nest.lines):
+            return lanes
+        # An addition waits for the one before it, so a short sum keeps several totals going.
+        vectors = nest.loops[-1] // lanes // (4 if nest.reduced[-1] or self.numbers else 1)
+        return lanes << max(min(4, 8 // sums, 64 // cost, vectors).bit_length() - 1, 0)
 
     def _entry(self, position: int) -> str:
         return self.b.emit(f"load i64, ptr {self.b.moved('%slots', INDEX, position)}")
