@@ -312,3 +312,16 @@ def test_a_checkpoint_gives_real_and_complex_results():
         for wrap in (ag.checkpoint, lambda f: f)
     )
     assert_allclose(found, expected)
+
+
+def test_a_long_program_may_copy_complex_arrays():
+    def f(z, x):
+        z = np.fft.fft(z)
+        for _ in range(800):
+            x = np.sin(x) + 1
+        w = np.copy(z[::-1], order="C")
+        for _ in range(200):
+            x = np.cos(x) + 1
+        return w, z, x
+
+    assert_compiles(f, [(normal(2, 4), np.ones(3))] * 2, True)

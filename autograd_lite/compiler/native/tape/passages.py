@@ -12,6 +12,7 @@ from ....core.graph import Settings
 from ...program import CONSTANT, INPUT, Arguments, Program, Value, is_literal, substitute, uniform
 from ...program.passes import simplify
 from ..ir import Ints
+from ..lower import dtype_of, is_supported
 from ..routine import NeedsNumPy, Routine
 from .workspace import Block
 
@@ -92,6 +93,10 @@ class Gathering:
                 write.args, calls[copy] = (copy, target), calls[write]
             program.outputs.append(write)
         simplify(program)
+        # A call that has simplified away, such as a copy, leaves native code to copy its operand.
+        for call, x in zip(outputs, program.outputs, strict=False):
+            if x.function in (INPUT, CONSTANT) and not is_supported(dtype_of(x)):
+                raise NeedsNumPy([call])
         if write is not None:
             del program.calls[-1], program.outputs[-1]
         squeezed = {
