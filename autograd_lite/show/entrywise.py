@@ -71,6 +71,12 @@ class EntryReader:
         """1 where an input may be other than zero."""
         return np.ones(np.shape(node.inputs[position]))
 
+    def few(self, node: Node, sizes: Array) -> list[Index]:
+        """The entries to write terms for, of those whose terms have these sizes."""
+        if np.count_nonzero(sizes) > MAX_SUMMANDS:
+            raise NoFormula
+        return [tuple(index) for index in np.argwhere(sizes).tolist()]
+
     def entry(self, node: Node, index: Index) -> Expression:
         self.entries_left -= 1
         if self.entries_left < 0:
@@ -80,55 +86,52 @@ class EntryReader:
     def expand(self, node: Node, index: Index) -> Expression:
         op = op_of(node)
         if combines_entries(node):
-            summands = self._products(node, index) if op.product else self._selected(node, index)
-            terms: list[Expression] = []
-            for weight, sources in summands:
-                if len(terms) == MAX_SUMMANDS:
-                    raise NoFormula
-                factors = (self._operand(node, position, at) for position, at in sources)
-                terms.append(ex.product(ex.number(weight), *factors))
-            return ex.total(*terms)
+            summands = self.products(node, index) if op.product else self._selected(node, index)
+            return self.added_up(node, summands)
         if op.rearranges:  # and is elementwise, so it is a copy
-            return self._operand(node, 0, index)
+            return self.operand(node, 0, index)
         arithmetic = _ARITHMETIC.get((op.symbol, len(node.inputs)))
         if not op.elementwise or node.settings:
             return self.opaque(node, index)
         parts = [
-            self._operand(node, position, broadcast_source(x, index))
+            self.operand(node, position, broadcast_source(x, index))
             for position, x in enumerate(node.inputs)
         ]
         return arithmetic(*parts) if arithmetic else ex.call(op.name, parts, node.out[index])
 
-    def _operand(self, node: Node, position: int, index: Index) -> Expression:
+    def added_up(self, node: Node, summands: Iterator[tuple[float, Factors]]) -> Expression:
+        terms: list[Expression] = []
+        for weight, sources in summands:
+            if len(terms) == MAX_SUMMANDS:
+                raise NoFormula
+            factors = (self.operand(node, position, at) for position, at in sources)
+            terms.append(ex.product(ex.number(weight), *factors))
+        return ex.total(*terms)
+
+    def operand(self, node: Node, position: int, index: Index) -> Expression:
         parent = node.parents[position]
         return self.entry(parent, index) if parent else self.constant(node, position, index)
 
     def _selected(self, node: Node, index: Index) -> Iterator[tuple[float, Factors]]:
         inputs = [np.asarray(x) for x in node.inputs]
         for position, weights in enumerate(_weights(node, index, inputs)):
-            for at in _few(weights * self.support(node, position)):
+            for at in self.few(node, weights * self.support(node, position)):
                 yield weights[at], [(position, at)]
 
-    def _products(self, node: Node, index: Index) -> Iterator[tuple[float, Factors]]:
+    def products(self, node: Node, index: Index) -> Iterator[tuple[float, Factors]]:
         """Pick an entry of each input in turn, among those that meet the entries picked so far."""
 
         def pick(inputs: list[Array], picked: Factors) -> Iterator[tuple[float, Factors]]:
             position = len(picked)
             weights = _weights(node, index, inputs)[position]
-            for at in _few(weights * inputs[position]):
-                if position == len(inputs) - 1:
+            for at in self.few(node, weights * inputs[position]):
+                if position == len(inputs) - 1 - op_of(node).affine:
                     yield weights[at], [*picked, (position, at)]
                 else:
                     narrowed = [*inputs[:position], one_hot(weights, at), *inputs[position + 1 :]]
                     yield from pick(narrowed, [*picked, (position, at)])
 
         return pick([self.support(node, position) for position in range(len(node.inputs))], [])
-
-
-def _few(weights: Array) -> list[Index]:
-    if np.count_nonzero(weights) > MAX_SUMMANDS:
-        raise NoFormula
-    return [tuple(index) for index in np.argwhere(weights).tolist()]
 
 
 def _weights(node: Node, index: Index, inputs: Sequence[Array]) -> list[Array]:

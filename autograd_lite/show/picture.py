@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import importlib.util
 import os
 import shutil
@@ -30,6 +31,19 @@ def svg_element(source: str) -> str:
     return document[document.index("<svg") :]
 
 
+class Page:
+    """The step-through page. `.html` is the whole document; a notebook shows it inline."""
+
+    def __init__(self, document: str, height: int) -> None:
+        self.html, self._height = document, int(height)
+
+    def _repr_html_(self) -> str:
+        # In a frame of its own, a page shares no style, id or key with the notebook's other cells.
+        style = f"width: 100%; height: {self._height}px; border: 1px solid #e2e8f0"
+        source = html.escape(self.html)
+        return f'<iframe title="Step by step" style="{style}" srcdoc="{source}"></iframe>'
+
+
 class Picture:
     """What `draw` returns. `.source` is its DOT text; a notebook shows it inline."""
 
@@ -39,6 +53,10 @@ class Picture:
     def svg(self) -> str:
         """The picture as an `<svg>` element."""
         return svg_element(self.source)
+
+    def page(self, height: int = 600) -> Page:
+        """The page that steps through forward and backward, `height` pixels tall in a notebook."""
+        return Page(self._page(), height)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write a .svg, .png, .pdf, .dot or .html file, and return its path."""

@@ -26,11 +26,11 @@ LONGEST_VALUE = 22  # characters; an unnamed value with a longer formula is call
 
 
 class TracedRule:
-    """The rule that takes `node`'s gradient to its input at `position`."""
+    """The rule that takes `node`'s gradient `g`, or else ones, to its input at `position`."""
 
-    def __init__(self, reading: Reading, node: Node, position: int) -> None:
+    def __init__(self, reading: Reading, node: Node, position: int, g: Array = None) -> None:
         self.reading = reading
-        self.g = Node(CONSTANT, np.ones_like(node.out)[()])
+        self.g = Node(CONSTANT, np.ones_like(node.out)[()] if g is None else g)
         # The user's node that each of the rule's arguments stands for. An array of integers or
         # booleans cannot be tracked, so it has no node, and goes by its id.
         self.meaning: dict[Node | int | None, Node] = {}

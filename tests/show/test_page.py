@@ -32,7 +32,7 @@ def browser():
 @pytest.fixture
 def open_page(browser, tmp_path):
     """Opens a picture's page, and fails on a script error or a request for anything else."""
-    page, errors, requests = browser.new_page(), [], []
+    page, errors, requests = browser.new_page(reduced_motion="reduce"), [], []
     page.on("pageerror", lambda error: errors.append(error))
     page.on("request", lambda request: requests.append(request.url))
     address = (tmp_path / "page.html").as_uri()
@@ -51,7 +51,7 @@ def walk(page):
     """The phase and formula of every step."""
     seen = []
     while True:
-        seen.append((page.inner_text("#phase"), page.inner_text("#formula")))
+        seen.append((page.inner_text("#phase"), page.text_content("#formula")))
         if page.is_disabled("#next"):
             return seen
         page.keyboard.press("ArrowRight")
@@ -86,7 +86,7 @@ def test_buttons_keys_and_clicks_reveal_the_picture(toy, open_page):
     page.click("#previous")
     assert page.inner_text("#count") == "step 16 of 18"
     page.locator("#picture text", has_text="y = softmax").click()
-    assert page.inner_text("#formula") == "∂C/∂y = ∂C/∂(log(y)) / y"
+    assert page.text_content("#formula") == "∂C/∂y = ∂C/∂(log(y)) / y"
     page.keyboard.press("Home")
     assert not value.is_visible()
 
@@ -106,5 +106,5 @@ def test_name_stays_text(awkward_name, open_page):
     x = ag.Tensor([1.0, 2.0], requires_grad=True, name=awkward_name + "<!--${script}")
     page = open_page(ag.draw(np.sum(x).named("f")))
     assert all(x.name in formula for _, formula in walk(page)[::2])
-    assert x.name in page.locator("#picture text").all_text_contents()
+    assert x.name in " ".join(page.locator("#picture text").all_text_contents())
     assert page.locator("img").count() == 0 and page.locator("script").count() == 2
