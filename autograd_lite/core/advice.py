@@ -5,8 +5,6 @@ import sys
 from opcode import opname
 from types import FrameType, FunctionType
 
-import numpy as np
-
 from .packages import ROOT
 
 IMPORT_LINE = f"import {ROOT}.numpy as np"
@@ -45,8 +43,6 @@ def for_scipy() -> str | None:
     except ImportError:
         ours = theirs
     has_method = getattr(ours, "differentiates", bool)  # a distribution says which of its own
-    if ours is theirs and module == "scipy.linalg" and hasattr(np.linalg, name):
-        return f"{problem} Use np.linalg.{name}."
     if ours is theirs or ("." in name and not has_method(name.partition(".")[2])):
         return f"{problem} {ROOT}.scipy has no drop-in for it: give it a rule with ag.primitive."
     line = f"from {ROOT}.{module} import {first}"

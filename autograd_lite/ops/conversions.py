@@ -62,19 +62,18 @@ def from_parts(x: Array, y: Array) -> Array:
     return from_sides(np.stack(np.broadcast_arrays(x, y), -1))
 
 
-_WRITE = in_parts(lambda f, r: np.copyto(f(z := r(3) + 1j * r(3)), r(3)) or z)
+_with_real, _with_imag = lambda z, x: from_parts(x, _imag(z)), lambda z, y: from_parts(_real(z), y)
+_WRITE = in_parts(lambda f, r: f(z := r(3) + 1j * r(3)).__setitem__(..., r(3)) or z)
 
 
 @implements(np.real, examples=_COMPLEX + _WRITE)
 def real(val: Array) -> Array:
-    return view(val, _real, lambda z, x: from_parts(x, _imag(z))) if is_complex(val) else val
+    return view(val, _real, _with_real) if is_complex(val) else val
 
 
 @implements(np.imag, examples=_COMPLEX + _WRITE)
 def imag(val: Array) -> Array:
-    if not is_complex(val):
-        return np.imag(outline_of(val))
-    return view(val, _imag, lambda z, y: from_parts(_real(z), y))
+    return view(val, _imag, _with_imag) if is_complex(val) else np.imag(outline_of(val))
 
 
 @implements(np.real_if_close, examples=_COMPLEX)

@@ -1,17 +1,13 @@
 """scipy.sparse. `A @ t` takes a tensor for these classes, where SciPy's own would convert it."""
 
-import functools
-
 import scipy.sparse as _scipy
 
-from ..core.graph import Array, Function
+from ..core.graph import Array
 from ..ops.sparse import sparse_matmul
 from ._dropin import is_ours, names_of
 
 __getattr__ = names_of(_scipy)
 _FORMATS = ("bsr", "coo", "csc", "csr", "dia", "dok", "lil")
-_BUILDERS = """block_array block_diag bmat diags diags_array eye eye_array hstack identity kron
-    kronsum spdiags tril triu vstack"""
 
 
 class _TakesTensors:
@@ -28,14 +24,3 @@ for _kind in ("array", "matrix"):
     for _name in _names.values():
         _bases = _TakesTensors, getattr(_scipy, _name)
         globals()[_name] = type(_name, _bases, {"__module__": __name__, **_results})
-
-
-def _building_ours(theirs: Function) -> Function:
-    @functools.wraps(theirs, assigned=("__name__", "__doc__"))
-    def build(*args: object, **settings: object) -> Array:
-        return globals()[type(matrix := theirs(*args, **settings)).__name__](matrix)
-
-    return build
-
-
-globals().update({name: _building_ours(getattr(_scipy, name)) for name in _BUILDERS.split()})

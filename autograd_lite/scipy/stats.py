@@ -152,8 +152,7 @@ def _univariate(name: str, method: str, /, *args: Array, **settings: Array) -> A
     given = _arguments(name)(*args, **settings)
     if name == "chi2":
         name, given = "gamma", given._replace(df=reals(given.df) / 2, scale=reals(given.scale) * 2)
-    family = _STANDARD[name]
-    is_discrete, is_log = not hasattr(given, "scale"), method.startswith("log")
+    family, is_discrete, is_log = _STANDARD[name], not hasattr(given, "scale"), "log" in method
     given += (1,) * is_discrete  # the scale
     x, *shapes, loc, scale = (reals(a).astype(float, copy=False) for a in given)
     exact = (x - loc) / scale

@@ -158,12 +158,11 @@ def test_what_scipy_also_takes():
     found = stats.dirichlet.logpdf(tracked(x), [2, 3, 4]).item()
     assert_allclose(found, scipy.stats.dirichlet.logpdf([0.1, 0.2, 0.7], [2, 3, 4]), 1e-6)
     assert_allclose(ag.grad(stats.multivariate_normal.logpdf)(x, np.zeros(3), None), -x)
-    grid = sparse.kron(sparse.eye_array(2), sparse.diags([1.0, 2.0]))
-    assert_allclose(ag.grad(lambda x: np.sum(grid @ x))(np.ones(4)), [1, 2, 1, 2])
-    with pytest.raises(TypeError, match=r"Use np\.linalg\.inv"):
-        linalg.inv(tracked(np.eye(2)))
+
+
+def test_advice_names_only_what_exists():
     with pytest.raises(TypeError, match="no drop-in"):
-        grid.tocsr().multiply(tracked(np.eye(4)))
+        sparse.csr_array(np.eye(4)).multiply(tracked(np.eye(4)))
 
 
 def test_frozen_distributions():
