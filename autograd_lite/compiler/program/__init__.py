@@ -123,7 +123,10 @@ def is_literal(index: Iterable[object]) -> bool:
     """Whether a tuple holds only whole numbers, None, `...` and slices of those."""
     for x in index:
         if type(x) not in _PLACES and not (
-            type(x) is slice and {type(x.start), type(x.stop), type(x.step)} <= _PLACES
+            type(x) is slice
+            and type(x.stop) in _PLACES
+            and type(x.start) in _PLACES
+            and type(x.step) in _PLACES
         ):
             return False
     return True

@@ -48,7 +48,10 @@ class _Tidying:
         self.dropped.add(old)
         self.uses[new].append(max(self.uses[new][-1:] + self.uses[old][-1:]))
         for user in map(self.calls.__getitem__, self.uses[old]):
-            user.args, user.settings = substitute((user.args, user.settings), renamed)
+            if _only_computes(user) and {*map(type, user.args)} == {Value} and not user.settings:
+                user.args = tuple(map(renamed, user.args))  # the usual case, and much quicker
+            else:
+                user.args, user.settings = substitute((user.args, user.settings), renamed)
 
     def _is_needless(self, copy: Value) -> bool:
         """A copy keeps a part safe from later writes. Arithmetic may be done before those."""
