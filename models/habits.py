@@ -276,7 +276,9 @@ def every_parameter_gets_its_gradient(case: Case) -> str | None:
     if not isinstance(case.fitted, NetworkModel):
         return "it is not a network"
     model = copy.deepcopy(case.fitted).set_params(l2=0.0).partial_fit(case.X, case.y)
-    cut_off = [name for name, p in model.network_.named_parameters().items() if p.grad is None]
+    cut_off = [
+        name for name, p in model.network_.named_parameters(frozen=False).items() if p.grad is None
+    ]
     _require(not cut_off, f"No gradient reaches {', '.join(cut_off)}.")
     return None
 

@@ -138,7 +138,7 @@ def test_a_module_has_a_derivative_for_each_parameter():
     slopes = ag.grad(penalised)(net)
     assert all(p.grad is None for p in net.parameters())
     penalised(net).backward()
-    assert_same(slopes, {name: p.grad for name, p in net.named_parameters().items()})
+    assert_same(slopes, {name: p.grad for name, p in net.named_parameters(frozen=False).items()})
     assert_same(compiled(net), slopes)
     assert compiled.fallback is None
     assert ag.jacobian(lambda net: net(X))(net)["layers.0.weight"].shape == (4, 1, 3, 3)

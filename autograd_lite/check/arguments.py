@@ -31,7 +31,7 @@ def subject_of(f: Function, args: Sequence[object], wrt: Tree) -> tuple[Subject,
             inside = paths([(known.get(id(leaf), name), leaf)])
             return {
                 key: vary(p, inside.get(id(p), key) if wrt is None else _name(p, inside, key))
-                for key, p in leaf.named_parameters().items()
+                for key, p in leaf.named_parameters(frozen=False).items()
             }
         if not isinstance(leaf, Tensor | np.ndarray | np.inexact | float | complex):
             return None

@@ -30,7 +30,7 @@ class Module:
     """Subclass it, set tensors and other modules as attributes, and write `forward`.
 
     Its state is the tensors, arrays and generators in its attributes, also within lists, tuples
-    and dicts. The tracked tensors among them are its parameters.
+    and dicts. The tensors among them that are tracked, or were until frozen, are its parameters.
     """
 
     training: bool = True
@@ -51,9 +51,13 @@ class Module:
         """The module's own tensors by path, such as "layers.0.weight", frozen ones included."""
         return {path: x for path, x, _ in _own_tensors(self)}
 
-    def named_parameters(self) -> dict[str, Tensor]:
-        """The parameters by path."""
-        return {path: x for path, x, given in _own_tensors(self) if given or x.requires_grad}
+    def named_parameters(self, *, frozen: bool = True) -> dict[str, Tensor]:
+        """The parameters by path. `frozen=False` leaves out those that are frozen."""
+        return {
+            path: x
+            for path, x, given in _own_tensors(self)
+            if given or x.requires_grad or (frozen and is_frozen(x))
+        }
 
     def with_parameters(self, values: Mapping[str, ArrayLike]) -> Self:
         """A copy that computes with these arrays or tensors, so that gradients reach them.
@@ -77,7 +81,10 @@ class Module:
         return twin
 
     def parameters(self) -> list[Tensor]:
-        """The tensors that training changes. One that is shared comes once."""
+        """The tensors to train, frozen or not: an optimizer steps each while it gets gradients.
+
+        One that is shared comes once.
+        """
         return list(self.named_parameters().values())
 
     def modules(self) -> list["Module"]:
@@ -90,14 +97,14 @@ class Module:
             parameter.grad = None
 
     def freeze(self) -> Self:
-        """Hold the parameters as they are: they get no gradient, and leave `parameters()`."""
+        """Hold the parameters as they are: they get no gradient until `unfreeze()`."""
         for parameter in filter(is_own_tensor, self.parameters()):
             forget(parameter)
             parameter.requires_grad = False
         return self
 
     def unfreeze(self) -> Self:
-        """Make parameters again of the tensors that once were. Other constants stay constant."""
+        """Track the frozen parameters again. Other constants stay constant."""
         for tensor in filter(is_frozen, self.named_tensors().values()):
             tensor.requires_grad = True
         return self

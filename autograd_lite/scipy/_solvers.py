@@ -62,7 +62,7 @@ def _parts(x: Tree) -> tuple[str, Sequence[Tree], Sequence[Tree]]:
     if type(x) is functools.partial:
         return "partial", [], [x.func, x.args, x.keywords]
     is_module = hasattr(type(x), "with_parameters")
-    return ("module", [x], [x.named_parameters()]) if is_module else ("", [], [])
+    return ("module", [x], [x.named_parameters(frozen=False)]) if is_module else ("", [], [])
 
 
 def _may_change(x: Tree) -> bool:

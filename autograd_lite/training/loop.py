@@ -218,17 +218,20 @@ def _followed(losses: Losses, bar: Progress, epoch: int) -> float:
 
 
 def _optimizer_for(module: object, optimizer: object) -> Optimizer:
+    own = module.named_parameters(frozen=False).values() if isinstance(module, Module) else ()
     if optimizer is None and isinstance(module, Module):
+        if not own and module.parameters():
+            raise ValueError("All of the module's parameters are frozen. Call module.unfreeze().")
         return Adam(module.parameters())
     if not isinstance(optimizer, Optimizer):
         raise TypeError(
             f"optimizer must be made for the parameters to train, but is {optimizer!r}. Write:\n"
             "    optimizer=ag.optim.Adam(module.parameters(), lr=0.01)"
         )
-    own = set(module.parameters()) if isinstance(module, Module) else set()
-    if own and own.isdisjoint(optimizer.params):
+    if own and set(optimizer.params).isdisjoint(own):
         raise ValueError(
-            "The optimizer holds none of this module's parameters, so nothing would be learned.\n"
+            "The optimizer holds none of this module's parameters that are not frozen, so nothing "
+            "would be learned.\n"
             "Make it after the module: ag.optim.Adam(module.parameters(), lr=0.01)"
         )
     return optimizer

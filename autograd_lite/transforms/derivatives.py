@@ -52,18 +52,20 @@ def _is_module(x: object) -> bool:
 
 
 def _parameters_of(x: Array) -> Tree:
-    return x.named_parameters() if _is_module(x) else x
+    return x.named_parameters(frozen=False) if _is_module(x) else x
 
 
 def _parameters_of_modules(x: Tree) -> set[Node | None]:
-    own = leaves([module.named_parameters() for module in leaves(x) if _is_module(module)])
+    own = leaves(
+        [module.named_parameters(frozen=False) for module in leaves(x) if _is_module(module)]
+    )
     return {node_of(tensor) for tensor in own if is_parameter(tensor)} - variables_in_use.get()
 
 
 def _with_variables(x: Array, supply: Iterator[Tensor]) -> Array:
     if not _is_module(x):
         return next(supply)
-    return x.with_parameters(rebuild(x.named_parameters(), supply))
+    return x.with_parameters(rebuild(x.named_parameters(frozen=False), supply))
 
 
 class Run:

@@ -317,6 +317,7 @@ PROGRAMS = [
     lambda x: np.take_along_axis(x, np.argmax(x, -1, keepdims=True), 1),
     lambda x: np.logaddexp.reduce(x, 1) + np.cross(x[0, :3], x[1, :3]) + np.sum(x[0, 0]),
     lambda x: np.bincount([0, 2, 2, 1], x[0]) + x[:, 0] % 0.3,
+    lambda x: x * np.count_nonzero(x > 0, 0) + np.count_nonzero(x // 1, axis=-1, keepdims=True),
 ]
 
 

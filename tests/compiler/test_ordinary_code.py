@@ -13,6 +13,7 @@ import operator
 import random
 import statistics
 import types
+import typing
 
 import numpy as np
 import pandas as pd
@@ -651,6 +652,76 @@ def the_standard_library(wrap):
     for k in range(CALLS):
         yield f(X + k, k)
         config.rate *= 0.9
+
+
+@program(True)
+def named_tuples_with_methods(wrap):
+    gravity = 9.8
+
+    class Body(typing.NamedTuple):
+        height: np.ndarray
+        speed: float = 0.0
+        mass = 2.0
+
+        @property
+        def energy(self):
+            return self.mass * (gravity * self.height + self.speed**2 / 2)
+
+        def fallen(self, dt):
+            return self._replace(height=self.height - self.speed * dt, speed=self.speed + dt)
+
+    class Light(Body):
+        def fallen(self, dt):
+            return super().fallen(dt / gravity)
+
+    class Start(typing.NamedTuple):
+        height: float
+
+        @classmethod
+        def usual(cls):
+            return cls(gravity)
+
+    @wrap
+    def step(body, light):
+        slope = ag.grad(lambda body: body.energy.sum())(body)
+        assert isinstance(light, Body) and type(slope) is Body
+        return body.fallen(0.1), light.fallen(0.1), Light(slope.height * Start.usual().height)
+
+    body, light = Body(X), Light(X, 1.0)
+    for k in range(CALLS):
+        body, light, made = step(body, light)
+        assert (type(body), type(light), type(made)) == (Body, Light, Light)
+        yield body, light, made
+        gravity, Body.mass = 9.8 + (k > 10), 2.0 + (k > 20)
+
+
+@program(False)
+def named_tuples_that_hold_more_than_their_fields(wrap):
+    class Noted(collections.namedtuple("Noted", "x")):
+        scale = 1.0
+
+    class Backwards(collections.namedtuple("Backwards", "x y")):
+        def __getitem__(self, at):
+            return super().__getitem__(1 - at)
+
+    noted, f, g = Noted(X), wrap(lambda: noted.x * noted.scale), wrap(lambda b: b.x - 2 * b[0])
+    for k in range(3):
+        yield f(), g(Backwards(X, X + k))
+        noted.scale = k + 2.0
+
+
+@program(True)
+def an_average_of_a_network_in_a_frozen_copy(wrap):
+    net, average = ag.nn.Linear(2, 3, rng=0), ag.nn.Linear(2, 3, rng=1).freeze()
+
+    @wrap
+    def follow():
+        for kept, p in zip(average.parameters(), net.parameters(), strict=True):
+            kept.data += 0.1 * (p.data - kept.data)
+
+    for _ in range(4):
+        follow()
+        yield average.weight
 
 
 def observed(run, wrap):

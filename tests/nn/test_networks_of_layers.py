@@ -122,9 +122,41 @@ def test_frozen_parameters_come_back_and_constants_stay(carry):
     net = normalised()
     net.constant, net[3].bias.requires_grad = ag.Tensor([1.0]), False
     net = carry(net.freeze())
-    assert not net.parameters()
-    assert len(net[0].unfreeze().parameters()) == len(net.parameters()) == 2
-    assert net.unfreeze().named_parameters().keys() == normalised().named_parameters().keys()
+    paths = normalised().named_parameters().keys()
+    assert net.named_parameters().keys() == paths and not net.named_parameters(frozen=False)
+    assert len(net[0].unfreeze().parameters()) == len(net.named_parameters(frozen=False)) == 2
+    assert ag.grad(lambda net: net(X).sum())(net).keys() == {"layers.0.weight", "layers.0.bias"}
+    assert net.unfreeze().named_parameters(frozen=False).keys() == paths
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_an_optimizer_made_while_a_layer_is_frozen_trains_it_later(by_hand):
+    early, late = normalised(), normalised()
+    optimizers = [ag.optim.AdamW(early.parameters())]
+    early[0].freeze(), late[0].freeze()
+    optimizers.append(ag.optim.AdamW(late.parameters()))
+    before = late[0].weight.data.copy()
+    for is_frozen in (True, False):
+        for net, optimizer in zip((early, late), optimizers, strict=True):
+            assert ag.train(
+                net, nn.cross_entropy, X, Y, optimizer=optimizer, epochs=2, random_state=0
+            ).compiled
+            if by_hand:
+                for p in net.parameters():
+                    p.requires_grad = True
+            else:
+                net.unfreeze()
+        assert (late[0].weight.data == before).all() == is_frozen
+    assert_allclose(late[0].weight.data, early[0].weight.data)
+
+
+def test_training_needs_something_that_is_not_frozen():
+    net = normalised().freeze()
+    with pytest.raises(ValueError, match="unfreeze"):
+        ag.train(net, nn.cross_entropy, X, Y)
+    optimizer, net[3] = ag.optim.SGD(net), nn.Linear(*net[3].weight.shape)
+    with pytest.raises(ValueError, match="Make it after"):
+        ag.train(net, nn.cross_entropy, X, Y, optimizer=optimizer)
 
 
 def test_a_compiled_step_follows_freezing():
@@ -143,8 +175,8 @@ def test_a_saved_model_can_be_unfrozen(tmp_path):
     ag.save(model, tmp_path / "model")
     loaded = ag.load(tmp_path / "model")
     for module, count in ((loaded.network_, 4), (loaded.extra_, 2)):
-        assert not module.parameters()
-        assert len(module.unfreeze().parameters()) == count
+        assert not module.named_parameters(frozen=False)
+        assert len(module.unfreeze().named_parameters(frozen=False)) == count
 
 
 def test_a_layer_of_a_sequential_can_be_replaced():

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ...core import packages
-from .containers import is_plain_tuple
+from .containers import added_to_tuple, copy_container, is_plain_tuple
 from .guards import Place
 from .known import is_compiled, is_stable
 from .mirror import MISSING, Mirror, Store
@@ -34,6 +34,7 @@ _SHARED_MODULES = (
     collections.abc.__name__,
 )
 _FOR_TEXT = {"__format__", "__repr__", "__str__"}
+_FOR_ITEMS = {"__getitem__", "__iter__", "__len__", "__getattr__"}
 _IMMUTABLE_TYPE = 1 << 8  # set in the flags of classes written in C
 _SET_TO_NONE = "Set it to None instead."
 _PLAIN_SETTERS: tuple[object, ...] = (object.__setattr__, types.SimpleNamespace.__setattr__)
@@ -60,22 +61,36 @@ def copy_object(mirror: Mirror, thing: object, name: str, place: Place) -> objec
             return thing
         if is_plain_tuple(thing) or _is_plain_enum(thing):
             return thing
-        if can_copy(thing):
+        if can_copy(thing) or _is_named_tuple(thing):
             return _class(mirror, thing)
     elif _is_plain_enum(type(thing)):
         return thing
     elif can_copy(type(thing)):
         return _instance(mirror, thing, name, place)
+    elif _is_named_tuple(type(thing)) and not getattr(thing, "__dict__", None):
+        mirror.guards.require(f"not getattr({name}, '__dict__', None)")
+        return copy_container(mirror, thing, name, place)
     return Opaque(mirror.trace, thing, place.path)
 
 
+def _is_named_tuple(kind: type) -> bool:
+    """With any methods but those through which its items are copied."""
+    own = (base for base in kind.__mro__ if base not in (tuple, *_EMPTY_BASES))
+    is_plain = all(_is_plain_base(base) and not _FOR_ITEMS & vars(base).keys() for base in own)
+    return type(kind) is type and issubclass(kind, tuple) and hasattr(kind, "_fields") and is_plain
+
+
 def _class(mirror: Mirror, kind: type) -> type:
-    bases = [mirror(b, Place(None, b.__name__)) for b in kind.__bases__ if b not in _EMPTY_BASES]
-    members = {}
+    members: dict[str, object] = {"__slots__": ()} if issubclass(kind, tuple) else {}
+    bases, left_out = [b for b in kind.__bases__ if b not in _EMPTY_BASES], _LEFT_OUT
+    if bases == [tuple]:  # the copy of a named tuple inherits the fields, and what makes them
+        bases, left_out = [kind], vars(kind).keys() - added_to_tuple(kind)
+    else:
+        bases = [mirror(base, Place(None, base.__name__)) for base in bases]
     for name, member in vars(kind).items() if kind not in _EMPTY_BASES else ():
         if name in _AS_THEY_ARE or (name == "__hash__" and member is None):
             members[name] = member
-        elif name not in _LEFT_OUT and not isinstance(member, types.MemberDescriptorType):
+        elif name not in left_out and not isinstance(member, types.MemberDescriptorType):
             lazy = _Setter if hasattr(type(member), "__set__") else _Member
             members[name] = lazy(mirror, kind, name)
     if kind is types.SimpleNamespace or types.SimpleNamespace in kind.__bases__:

@@ -24,15 +24,22 @@ DICTS = (dict, OrderedDict, defaultdict, Counter)
 CHANGING = (list, deque, *DICTS)
 CONTAINERS = (set, frozenset, *CHANGING)
 _CONSTANTS = {str, int, float, bool, type(None)}
-_TUPLE_METHODS = {"_replace", "__replace__", "_asdict", "__repr__", "__getnewargs__"}
+_TUPLE_METHODS = {"_make", "_replace", "_asdict", "__new__", "__repr__", "__getnewargs__"}
+_TUPLE_METHODS |= {"__replace__", "__annotate_func__"}  # of newer Pythons
 
 
 def is_plain_tuple(kind: type) -> bool:
     """A tuple, or a named tuple with no code of its own."""
     if kind.__bases__ != (tuple,) or not hasattr(kind, "_fields"):
         return kind is tuple
-    code = (FunctionType, property)
-    return {k for k, member in vars(kind).items() if isinstance(member, code)} <= _TUPLE_METHODS
+    return not added_to_tuple(kind)
+
+
+def added_to_tuple(kind: Any) -> set[str]:
+    """The methods and constants of a named tuple's class that its author wrote."""
+    code = (FunctionType, property, classmethod, staticmethod)
+    names = {k for k, x in vars(kind).items() if isinstance(x, code) or not k.startswith("_")}
+    return names - _TUPLE_METHODS - set(kind._fields)
 
 
 def _is_plain_key(key: object) -> bool:
@@ -79,7 +86,8 @@ def copy_container(mirror: Mirror, thing: Any, name: str, place: Place) -> objec
         return mirror(thing[key], place_of(key).fixed_if(fixed))
 
     if isinstance(thing, tuple):
-        return getattr(thing, "_make", tuple)([item(key) for key in keys])
+        maker = kind if is_plain_tuple(kind) else mirror(kind, Place(None, kind.__name__))
+        return tuple.__new__(maker, [item(key) for key in keys])
     if kind is frozenset:
         return thing
     if kind is set:

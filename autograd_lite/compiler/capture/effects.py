@@ -95,13 +95,17 @@ class Effects:
         if type(thing) is dict:
             pairs = (f"{build(k, label)}: {build(x, f'{label} {k}')}" for k, x in thing.items())
             return f"{{{', '.join(pairs)}}}"
-        if isinstance(thing, list | tuple) and (kind is list or is_plain_tuple(kind)):
+        real = self.mirror.real_of.get(id(kind), kind)  # another, for a class of the user's
+        if isinstance(thing, list | tuple) and (
+            kind is list or is_plain_tuple(kind) or real is not kind
+        ):
             parts = "".join(f"{build(x, f'{label} {k}')}, " for k, x in enumerate(thing))
-            maker = "" if kind in (list, tuple) else name(kind)
-            return f"[{parts}]" if kind is list else f"{maker}({parts})"
+            if kind not in (list, tuple):
+                return f"{name(tuple.__new__)}({name(real)}, ({parts}))"
+            return f"[{parts}]" if kind is list else f"({parts})"
         if type(thing) is slice:
             return f"slice(*{build((thing.start, thing.stop, thing.step), label)})"
-        if (real := self.mirror.real_of.get(id(kind), kind)) is not kind:  # a class of the user's
+        if real is not kind:
             return f"{name(_instance)}({name(real)}, {build(vars(thing), label)})"
         fix = "Hand on only numbers, arrays and tensors, in lists, tuples, dicts or dataclasses."
         self._refuse(f"a {thing.__class__.__name__}", label, fix)

@@ -34,6 +34,10 @@ from .undo import RANDOM, Group, restore, state_of
 
 _LITERALS = (int, float, complex, bool, str, type(None), type(...))
 _WRITING = re.compile("inplace|overwrite.*|out|output")  # keywords by which SciPy and pandas write
+_FOR_TENSORS = {
+    "scipy": "Use its drop-in from autograd_lite.scipy, or give it a rule with ag.primitive.",
+    "numpy": "Write it with operators and functions such as np.polyval, np.linspace and np.hstack.",
+}
 # A primitive may change something only now and then, so each run saves more than it was seen to.
 _NEAREST, _SMALL = 100, 2**16  # this many of the objects that it reaches, up to this size
 
@@ -134,15 +138,20 @@ class Outside:
             self._stateless |= {value} if known.is_stateless(thing) else set()
         return Foreign(self, self._inputs[id(thing)], thing, title)
 
-    def _operand(self, x: Any, title: str, is_pure: bool) -> Any:
-        """`x`, with only literals, Traced and Foreign in its tuples, lists and slices."""
+    def _operand(self, x: Any, title: str, is_pure: bool, home: str) -> Any:
+        """`x`, with only literals, Traced and Foreign in its tuples, lists and slices.
+
+        `home` is the module of what gets it.
+        """
         mirror, kind = self.mirror, type(x)
         if kind is dict:  # a program has no dicts
-            return self.call(title, dict, (self._operand(list(x.items()), title, is_pure),), {})
+            return self.call(
+                title, dict, (self._operand(list(x.items()), title, is_pure, home),), {}
+            )
         if kind is slice:
-            return slice(*self._operand((x.start, x.stop, x.step), title, is_pure))
+            return slice(*self._operand((x.start, x.stop, x.step), title, is_pure, home))
         if kind in (tuple, list):
-            return kind([self._operand(part, title, is_pure) for part in x])
+            return kind([self._operand(part, title, is_pure, home) for part in x])
         if kind in (Foreign, Traced, *_LITERALS) or _is_array(x) or isinstance(x, np.dtype):
             return x
         if issubclass(kind, StandIn):  # a batch, which vmap then goes through one by one
@@ -150,7 +159,7 @@ class Outside:
         if isinstance(x, Tensor) and not x.requires_grad:
             return np.copy(values_of(x))
         if isinstance(x, Tensor):
-            fix = "Use its drop-in from autograd_lite.scipy, or give it a rule with ag.primitive."
+            fix = _FOR_TENSORS.get(home.partition(".")[0], "Pass its .detach(), or use NumPy.")
             self.trace.refuse(f"it passes a tensor to {title}", fix)
         if kind is FunctionType and not is_pure and _is_bare(x) and id(x) not in mirror.real_of:
             scope = getattr(x.__globals__, "real", x.__globals__)
@@ -182,9 +191,10 @@ class Outside:
             writes = is_pure and _WRITING.fullmatch(key) and x is not False and x is not None
             if writes or not is_name:
                 trace.refuse(f"it passes {key}= to {title}", "Leave that out, and use the result.")
+        home = known.home_of(_example(next((x for x in (f, *args) if type(x) is Foreign), f)))
         f = f if type(f) is Foreign else self.foreign(f, title)
-        args = self._operand([f, *args], title, is_pure)
-        settings = {key: self._operand(x, title, is_pure) for key, x in settings.items()}
+        args = self._operand([f, *args], title, is_pure, home)
+        settings = {key: self._operand(x, title, is_pure, home) for key, x in settings.items()}
         arrays: list[tuple[Traced, Value]] = []
 
         def recorded(x: Any) -> object:

@@ -114,6 +114,8 @@ class Shadow(Tensor):
         return self._peers.mirror.input(array, variable, path)
 
     def __getattr__(self, slot: str) -> object:
+        if slot == "_frozen":
+            return self._guards.expect(f"getattr({self._code}, '_frozen', False)")
         if slot not in ("_grad", "_spent", "_note", "_name"):
             if not slot.startswith("_"):  # the user may yet add it to Tensor
                 self._guards.require(f"not hasattr({self._guards.name(Tensor)}, {slot!r})")

@@ -91,6 +91,12 @@ def astype(lowering: Lowering, call: Value, x: Value, dtype: object) -> Access:
     return lowering.array(x, call.dtype)
 
 
+def _reduced_axes(x: Value, axis: Axis, keepdims: object) -> tuple[int, ...] | range:
+    require(type(x) is Value and not any(values_in([axis, keepdims])))
+    rank = len(x.shape)
+    return normalize_axis_tuple(axis, rank) if rank and axis is not None else range(rank)
+
+
 def reduce(
     lowering: Lowering,
     call: Value,
@@ -103,9 +109,7 @@ def reduce(
     where: object = True,
 ) -> Access:
     require(where is True or op == "add")
-    require(type(x) is Value and not any(values_in([axis, keepdims])))
-    rank = len(x.shape)
-    axes = normalize_axis_tuple(axis, rank) if rank and axis is not None else range(rank)
+    axes = _reduced_axes(x, axis, keepdims)
     op = _ON_BOOLEANS[op] if call.dtype == BOOL else op
     terms = lowering.array(x, call.dtype)
     if where is not True:
@@ -120,6 +124,9 @@ def mean(
     return lowering.graph.map("divide", total, x.size // call.size)
 
 
-def count_nonzero(lowering: Lowering, call: Value, x: Value) -> Access:
+def count_nonzero(
+    lowering: Lowering, call: Value, x: Value, axis: Axis = None, *, keepdims: object = False
+) -> Access:
+    axes = _reduced_axes(x, axis, keepdims)
     ones = lowering.graph.cast(lowering.array(x, BOOL), call.dtype)
-    return lowering.graph.reduce("add", ones, range(len(ones.shape)), ())
+    return lowering.graph.reduce("add", ones, axes, call.shape)
