@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import bisect
 import collections
+import contextlib
 import dis
 import functools
 import inspect
@@ -56,6 +58,18 @@ def source_line(node: Node) -> str:
     """The text of that line, without indentation; empty if the source is not at hand."""
     place = location(node)
     return linecache.getline(*place).strip() if place else ""
+
+
+def function_name(node: Node) -> str | None:
+    """`pad`, if the user's `np.pad(x, 1)` made `node` and that source is at hand."""
+    at = node.code and _from_offset(node.code, node.offset)[0].positions
+    if not (node.code and at and at.lineno == at.end_lineno):
+        return None
+    line = linecache.getline(node.code.co_filename, at.lineno or 0).encode()
+    with contextlib.suppress(SyntaxError, ValueError, AttributeError):
+        call = ast.parse(line[at.col_offset : at.end_col_offset], mode="eval").body
+        return ast.unparse(call.func).rpartition(".")[2]  # type: ignore[attr-defined]
+    return None
 
 
 def assigned_name(node: Node) -> str | None:
@@ -138,7 +152,7 @@ def variable_names() -> dict[int, str]:
 
 
 def paths(variables: Iterable[tuple[str, Tree]]) -> dict[int, str]:
-    """The shortest path from these (name, value) pairs to each tensor and array, by `id`."""
+    """The shortest path from these (name, value) pairs to each array and module, by `id`."""
     names: dict[int, str] = {}
     seen = set()
     queue = collections.deque((name, value, 0) for name, value in variables)
@@ -150,6 +164,7 @@ def paths(variables: Iterable[tuple[str, Tree]]) -> dict[int, str]:
         elif id(value) in seen:
             continue
         elif issubclass(kind, Module):
+            names[id(value)] = path
             queue.extend((f"{path}.{key}", member, 0) for key, member in vars(value).items())
         elif issubclass(kind, list | tuple | dict) and depth < _DEEPEST_CONTAINER:
             if len(value) <= _LONGEST_CONTAINER:

@@ -103,9 +103,9 @@ class Node:
     name: str | None = None
     code: CodeType | None = None  # with `offset`, the instruction of the user's code that made it
     offset: int = 0
-    # If a Module returned it: that module, and the serial at which the call began. A picture
-    # folds the nodes in between into one box.
-    block: tuple[Any, int] | None = None
+    # If a Module returned it: that module, the serials at which the call began and ended, the
+    # untracked arrays that it was given, and the like for a module inside that returned it too.
+    block: tuple[Any, int, int, list[Array], Any] | None = None
 
     def run(self) -> Node:
         """Compute `out` from `inputs`, in a node that is being made or varied."""

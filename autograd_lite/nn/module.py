@@ -12,7 +12,7 @@ from ..core.buffers import call_with_buffers
 from ..core.graph import Array, P, serials
 from ..core.mutation.ledger import forget
 from ..core.tensor import Tensor, is_frozen, is_result, node_of
-from ..core.trees import branches
+from ..core.trees import branches, leaves
 
 Result = TypeVar("Result", covariant=True)
 # A tensor gives a tensor, and an array an array.
@@ -42,9 +42,13 @@ class Module:
     def __call__(self: Forward[P, Result], *args: P.args, **settings: P.kwargs) -> Result:
         start = next(serials)
         result = call_with_buffers(True, self.forward, *args, **settings)
-        node = node_of(result)
-        if node is not None and node.serial > start:
-            node.block = (self, start)
+        # What a picture needs to make one box of this call. The graph alone would not tell that
+        # an untracked array went in, if NumPy has worked on it before any parameter did.
+        given = [x for x in (*args, *settings.values()) if _is_plain(x)]
+        end = next(serials)
+        for x in (result,) if isinstance(result, Tensor) else leaves(fields_of(result)):
+            if (node := node_of(x)) is not None and node.serial > start:
+                node.block = (self, start, end, given, node.block)
         return result
 
     def named_tensors(self) -> dict[str, Tensor]:
@@ -144,6 +148,16 @@ def contents(holder: Any) -> Any:
     return vars(holder) if isinstance(holder, Module) else holder
 
 
+def _is_plain(x: object) -> bool:
+    return not x.requires_grad if isinstance(x, Tensor) else isinstance(x, np.ndarray)
+
+
+def fields_of(result: Array) -> Array:
+    """A dataclass as a dict, which makes it a tree. Anything else as it is."""
+    keys = getattr(type(result), "__dataclass_fields__", ())
+    return {key: getattr(result, key, None) for key in keys} or result
+
+
 def joined(path: str, key: object) -> str:
     return f"{path}.{key}" if path else str(key)
 
@@ -225,9 +239,9 @@ def put(module: Module, changes: Sequence[tuple[Any, Any, object]]) -> None:
     def remade(old: object) -> object:
         if not isinstance(old, tuple):
             return old
-        parts = list(map(remade, edited.get(id(old), old)))
-        is_same = all(map(operator.is_, parts, old))
-        return old if is_same else getattr(old, "_make", type(old))(parts)
+        new = list(map(remade, edited.get(id(old), old)))
+        is_same = all(map(operator.is_, new, old))
+        return old if is_same else getattr(old, "_make", type(old))(new)
 
     holders = [x for *_, x in members(module) if isinstance(x, Module | dict | list)]
     for holder in holders if edited else ():

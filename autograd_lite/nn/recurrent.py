@@ -129,7 +129,9 @@ class Recurrent(Module):
         return np.swapaxes(x, 0, -2), tuple(np.stack(parts) for parts in zip(*last, strict=True))
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.input_size}, {self.hidden_size})"
+        layers = len(self.cells) // self.directions
+        more = f", {layers}" * (layers > 1) + ", bidirectional=True" * (self.directions > 1)
+        return f"{type(self).__name__}({self.input_size}, {self.hidden_size}{more})"
 
 
 def _real_steps(lengths: Array, shape: Shape) -> Array:

@@ -2,24 +2,35 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
+from types import FunctionType
 
 import numpy as np
 
 from .. import source
 from ..core.graph import Array, Node
-from .folding import Box
-from .formulas import equation, mention
+from ..core.table import OPERATIONS
+from ..core.trees import leaves
+from ..nn import Module, Sequential
+from .calls import Call, parameter_count, site
+from .folding import Box, Layout
+from .formulas import equation
 from .markup import ALARM, FAINT, GRADIENT, HIGHLIGHT, INK, LOOKS, card, cell, table, text
-from .naming import CONSTANT, site
+from .naming import CONSTANT, op_of
 from .notation import digits
-from .panels import bar_chart, faults, is_small, norm, panel
+from .panels import bar_chart, faults, is_small, norm, panel, summary
 from .reading import Reading
+from .trial import OUTPUT, OUTPUTS
 
 MAX_LINES = 4
+MAX_NAMES = 4
 LONGEST_LINE = 64
+COLUMNS = (200, 105)  # points, so that the boxes of a model line up
 
 
 def shape_text(x: Array) -> str:
@@ -34,32 +45,61 @@ def role(reading: Reading, box: Box) -> str:
     """The key of the box's look."""
     node = box.nodes[-1]
     if not node.parents:
-        return "input" if node.op is CONSTANT else "parameter"
-    if node is reading.root:
+        return "input" if node.op is CONSTANT or node in reading.inputs else "parameter"
+    if node is reading.root or (reading.root.op is OUTPUTS and node in reading.root.parents):
         return "result"
-    return "step" if box.kind in ("node", "line") else "block"
+    return "step" if box.kind in ("node", "function") else "block"
 
 
 def title(reading: Reading, box: Box) -> str:
     node = box.nodes[-1]
     if box.kind == "node":
-        return equation(reading, node)
-    if box.kind == "line":
-        return equation(reading, node, through=box.nodes)
+        return reading.names[node] if node.op is OUTPUT else equation(reading, node, box.nodes)
+    if box.kind == "function":
+        return _functions(reading, box)
     if box.kind == "loop":
         return f"loop ×{box.times}"
-    if box.kind == "stretch":
+    if box.kind == "stretch" and not box.calls:
         return f"{len(box.nodes):,} operations"
     if box.kind == "sources":
         stems = {reading.names.stems[x] for x in box.nodes}
         if len(stems) == 1:
             return f"{stems.pop()} ×{len(box.nodes)}"
         return f"{reading.names[box.nodes[0]]} … {reading.names[node]} ×{len(box.nodes)}"
-    inside = set(box.nodes) | set(box.parameters)
-    operands = (x for own in box.nodes for x in reading.operands[own] if x and x not in inside)
-    arguments = [mention(reading, x) for x in list(dict.fromkeys(operands))[:4]]
-    arguments[3:] = ["…"] * len(arguments[3:])
-    return f"{reading.names[node]} = {type(box.module).__name__}({', '.join(arguments)})"
+    ends = dict.fromkeys(box.calls[at].path for at in (0, -1))
+    return " … ".join(ends) + f" ×{box.times}" * bool(box.times)
+
+
+def _functions(reading: Reading, box: Box) -> str:
+    """What the user's line calls, or else the operations that it comes to."""
+    names = []
+    for place, group in itertools.groupby(box.nodes, site):
+        first, *others = nodes = list(group)
+        steps, called = [op_of(x).name for x in nodes], {source.function_name(first)}
+        if place in reading.calls.sites:  # a built-in module has no lines, but may hold a function
+            held = leaves(vars(reading.calls.owner[first].module))
+            called = {x.__name__ for x in held if isinstance(x, FunctionType)}
+            called = set() if called & set(steps) else called - set(OPERATIONS)
+        names += called if others and len(called) == 1 and all(called) else steps
+    return "+" if len(box.nodes) == 1 and op_of(box.nodes[0]).symbol == "+" else _listed(names)
+
+
+def _listed(names: Iterable[str]) -> str:
+    first = list(dict.fromkeys(names))
+    return ", ".join(first[:MAX_NAMES] + ["…"] * bool(first[MAX_NAMES:]))
+
+
+def _kinds(calls: list[Call]) -> str:
+    """Their classes. A single layer gives its sizes too, and a Sequential its layers."""
+    module, classes = calls[0].module, _listed(type(call.module).__name__ for call in calls)
+    if isinstance(module, Sequential) and classes == "Sequential":
+        layers = Counter(getattr(x, "__name__", type(x).__name__) for x in module)
+        return shortened(_listed(name + f" ×{n}" * (n > 1) for name, n in layers.items()))
+    return (
+        classes
+        if calls[1:] or type(module).__repr__ is Module.__repr__
+        else shortened(repr(module))
+    )
 
 
 def code_lines(box: Box) -> list[Node]:
@@ -70,7 +110,8 @@ def code_lines(box: Box) -> list[Node]:
 
 def shown_node(reading: Reading, box: Box) -> Node:
     """The node whose value stands for the box: a loop's last state, unless it ends the graph."""
-    return box.states[-1] if box.states and box.nodes[-1] is not reading.root else box.nodes[-1]
+    is_loop = box.kind == "loop" and box.nodes[-1] is not reading.root
+    return box.states[-1] if is_loop else box.nodes[-1]
 
 
 @dataclass
@@ -80,26 +121,28 @@ class BoxWriter:
     reading: Reading
     gradients: dict[Node, Array]
     upright: bool  # whether a vector is written as a column
+    layout: Layout
+    values: bool
     has_faults: bool = False  # in any box so far, which the legend then explains
 
     def label(self, box: Box, highlighted: bool) -> str:
         """The box as a Graphviz table. The page finds its parts by the box's key."""
         reading, node, key = self.reading, shown_node(self.reading, box), box.key
-        remark, rows = shape_text(node.out), []
+        heading, remark, rows = title(reading, box), shape_text(node.out), []
+        is_plan = self.layout.opened is not None
         if box.kind == "sources":
             shapes = {shape_text(x.out) for x in box.nodes}
             remark = f"each {remark}" if len(shapes) == 1 else ""
-            rows += self._joint_gradient(box.nodes, "", key)
-        elif box.kind in ("node", "line"):
-            if node.op and node.parents and node.op.name not in title(reading, box):
-                remark = f"{node.op.name}  {remark}" if node not in reading.names.given else remark
-            rows.append(self._arrays(node, key))
-        else:
-            rows += self._contents(box)
-            if box.kind != "module":
-                remark = source.place_of(box.nodes[0], "")
-                rows.append(text(f"{reading.names[node]}  {shape_text(node.out)}", bold=True))
-            rows.append(self._arrays(node, key))
+        elif box.kind == "loop" or (box.kind == "stretch" and not box.calls):
+            remark, rows = source.place_of(box.nodes[0], ""), self._contents(box)
+            rows.append(text(f"{reading.names[node]}  {shape_text(node.out)}", bold=True))
+        elif box.calls:
+            rows = self._module(box) * bool(parameter_count(box.calls))
+            remark = _kinds(box.calls) + f"  {remark}" * (not rows)
+        if node is reading.root and reading.is_scalar if is_plan else box.kind != "sources":
+            rows += [self._arrays(node, key)] * self.values
+        elif not node.parents and node in self.gradients:
+            rows.append(self._row("", self._norm(box.nodes, key)))
 
         look, frame = LOOKS[role(reading, box)], dict[str, object]()
         gradients = [self.gradients[x] for x in box.nodes + box.parameters if x in self.gradients]
@@ -112,12 +155,14 @@ class BoxWriter:
             frame = {"border": 3, "color": HIGHLIGHT}
         if fault := self._first_fault(box, gradients):
             self.has_faults, frame = True, {"border": 3, "color": ALARM}
-            rows += [text(fault, ALARM, 11, bold=True)] * (box.kind != "node")
-        return card(title(reading, box), remark, rows, look, **frame)
+            rows += [text(fault, ALARM, 11, bold=True)] * (
+                is_plan or not self.values or len(box.nodes) > 1
+            )
+        return card(heading, remark, rows, look, 2 if is_plan else 4, **frame)
 
     def _first_fault(self, box: Box, gradients: list[Array]) -> str:
         for node in box.nodes:
-            if not math.isfinite(norm(node.out)) and faults(node.out):
+            if node in self.reading.broken:
                 return f"{faults(node.out)}, first in {self.reading.names[node]}"
         is_broken = any(not math.isfinite(norm(g)) and faults(g) for g in gradients)
         return "a gradient is not finite" * is_broken
@@ -127,13 +172,13 @@ class BoxWriter:
         arrays = [("value", node.out)]
         if node in self.gradients and node is not self.reading.root:
             arrays.append(("grad", self.gradients[node]))
-        parts = [
-            (
-                text(name, GRADIENT if name == "grad" else FAINT, 10),
-                _part(panel(x, name == "grad", self.upright), f"{key}-{name}"),
-            )
-            for name, x in arrays
-        ]
+        parts = []
+        for name, x in arrays:
+            drawn = panel(x, name == "grad", self.upright)
+            if name == "value" and node not in self.reading.broken:  # as with a mask's −∞
+                drawn = drawn.replace(ALARM, FAINT)
+            colour = GRADIENT if name == "grad" else FAINT
+            parts.append((text(name, colour, 10), _part(drawn, f"{key}-{name}")))
         is_wide = np.ndim(node.out) < (1 if self.upright else 2) and is_small(node.out)
         is_tall = np.ndim(node.out) > 1 and self.upright
         if is_wide or is_tall or (self.upright and not is_small(node.out)):
@@ -158,26 +203,58 @@ class BoxWriter:
         rows = [[cell(text(shortened(line), size=13), align="left")] for line in lines]
         size = f"{len(box.nodes):,} operation{'s' * (len(box.nodes) > 1)}"
         rows.append([cell(text(f"{size}: {common}", FAINT, 10), align="left")])
-        parts = [table(rows, cellpadding=1)]
-        if box.parameters:
-            count = sum(node.out.size for node in box.parameters)
-            parts += self._joint_gradient(box.parameters, f"{count:,} parameters", box.key)
-        if box.states and any(node in self.gradients for node in box.states):
-            norms = [norm(self.gradients.get(node, 0)) for node in box.states]
-            stem = self.reading.names.stems[box.states[-1]]
-            heading = text(f"norm of the gradient of {stem} at each step (log scale)", GRADIENT, 10)
-            chart = table([[cell(heading, align="left", cellpadding=2)], [cell(bar_chart(norms))]])
-            parts.append(_part(chart, f"{box.key}-chart"))
-        return parts
+        return [table(rows, cellpadding=1), *self._parameters(box)]
 
-    def _joint_gradient(self, nodes: list[Node], lead: str, key: str) -> list[str]:
-        cells = [cell(text(lead, size=11), align="left"), cell(width=8)] * bool(lead)
-        if norms := [norm(self.gradients[node]) for node in nodes if node in self.gradients]:
-            joint = text(f"grad norm {digits(norm(norms), 3)}", GRADIENT, 11)
-            cells.append(cell(_part(joint, f"{key}-norm"), align="left"))
-        return [table([cells])] if cells else []
+    def _module(self, box: Box) -> list[str]:
+        reading, call = self.reading, box.calls[-1]
+        uses = (
+            use for (_, head), uses in self.layout.arrows.items() if head is box for use in uses
+        )
+        given = (*box.calls[0].given[:1], *(reading.operands[x][at] for x, at in uses))
+        before = _listed(shape_text(x.out) for x in given if x and x not in box.parameters)
+        results = call.results if box.nodes[-1] in call.results else box.nodes[-1:]
+        named = (
+            f"{reading.names[x]} " * (x in reading.names.variables) + shape_text(x.out)
+            for x in results
+        )
+        spread = "".join(summary(results[0].out, False)).partition(", ")[0] * self.values
+        spread = _part(text(spread, FAINT, 11), f"{box.key}-value", "right")
+        return [self._row(f"{before} → {_listed(named)}", spread), *self._parameters(box)]
+
+    def _parameters(self, box: Box) -> list[str]:
+        """Their number and gradient, and the gradient that passes each turn or block."""
+        inside, names, rows = set(box.nodes), self.reading.names, []
+        if count := parameter_count(box.calls):
+            users = {user for node in box.parameters for user, _ in self.reading.uses[node]}
+            is_shared = len({x.path for x in box.calls}) < len(box.calls) or not users <= inside
+            lead = f"{count:,} parameters" + ", shared" * is_shared
+            rows.append(self._row(lead, self._norm(box.parameters, box.key)))
+        if box.states[2:] and any(node in self.gradients for node in box.states):
+            chart = bar_chart([norm(self.gradients.get(node, 0)) for node in box.states])
+            state = names.stems[box.states[-1]] if box.states[-1] in names.given else "the state"
+            when = f"of {state} at each step" if box.kind == "loop" else "after each block"
+            if box.kind != "loop":
+                chart = re.sub(r">step [\d,]+:", ">last:", chart.replace(">step 1:", ">first:"))
+            heading = text(f"norm of the gradient {when} (log scale)", GRADIENT, 10)
+            chart = table([[cell(heading, align="left", cellpadding=2)], [cell(chart)]])
+            rows.append(_part(chart, f"{box.key}-chart"))
+        return rows
+
+    def _norm(self, nodes: list[Node], key: str) -> str:
+        norms = [norm(self.gradients[node]) for node in nodes if node in self.gradients]
+        joint = text(f"grad norm {digits(norm(norms), 3)}", GRADIENT, 11)
+        return _part(joint, f"{key}-norm", "right") * bool(norms)
+
+    def _row(self, words: str, number: str) -> str:
+        """Side by side, and as wide as in other boxes, unless the picture runs to the right."""
+        widths = (0, 0) if self.upright or not words else COLUMNS
+        cells = [
+            cell(text(words, size=11), align="left", width=widths[0]),
+            cell(number, width=widths[1]),
+        ]
+        return table([[x] for x in cells] if self.upright else [cells])
 
 
-def _part(content: str, key: str) -> str:
+def _part(content: str, key: str, side: str = "left") -> str:
     """`content` in an SVG group of its own, which Graphviz makes only for what has a target."""
-    return table([[cell(content, align="left")]], id=key, tooltip=" ", target="_self")
+    return table([[cell(content, align=side)]], id=key, tooltip=" ", target="_self")

@@ -6,20 +6,24 @@ from collections.abc import Sequence
 
 from ..core.tensor import Tensor
 from ..nn import Module
-from .folding import Modules, arrange
+from .folding import FEW_BOXES, MAX_ARROWS, MAX_BOXES, Layout, Modules, layouts
 from .graph_picture import graph_source
 from .network import dense_layers, network_source
 from .outline import outline_source
 from .page import page, step_through_page
-from .picture import Picture, svg_element
-from .reading import Reading, downstream
+from .picture import Picture, render, svg_element
+from .reading import Reading, checked_depth, downstream
+from .trial import trial
 
 DIRECTIONS = {"down": "TB", "right": "LR"}
+SLIDE = (1125, 2000)  # points, either way up
 
 
 def draw(
     subject: object,
-    *,
+    *inputs: object,
+    depth: int | None = None,
+    values: bool = True,
     highlight: Tensor | Sequence[Tensor] | None = None,
     derivatives: bool = False,
     gradients: bool | None = None,
@@ -27,49 +31,87 @@ def draw(
     loops: bool = True,
     modules: Modules = False,
     direction: str = "down",
+    **settings: object,
 ) -> Picture:
-    """A picture of the graph that computed a tensor, or of a model's units and weights.
+    """A picture of the graph that computed a tensor, or of a model. Nothing drawn is changed.
 
-    Each step is a box with its shape, value and gradient. Nothing that is drawn is changed.
+    A model is run once on `inputs` and `settings`, and drawn as the flow of data between its
+    modules. With no inputs it is drawn as units and weights, or as an outline.
 
+    - `depth`: how many levels of modules get boxes. By default 1 for a model; for a tensor, what
+      suits a slide, which for a small graph is a box for each step with its value and gradient.
+    - `values`: False leaves out the numbers.
     - `highlight`: a tensor, or a list of them, whose paths to the result are marked.
     - `derivatives`: label backward arrows with the rule that each one applies.
     - `gradients`: whether to show them; by default, once `backward()` has run.
     - `lines`: give unnamed intermediates no box of their own, which suits a slide.
-    - `loops`: fold code that ran five times or more into one box. A graph that still needs more
-      than 100 boxes folds further; with `loops=False` it is refused.
+    - `loops`: fold repeated code and equal blocks, and then more until the picture fits a slide.
+      With False, a graph that needs more than 100 boxes is refused.
     - `modules`: True for one box per outermost `Module`, or the modules and classes to fold.
     - `direction`: "down", or "right" for a wide picture.
 
         ag.draw(loss, highlight=W1).save("graph.svg")
+        ag.draw(net, x, depth=2).save("net.svg")
     """
     if direction not in DIRECTIONS:
         raise ValueError(f'direction is "down" or "right", not {direction!r}.')
-    if not isinstance(subject, Tensor):
-        if highlight is not None or derivatives or gradients or lines or modules or not loops:
-            raise TypeError(
-                "These options apply to the graph of a tensor, not to a model.\n"
-                "Run the model first, as in ag.draw(loss(net(x), t), highlight=...)."
-            )
-        return _draw_model(subject)
+    depth, way = checked_depth(depth), DIRECTIONS[direction]
+    if isinstance(subject, Tensor) and (inputs or settings):
+        raise TypeError(f"draw(tensor) takes only its options by name, not {[*inputs, *settings]}.")
+    if isinstance(subject, Tensor):
+        reading = Reading(subject, "draw")
+        is_shown = reading.backward_has_run
+    elif inputs or settings:
+        reading = trial(_module_of(subject), inputs, settings)
+        is_shown, depth = bool(reading.gradients), 1 if depth is None and not modules else depth
+    elif (
+        highlight is not None or derivatives or gradients or lines or modules or depth or not loops
+    ):
+        raise TypeError(
+            "These options apply to a graph, not to a model that has not run.\n"
+            "Give it its inputs, as in ag.draw(net, x, depth=2), or draw its loss."
+        )
+    else:
+        return _draw_model(_module_of(subject), values)
 
-    reading = Reading(subject, "draw")
     chosen = highlight if isinstance(highlight, list | tuple) else [highlight]
     starts = [reading.find(tensor, "highlight") for tensor in chosen if tensor is not None]
-    layout = arrange(reading, lines, loops, modules, keep=starts)
     marked = downstream(reading.order, starts)
+    is_shown = is_shown if gradients is None else gradients
+    is_asked = derivatives or not loops or (depth or 0) > 1 or modules  # so it need fit no slide
+    layout = None
 
     def source(with_gradients: bool) -> str:
-        shown = reading.gradients if with_gradients else {}
-        return graph_source(reading, layout, shown, marked, derivatives, DIRECTIONS[direction])
+        assert layout is not None
+        shown = reading.gradients if with_gradients and values else {}
+        return graph_source(reading, layout, shown, marked, derivatives, way, values)
 
+    for layout in filter(Layout.fits, layouts(reading, lines, loops, modules, depth, starts)):
+        if is_asked or _fits_a_slide(source(is_shown), layout):
+            break
+    if layout is None:
+        raise ValueError(
+            f"Unfolded, this graph of {len(reading.made):,} operations is too large to lay out: a "
+            f"picture takes up to {MAX_BOXES} boxes and {MAX_ARROWS} arrows.\n"
+            "Leave out loops=False, or draw a tensor from earlier in the computation."
+        )
     return Picture(
-        source(reading.backward_has_run if gradients is None else gradients),
+        source(is_shown),
         lambda: step_through_page(reading, layout, source, backward=gradients is not False),
     )
 
 
-def _draw_model(model: object) -> Picture:
+def _fits_a_slide(source: str, layout: Layout) -> bool:
+    try:
+        inches = render(source, "plain").split()[2:4]
+    except ImportError:  # there is no Graphviz to ask
+        return len(layout.boxes) <= FEW_BOXES
+    return all(
+        72 * (x + 0.4) <= most for x, most in zip(sorted(map(float, inches)), SLIDE, strict=True)
+    )
+
+
+def _module_of(model: object) -> Module:
     module = model if isinstance(model, Module) else getattr(model, "network_", None)
     if not isinstance(module, Module):
         kind = type(model).__name__
@@ -82,6 +124,10 @@ def _draw_model(model: object) -> Picture:
             f"draw needs a Tensor, a Module or a fitted network model, but got {kind}.\n"
             "For a graph, compute the result from ag.Tensor(data, requires_grad=True)."
         )
+    return module
+
+
+def _draw_model(module: Module, values: bool) -> Picture:
     layers = dense_layers(module)
-    source = network_source(layers) if layers else outline_source(module)
+    source = network_source(layers) if layers else outline_source(module, values)
     return Picture(source, lambda: page(svg_element(source), []))

@@ -1,41 +1,56 @@
-"""Which nodes share a box: loops, modules and, in a graph that is still too large, long stretches.
+"""Which nodes share a box: modules, equal blocks, loops, lines and, at a pinch, long stretches.
 
 A group is a run of consecutive operations, or leads only to its last, so boxes form no cycle.
 """
 
 from __future__ import annotations
 
-import bisect
+import itertools
+import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from ..core.graph import Node, by_serial
+import numpy as np
+
+from .. import source
+from ..core.graph import Array, Node, by_serial
+from ..core.trees import leaves
 from ..nn import Module, Sequential
+from ..nn.module import members
+from ..nn.recurrent import Recurrent
+from .calls import Call, site
 from .formulas import definition
-from .naming import CONSTANT, op_of, site
+from .naming import CONSTANT, op_of
 from .reading import Reading
+from .trial import OUTPUTS
 
 MAX_BOXES = 100
 MAX_ARROWS = 250
 MAX_ARROW_ROWS = 1500  # rows crossed by all arrows together, which is what makes layout slow
+FEW_OPERATIONS = 20  # a model of no more is shown operation by operation
+FEW_BOXES = 20  # a model of no more has room to show the inside of one block
 LOOP_FROM = 5  # repeats
 INNER_LOOP_FROM = 12  # inside one call, where a few repeats are just how np.cov or a network works
-STRETCHES = 10
+STRETCHES = (16, 10, 5, 2)
+LONGEST_PERIOD = 8  # boxes in a pattern that repeats
 LONGEST_LINE = 48  # characters of a formula that spells out several operations
 Modules = bool | Module | type[Module] | Collection[Module | type[Module]]  # those to fold
+Keep = Collection[Node]  # parameters that get boxes of their own
 
 
 @dataclass(eq=False)
 class Box:
-    """`nodes` are oldest first. `kind` is node, sources, line, loop, module or stretch."""
+    """`nodes` are oldest first. `kind` is node (a formula), sources, function (what lies between
+    modules), module, repeat (equal blocks), loop or stretch."""
 
     kind: str
     nodes: list[Node]
-    module: Module | None = None
-    times: int = 0  # how often a loop ran
+    calls: list[Call] = field(default_factory=list)  # the closed modules that it stands for
+    times: int = 0  # how often a loop ran, or a block is repeated
     states: list[Node] = field(default_factory=list)  # what each turn handed to the next
-    parameters: list[Node] = field(default_factory=list)  # those that a module's box holds
+    parameters: list[Node] = field(default_factory=list)  # those that its modules hold
+    frame: Call | None = None  # the opened module that it lies in
     key: str = ""  # its id in the picture, once it is in a Layout
 
 
@@ -45,6 +60,7 @@ class Layout:
 
     boxes: list[Box]
     arrows: dict[tuple[Box, Box], list[tuple[Node, int]]]
+    opened: frozenset[str] | None  # paths. None if it shows operations, and not a model's plan
 
     def depths(self) -> dict[Box, int]:
         """How many boxes lie between each box and the result, by the longest way."""
@@ -57,108 +73,152 @@ class Layout:
         return depths
 
     def fits(self) -> bool:
+        """Whether Graphviz can lay it out in good time."""
         if len(self.boxes) > MAX_BOXES or len(self.arrows) > MAX_ARROWS:
             return False
         depths = self.depths()
         return sum(depths[tail] - depths[head] for tail, head in self.arrows) <= MAX_ARROW_ROWS
 
 
+def layouts(
+    reading: Reading, lines: bool, loops: bool, modules: Modules, depth: int | None, keep: Keep
+) -> Iterator[Layout]:
+    """The layout that was asked for, and then ever smaller ones."""
+    calls, repeats = reading.calls, LOOP_FROM * loops
+    is_loop = [len(getattr(x.module, "cells", ())) for x in calls.all] == [1]  # as a bare RNN is
+    if depth is not None:
+        yield arrange(reading, calls.down_to(depth), keep, repeats)
+    elif modules or not (loops and calls.all) or is_loop or len(reading.made) <= FEW_OPERATIONS:
+        groups = _with_loops(reading, _chosen(reading, modules), repeats)
+        for joined in (lines, True)[: 1 + (loops and not (lines or calls.all))]:
+            yield _layout(reading, _filled(reading, groups, joined), keep, repeats or math.inf)
+    if not loops:
+        return
+    opened = calls.down_to(int(depth != 0))
+    # If there is room, show the inside of the first block of the class that does most work.
+    blocks = [x for x in calls.all if x.lineage[1:] and x.children[1:] and depth is None]
+    sizes = Counter(type(x.module) for x in blocks for _ in x.nodes)
+    if blocks := [x for x in blocks if not isinstance(x.module, Sequential | Recurrent)]:
+        block = max(blocks, key=lambda x: sizes[type(x.module)])
+        layout = arrange(reading, opened | {x.path for x in block.lineage}, keep)
+        yield from [layout] * (len(layout.boxes) <= FEW_BOXES)
+    yield arrange(reading, opened, keep)
+    yield (layout := arrange(reading, opened, keep, 2))
+    boxes = [box for box in layout.boxes if box.nodes[-1].parents]
+    for size in (-(-len(boxes) // count) for count in STRETCHES if count < len(boxes)):
+        merged = [_merged("stretch", boxes[at : at + size]) for at in range(0, len(boxes), size)]
+        yield _layout(reading, merged, keep, 2, layout.opened)
+
+
 def arrange(
-    reading: Reading, lines: bool, loops: bool, modules: Modules, keep: Sequence[Node]
+    reading: Reading, opened: Collection[str], keep: Keep = (), repeats: int = LOOP_FROM
 ) -> Layout:
-    """Fold as asked, and further while the picture is too large. `keep` get boxes of their own."""
-    made = [node for node in reversed(reading.order) if node.parents]  # by an operation
-    asked = _module_boxes(made, _chooser(modules))
-    if modules and modules is not True and not asked:
-        raise ValueError(
-            f"No call of {modules!r} is in this graph.\n"
-            "Pass a Module that computed part of it, its class, or modules=True."
-        )
+    """A model's plan, in which the modules with these paths show what is inside them.
 
-    def attempts() -> Iterator[list[Box]]:
-        groups = _with_loops(made, asked, LOOP_FROM) if loops else asked
-        yield _with_lines(reading, made, groups) if lines else groups
-        if loops:
-            yield _with_lines(reading, made, groups)
-            whole = _module_boxes(made, _chooser(True))
-            for repeats in (LOOP_FROM, 2):
-                yield _with_lines(reading, made, _with_loops(made, whole, repeats))
-            size = max(1, -(-len(made) // STRETCHES))
-            yield [Box("stretch", made[at : at + size]) for at in range(0, len(made), size)]
-
-    for groups in attempts():
-        if len(made) - sum(len(group.nodes) - 1 for group in groups) > MAX_BOXES:
-            continue
-        for crowd in (LOOP_FROM, 2) if loops else (len(reading.uses) + 1,):
-            layout = _layout(reading, made, groups, crowd, keep)
-            if layout.fits():
-                return layout
-    raise ValueError(
-        f"Unfolded, this graph of {len(made):,} operations is too large to lay out: a picture "
-        f"takes up to {MAX_BOXES} boxes and {MAX_ARROWS} arrows.\n"
-        "Leave out loops=False, or draw a tensor from earlier in the computation."
-    )
+    The paths are those of `reading.calls.all`. A module opens only if those around it do. Code that
+    ran `repeats` times is a loop; with 0, neither loops nor equal blocks fold.
+    """
+    calls = reading.calls
+    closed = [x for x in calls.all if [y for y in x.lineage if y.path not in opened] == [x]]
+    boxes = _filled(reading, _with_loops(reading, closed, repeats), True, is_plan=True)
+    for box in boxes:
+        first, last = (getattr(calls.owner.get(box.nodes[at]), "lineage", []) for at in (0, -1))
+        for call in itertools.takewhile(lambda x: x.path in opened, first):
+            box.frame = call if call in last else box.frame
+    boxes = _with_repeats(reading, boxes) if repeats and calls.all else boxes
+    return _layout(reading, boxes, keep, repeats or LOOP_FROM, frozenset(opened))
 
 
-def _chooser(modules: Modules) -> Callable[[Module], bool]:
+def _chosen(reading: Reading, modules: Modules) -> list[Call]:
+    """The outermost calls of the modules that the user has named."""
     if isinstance(modules, bool):
-        return lambda module: modules
+        return reading.calls.roots * modules
     wanted = list(modules) if isinstance(modules, list | tuple | set) else [modules]
     for one in wanted:
         if not isinstance(one, Module) and not (isinstance(one, type) and issubclass(one, Module)):
             raise TypeError(f"modules= takes True, or Modules and their classes, but got {one!r}.")
-    return lambda module: any(
-        isinstance(module, one) if isinstance(one, type) else module is one for one in wanted
-    )
+    classes, ids = tuple(x for x in wanted if isinstance(x, type)), set(map(id, wanted))
+    found = {x for x in reading.calls.all if isinstance(x.module, classes) or id(x.module) in ids}
+    if wanted and not found:
+        raise ValueError(
+            f"No call of {modules!r} is in this graph.\n"
+            "Pass a Module that computed part of it, its class, or modules=True."
+        )
+    return [x for x in reading.calls.all if found & {*x.lineage} == {x}]
 
 
-def _module_boxes(made: list[Node], chosen: Callable[[Module], bool]) -> list[Box]:
-    """A box for each outermost call of a chosen module."""
-    serials = [node.serial for node in made]
-    boxes, end = [], len(made)
-    while end:
-        start = end - 1
-        if block := made[start].block:
-            module, began = block
-            inside = made[bisect.bisect(serials, began) : end] if _may_match(module, chosen) else []
-            # A Sequential's output is also its last layer's, and names only the Sequential. That
-            # layer began with the first use of its parameters.
-            while inside and not chosen(module):
-                module = module.layers[-1]
-                own = set(map(id, module.parameters()))
-                uses_own = (any(p and id(p.tensor()) in own for p in x.parents) for x in inside)
-                inside = inside[next((at for at, hit in enumerate(uses_own) if hit), -1) :]
-            if inside:
-                boxes.append(Box("module", inside, module))
-                start = end - len(inside)
-        end = start
-    return boxes[::-1]
+def _merged(kind: str, boxes: list[Box], times: int = 0) -> Box:
+    nodes = sorted((node for box in boxes for node in box.nodes), key=by_serial)
+    calls, frames = [call for box in boxes for call in box.calls], {box.frame for box in boxes}
+    merged = Box(kind, nodes, calls, times, frame=None if len(frames) > 1 else frames.pop())
+    return merged if boxes[1:] else boxes[0]
 
 
-def _may_match(module: object, chosen: Callable[[Module], bool]) -> bool:
-    while isinstance(module, Module) and not chosen(module):
-        module = module.layers[-1] if isinstance(module, Sequential) and len(module) else None
-    return isinstance(module, Module)
+def _filled(reading: Reading, groups: list[Box], joined: bool, is_plan: bool = False) -> list[Box]:
+    """`groups` and boxes for the other nodes, oldest first. If `joined`, a formula takes in the
+    unnamed nodes that only lead to it. In a plan, so does a line that works between modules."""
+    box_of, calls = {node: box for box in groups for node in box.nodes}, reading.calls
+    joined = joined and len(reading.made) - len(box_of) <= LONGEST_LINE * MAX_BOXES  # else hopeless
+    for node in (x for x in reversed(reading.made) if x not in box_of and x.op is not OUTPUTS):
+        owner, users = calls.owner.get(node), [user for user, _ in reading.uses[node]]
+        kind = "function" if is_plan and owner and owner.children else "node"
+        box, *others = {box_of.get(user) for user in users} or {None}
+        if not (
+            joined
+            and box
+            and not others
+            and box.kind == kind
+            and calls.owner.get(users[0]) is owner
+        ):
+            joins = False
+        elif kind == "function":  # a built-in layer is all one line, so there a product ends a box
+            is_end = "@" in op_of(node).symbol and site(node) in calls.sites
+            joins = source.location(node) == source.location(users[0]) and not is_end
+        else:
+            is_free = not (users[1:] or reading.names.is_named(node) or box.nodes[LONGEST_LINE:])
+            through = {node, *box.nodes}
+            joins = is_free and len(definition(reading, box.nodes[-1], through)) <= LONGEST_LINE
+        box_of[node] = box if box and joins else Box(kind, [])
+        box_of[node].nodes.insert(0, node)
+    return sorted(set(box_of.values()), key=lambda box: box.nodes[-1].serial)
 
 
-def _with_lines(reading: Reading, made: list[Node], groups: list[Box]) -> list[Box]:
-    """`groups`, and a box for each named node with the unnamed ones that only lead to it."""
-    taken = {node for group in groups for node in group.nodes}
-    if len(made) - len(taken) > LONGEST_LINE * MAX_BOXES:  # no picture would come of it
-        return groups
-    boxes = []
-    for last in reversed(made):
-        nodes = [last] * (last not in taken)
-        for node in nodes:
-            for parent in filter(None, node.parents):
-                is_free = parent not in taken and not reading.names.is_named(parent)
-                if is_free and len(reading.uses[parent]) == 1 and len(nodes) < LONGEST_LINE:
-                    formula = definition(reading, last, through={*nodes, parent})
-                    nodes += [parent] * (len(formula) <= LONGEST_LINE)
-        taken.update(nodes)
-        if len(nodes) > 1:
-            boxes.append(Box("line", sorted(nodes, key=by_serial)))
-    return groups + boxes
+def _with_repeats(reading: Reading, boxes: list[Box]) -> list[Box]:
+    """`boxes`, with one in place of equal blocks that follow each other or lie side by side."""
+    forms, folded, at = list(map(_form, boxes)), [], 0
+    while at < len(boxes):
+        found, end = boxes[at], at + 1
+        for period in range(1, LONGEST_PERIOD + 1) if found.kind == "module" else ():
+            stop = at + period
+            while forms[stop : stop + period] == forms[at : at + period] != []:
+                stop += period
+            turns = [_merged("", boxes[k : k + period]) for k in range(at, stop, period)]
+            if turns[1:] and _are_in_line(reading, turns):
+                found, end = _merged("repeat", turns, len(turns)), stop
+                found.states = [turn.nodes[-1] for turn in turns]
+                break
+        folded.append(found)
+        at = end
+    return folded
+
+
+def _form(box: Box) -> object:
+    """Equal for boxes that do the same to arrays of the same shapes."""
+    with np.printoptions(threshold=0, edgeitems=0):  # so that a mask's entries do not count
+        steps = [(x.op, x.out.shape, repr(x.settings)) for x in box.nodes]
+    return box.frame, [type(call.module) for call in box.calls], steps
+
+
+def _are_in_line(reading: Reading, turns: list[Box]) -> bool:
+    """Whether one box for `turns` hides no connection, and is worth having."""
+    turn_of = {node: number for number, turn in enumerate(turns) for node in turn.nodes}
+    links = {
+        (k, turn_of.get(user)) for node, k in turn_of.items() for user, _ in reading.uses[node]
+    }
+    links -= {(k, k) for k in range(len(turns))} | {(len(turns) - 1, None)}
+    if links == {(k, k + 1) for k in range(len(turns) - 1)}:
+        return len(turns) > 2 or any(call.children for call in turns[0].calls)
+    return len(turns) > 3 and all(head is None for _, head in links)
 
 
 def _origin(node: Node) -> tuple[object, ...]:
@@ -166,14 +226,15 @@ def _origin(node: Node) -> tuple[object, ...]:
     return *site(node), node.op
 
 
-def _with_loops(made: list[Node], modules: list[Box], repeats: int) -> list[Box]:
-    """`modules`, and a box for each run in which lines of code repeat; it takes in their calls."""
-    inner = {node for box in modules for node in box.nodes[:-1]}
-    starts = {box.nodes[-1]: len(box.nodes) - 1 for box in modules}
+def _with_loops(reading: Reading, closed: list[Call], repeats: int) -> list[Box]:
+    """A box for each run in which lines of code repeat, and for each other `closed` call."""
+    made, calls = reading.made, reading.calls
+    inner = {node for call in closed for node in call.nodes[:-1]}
+    starts = {call.nodes[-1]: len(call.nodes) - 1 for call in closed}
     places = defaultdict(list)
-    for place, node in enumerate(made):
+    for place, node in enumerate(made if repeats else ()):
         if node not in inner and not op_of(node).unpacks:
-            places[_origin(node)].append(place)
+            places[*_origin(node), getattr(calls.owner.get(node), "path", "")].append(place)
     kinds_at = Counter(kind[:2] for kind in places)
     within_call = INNER_LOOP_FROM if repeats == LOOP_FROM else repeats
     repeated = [
@@ -188,9 +249,15 @@ def _with_loops(made: list[Node], modules: list[Box], repeats: int) -> list[Box]
             first, end, earlier = runs.pop()
             last, own = max(end, last), earlier + own
         runs.append((first, last, own))
-    loops = [_loop(made, *run) for run in runs]
-    taken = {node for loop in loops for node in loop.nodes}
-    return loops + [box for box in modules if box.nodes[-1] not in taken]
+    boxes, counts = [], Counter(call.path for call in calls.all)
+    for loop in (_loop(made, *run) for run in runs):
+        nodes = set(loop.nodes)
+        # `for layer in self.layers` is a way to write a network down, and no loop in it.
+        if not any(counts[x.path] == 1 and set(x.nodes) < nodes for x in calls.all):
+            loop.calls = [call for call in closed if call.nodes[-1] in nodes]
+            closed = [call for call in closed if call.nodes[-1] not in nodes]
+            boxes.append(loop)
+    return boxes + [Box("module", call.nodes, [call]) for call in closed]
 
 
 def _loop(made: list[Node], first: int, last: int, repeated: list[list[int]]) -> Box:
@@ -216,46 +283,83 @@ def _loop(made: list[Node], first: int, last: int, repeated: list[list[int]]) ->
     return Box("loop", nodes, times=times, states=max(turns, key=merit))
 
 
-def _layout(
-    reading: Reading, made: list[Node], groups: list[Box], crowd: int, keep: Sequence[Node]
-) -> Layout:
-    box_of = {node: group for group in groups for node in group.nodes}
-    for node in made:
-        if node not in box_of:
-            box_of[node] = Box("node", [node])
-    boxes = [box_of[node] for node in made if box_of[node].nodes[-1] is node]
+def _feeds(reading: Reading, box_of: dict[Node, Box]) -> dict[Node, list[Box]]:
+    """The boxes that each parameter and constant goes into, for those that are to be seen.
 
-    owned = {}
+    NumPy's work on a plain array is not recorded, so the graph may hold only what a module made of
+    its argument: the padded image, say. The arrow then comes from the argument itself.
+    """
+    calls, feeds = reading.calls, {x: list[Box]() for x in reading.order if not x.parents}
+    arguments = {x: y for call in calls.roots for x, y in zip(call.given, call.arrays, strict=True)}
+    for x in (*feeds, *reading.constants.values()):
+        for user, _ in () if x not in arguments and reading.is_filler(x) else reading.uses[x]:
+            is_outside = x.op is not CONSTANT or x in arguments or user not in calls.owner
+            if is_outside or box_of[user].kind == "node":
+                feeds.setdefault(x, []).append(box_of[user])
+    for call in reversed(calls.all):
+        inside, first = {box_of[node] for node in call.nodes}, call.nodes[0]
+        for own, array in zip(call.given, call.arrays, strict=True):
+            views = (x for x in call.lineage[0].given if np.may_share_memory(array, arguments[x]))
+            x = own if own in arguments else next(views, None)
+            if x is None or not inside.isdisjoint(feeds.setdefault(x, [])):
+                continue
+            users = [y for y in call.nodes if any(_holds(z, own.out) for z in leaves(y.settings))]
+            starts = own is call.given[0] and not any(
+                y and (y.parents or y in reading.inputs) for y in first.parents
+            )
+            feeds[x] += [box_of[y] for y in users or [first] * (starts or len(inside) == 1)]
+            if starts and not users and op_of(made := reading.operands[first][0]) is CONSTANT:
+                feeds.pop(None if made in arguments else made, None)
+    return feeds
+
+
+def _holds(setting: object, x: Array) -> bool:
+    """Whether a setting, such as an index or a mask, is `x`."""
+    return isinstance(setting, np.ndarray) and np.array_equal(setting.ravel(), x.ravel())
+
+
+def _layout(
+    reading: Reading,
+    boxes: list[Box],
+    keep: Keep,
+    crowd: float,
+    opened: frozenset[str] | None = None,
+) -> Layout:
+    box_of = {node: box for box in boxes for node in box.nodes}
+    owned = {box: {id(x) for *_, x in members([x.module for x in box.calls])} for box in boxes}
     for box in boxes:
-        if box.module is not None:
-            box.parameters = []
-            owned[box] = set(map(id, box.module.parameters()))
+        box.parameters = []
+    feeds = _feeds(reading, box_of)
     alike: dict[object, list[Node]] = defaultdict(list)  # leaves that may share a box
-    for node in (*reversed(reading.order), *reading.constants.values()):
-        if node.parents:
-            continue
-        uses = reading.uses.get(node, ())
-        takers = {box_of[user] for user, _ in uses}
-        if node in keep or not uses:
+    for node in sorted(feeds, key=lambda x: (x.op is CONSTANT, x.serial)):
+        takers = dict.fromkeys(feeds[node])
+        owners = [
+            box for box in takers if node.tensor() is not None and id(node.tensor()) in owned[box]
+        ]
+        for box in owners:
+            box.parameters.append(node)
+        if node in keep or node in reading.inputs or not reading.uses.get(node):
             alike[node].append(node)
-        elif all(id(node.tensor()) in owned.get(box, ()) for box in takers):
-            for box in takers:
-                box.parameters.append(node)
-        else:
-            user, position = uses[0]
+        elif len(owners) < len(takers):
+            user, position = reading.uses[node][0]
             role = (_origin(user), position * (len(user.inputs) < LOOP_FROM))
-            alike[box_of[user], node.op is CONSTANT, role * (crowd > 2)].append(node)
+            alike[feeds[node][0], node.op is CONSTANT, role * (crowd > 2)].append(node)
     sources = []
     for nodes in alike.values():
         crowded = len(nodes) >= crowd
         sources += [Box("sources", nodes)] if crowded else [Box("node", [node]) for node in nodes]
-    box_of |= {node: box for box in sources for node in box.nodes}
 
-    arrows = defaultdict(list)
-    for node in made:
-        for position, operand in enumerate(reading.operands[node]):
-            if operand in box_of and box_of[operand] is not box_of[node]:
-                arrows[box_of[operand], box_of[node]].append((node, position))
+    arrows: dict[tuple[Box, Box], list[tuple[Node, int]]] = {}
+    for tail in sources + boxes:
+        heads = (feeds.get(x) or [box_of.get(y) for y, _ in reading.uses[x]] for x in tail.nodes)
+        arrows |= {
+            (tail, head): [] for head in itertools.chain(*heads) if head and head is not tail
+        }
+        for use in (use for node in tail.nodes for use in reading.uses[node] if use[0] in box_of):
+            arrows.get((tail, box_of[use[0]]), []).append(use)
+        if tail.nodes[0].op is None and tail.nodes[0] not in reading.inputs:
+            frames = {head.frame for node in tail.nodes for head in feeds[node]}
+            tail.frame = frames.pop() if len(frames) == 1 else None  # in the module that uses it
     for number, box in enumerate(sources + boxes):
         box.key = f"box{number}"
-    return Layout(sources + boxes, arrows)
+    return Layout(sources + boxes, arrows, opened)

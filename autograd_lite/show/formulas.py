@@ -13,7 +13,7 @@ from .notation import coefficient, digits, printable
 from .reading import Reading
 from .rules import TracedRule
 
-LONGEST_OPERAND = 22  # characters; an unnamed operand with a longer formula goes by its operation
+LONGEST_OPERAND = 22  # characters; an unnamed operand with a longer formula goes by its name, v₁
 LONGEST_RULE = 64
 MAX_OPERANDS = 6
 SUM, PRODUCT, SIGN, POWER, ATOM = range(5)
@@ -89,6 +89,8 @@ def _number(x: Array) -> Written:
 
 def _spelled_out(reading: Reading, node: Node, depth: int = 0) -> Written:
     """`node` in terms of named tensors alone. Raises _TooLong."""
+    if reading.is_filler(node) and node.out.size:
+        return _number(node.out.flat[0])
     if reading.names.is_named(node):
         return reading.names[node], ATOM
     if depth > 6 or len(node.inputs) > MAX_OPERANDS or op_of(node).unpacks:

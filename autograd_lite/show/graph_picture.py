@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
+
 import numpy as np
 
 from ..core.graph import Array, Node
 from .boxes import BoxWriter, role
+from .calls import parameter_count
 from .folding import Layout
 from .formulas import rule_formula
 from .markup import ALARM, ARROW, GRADIENT, HIGHLIGHT, LOOKS, cell, digraph, legend, table, text
 from .notation import digits
 from .reading import Reading, share_of
+
+FRAME = {"style": "rounded", "bgcolor": "#f5f6ff", "color": "#a5b4fc", "labeljust": "l"}
 
 
 def graph_source(
@@ -20,20 +25,33 @@ def graph_source(
     marked: set[Node],
     derivatives: bool,
     direction: str,
+    values: bool = True,
 ) -> str:
-    gap = "0.3" if direction == "TB" else "0.35"
+    gap = "0.35" if direction == "LR" else "0.3" if layout.opened is None else "0.22"
     dot = digraph(rankdir=direction, ranksep=gap, nodesep="0.35", nslimit="20", mclimit="0.5")
-    writer = BoxWriter(reading, gradients, direction == "LR")
+    writer, depths = (
+        BoxWriter(reading, gradients, direction == "LR", layout, values),
+        layout.depths(),
+    )
     for box in layout.boxes:
         label = writer.label(box, highlighted=not marked.isdisjoint(box.nodes))
-        dot.node(box.key, label, id=box.key, group="trunk" if box.nodes[-1].parents else None)
+        with ExitStack() as frames:
+            graph = dot
+            for call in box.frame.lineage[len(reading.calls.roots) == 1 :] if box.frame else ():
+                name = f"cluster{reading.calls.all.index(call)}"
+                graph = frames.enter_context(graph.subgraph(name=name, graph_attr=FRAME))
+                kind = text(f"  {type(call.module).__name__}", size=11)
+                graph.attr(label=f"<{text(call.path, size=14, bold=True)}{kind}>")
+            graph.node(box.key, label, id=box.key, group="trunk" if box.nodes[-1].parents else None)
 
     for (tail, head), uses in layout.arrows.items():
         style = {"id": f"{tail.key}-{head.key}", "penwidth": "1.3"}
+        if layout.opened is not None and tail.nodes[-1].parents and depths[tail] > depths[head] + 1:
+            style["weight"] = "0"  # a skip connection bends, so that the boxes stay in line
         if any(user.parents[position] in marked for user, position in uses):
             style |= {"color": HIGHLIGHT, "penwidth": "3"}
         tracked = [(user, position) for user, position in uses if user.parents[position]]
-        if derivatives and tracked and head.kind == "node":
+        if derivatives and tracked and head.kind == "node" and not head.nodes[1:]:
             lines = [_derivative(reading, *use) for use in tracked[:3]]
             rows = [[cell(text(line, GRADIENT, 12), align="left")] for line in lines]
             # One line serves both ways: the half that points back has the gradient's colour.
@@ -46,6 +64,8 @@ def graph_source(
         (LOOKS[name].fill, name) for name in ("input", "parameter", "result") if name in roles
     ]
     entries += [(ALARM, "not finite")] * writer.has_faults
+    if layout.opened is not None and reading.calls.all:
+        entries.append((None, f"{parameter_count(reading.calls.roots):,} parameters"))
     result = reading.names[reading.root]
     if gradients:
         meaning = f"grad is the derivative of {result}" if reading.is_scalar else "grad is .grad"

@@ -68,14 +68,16 @@ def swatch(colour: str, width: float, height: float) -> str:
     return cell(bgcolor=colour, width=round(width), height=round(height), fixedsize="true")
 
 
-def card(title: str, remark: str, rows: list[str], look: Look, **frame: object) -> str:
+def card(
+    title: str, remark: str, rows: list[str], look: Look, gap: int = 4, **frame: object
+) -> str:
     """A box: a coloured heading with a remark at its right, over `rows`."""
     heading = [cell(text(title, look.ink, 14, bold=True), align="left")]
     if remark:
         quiet = FAINT if look.ink == INK else "#cbd5e1"
         heading += [cell(width=10), cell(text(remark, quiet, 10), align="right")]
-    top = cell(table([heading]), bgcolor=look.fill, cellpadding=5)
-    body = [[cell(row, cellpadding=4, align="left")] for row in rows]
+    top = cell(table([heading]), bgcolor=look.fill, cellpadding=gap + 1)
+    body = [[cell(row, cellpadding=gap, align="left")] for row in rows]
     frame = {"border": 1, "color": look.border, "bgcolor": "white"} | frame
     return f"<{table([[top], *body], **frame)}>"
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import inspect
-import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -15,7 +14,7 @@ from .. import source
 from ..core.graph import Array, Node, Operation, Shape
 from ..core.tensor import Tensor, node_of, outline_of, values_of
 from ..layouts import Layout, is_steps_first, layouts
-from ..nn import Module, Sequential
+from .calls import Calls, site
 from .notation import printable, subscript
 
 CONSTANT = Operation("constant", lambda: None)
@@ -29,23 +28,32 @@ def op_of(node: Node | None) -> Operation:
     return (node and node.op) or _NO_OPERATION
 
 
-def site(node: Node) -> tuple[int, int]:
-    """The instruction of the user's code that made `node`."""
-    return id(node.code), node.offset
-
-
 class Names:
     """`names[node]` is unique in the graph: a name that is used again gets a subscript."""
 
-    def __init__(self, order: Sequence[Node], constants: Sequence[Node], uses: Uses) -> None:
-        self.given = _tensor_names(order, uses) | _constant_names(constants, uses)
-        self.sources = _rearranged([x for x in constants if x not in self.given], uses)
+    def __init__(
+        self,
+        order: Sequence[Node],
+        constants: Sequence[Node],
+        uses: Uses,
+        calls: Calls,
+        inputs: dict[Node, str],
+    ) -> None:
+        self.given = _tensor_names(order, uses, calls)
+        self.variables = {x for x, name in self.given.items() if name != calls.outputs.get(x)}
+        self.given |= _first_states(order, uses, self.given)
+        self.given |= _constant_names(constants, uses, calls) | inputs
+        self.sources = _rearranged(
+            [x for x in constants if x not in self.given and x in uses], uses
+        )
         for node, (variable, layout) in self.sources.items():
             self.given[node] = f"{layout.function}({variable})"
         self.invented: list[Node] = []
         self._root = order[0]
+        used = set(map(str, self.given.values()))
+        letter = next((x for x in "vuwz" if x not in used), "v′")  # for values that have no name
         self.stems = {
-            node: printable(str(self.given.get(node) or _default_name(node, uses)))
+            node: printable(str(self.given.get(node) or _default_name(node, uses) or letter))
             for node in (*reversed(order), *constants)
         }
         # A layer's input is called x. If the layer was given `x[5:]`, the user would mistake x[0]
@@ -54,6 +62,7 @@ class Names:
         for node in constants:
             if node not in self.given and self.stems[node] in taken:
                 self.stems[node] += "′"
+        self._arguments = {self.stems[x]: x for call in calls.roots[::-1] for x in call.given}
         self._turn = {}
         self._repeats: Counter[str] = Counter()
         for node, stem in self.stems.items():
@@ -62,7 +71,8 @@ class Names:
 
     def __getitem__(self, node: Node) -> str:
         stem = self.stems[node]
-        return stem if self._repeats[stem] == 1 else stem + subscript(self._turn[node])
+        is_bare = self._repeats[stem] == 1 or self._arguments.get(stem) is node
+        return stem if is_bare else stem + subscript(self._turn[node])
 
     def is_named(self, node: Node) -> bool:
         """Whether formulas should mention `node` by name, and not by how it was computed."""
@@ -77,17 +87,9 @@ class Names:
         self.invented.append(node)
 
 
-def _tensor_names(order: Sequence[Node], uses: Uses) -> dict[Node, str]:
+def _tensor_names(order: Sequence[Node], uses: Uses, calls: Calls) -> dict[Node, str]:
     """Each node's `.name`, else the variable that holds or held it, else its path in a module."""
     variables = source.variable_names()
-    paths, methods = {}, set()
-    for module in _outermost_last(order):
-        classes = {cls for part in module.modules() for cls in type(part).__mro__}
-        methods |= {getattr(x, "__code__", None) for cls in classes for x in vars(cls).values()}
-        for path, tensor in module.named_tensors().items():
-            paths[id(tensor)] = path
-            if isinstance(module, Sequential) and id(tensor) in variables:
-                variables[id(tensor)] = re.sub(r"^(\w+)\.layers\[", r"\1[", variables[id(tensor)])
     assigned: dict[tuple[int, int], str | None] = {}
     operations_at = defaultdict(set)
     for node in order:
@@ -96,8 +98,11 @@ def _tensor_names(order: Sequence[Node], uses: Uses) -> dict[Node, str]:
             name = source.assigned_name(node)
             assigned[site(node)] = name and name.removeprefix("self.")
 
-    def stored_as(node: Node, in_module: bool) -> str | None:
-        if in_module and node.code not in methods:  # the line is the one that called the module
+    def stored_as(node: Node) -> str | None:
+        call = calls.owner.get(node)
+        # A layer's result goes by its path, unless a variable outside all modules takes it.
+        is_layer = call and (site(node) in calls.sites or node in calls.outputs)
+        if call and is_layer and not (call.is_built_in and call.lineage[0].results == [node]):
             return None
         # One call may record several nodes; only its last is what the statement stores.
         here = site(node)
@@ -114,42 +119,50 @@ def _tensor_names(order: Sequence[Node], uses: Uses) -> dict[Node, str]:
     held = source.held_arrays()[::-1]
     arguments = {own.serial: name for name, x in held if (own := node_of(x))}
     names = {}
-    module_began = math.inf
     for node in order:
-        in_module = node.serial > module_began
-        if node.block:
-            module_began = min(module_began, node.block[1])
         key = id(node.tensor())
         variable = variables.get(key, "")
-        name = node.name or (variable if variable.isidentifier() else stored_as(node, in_module))
-        name = name or variable.removeprefix("self.") or paths.get(key)
-        if name := name or arguments.get(node.serial):
+        name = node.name or (variable if variable.isidentifier() else stored_as(node))
+        name = name or calls.paths.get(key) or variable.removeprefix("self.")
+        if name := name or calls.outputs.get(node) or arguments.get(node.serial):
             names[node] = name
     return names
 
 
-def _outermost_last(order: Sequence[Node]) -> list[Module]:
-    blocks = (node.block[0] for node in reversed(order) if node.block)
-    return list({id(module): module for module in blocks}.values())
+def is_uniform(x: Array) -> bool:
+    return bool(np.all(x == x.flat[:1]))
 
 
-def _constant_names(constants: Sequence[Node], uses: Uses) -> dict[Node, str]:
+def _first_states(order: Sequence[Node], uses: Uses, given: dict[Node, str]) -> dict[Node, str]:
+    """`h₀`, for the plain array in the place where the later turns of a loop have `h`."""
+    later = {(site(x), x.op, at): y for x in order for at, y in enumerate(x.parents) if y in given}
+    firsts = ((x, *uses[x][0]) for x in uses if x.op is CONSTANT)
+    found = ((x, user, later.get((site(user), user.op, at))) for x, user, at in firsts)
+    return {
+        x: f"{given[y]}₀" for x, user, y in found if y and y.parents and given[y] in _words(user)
+    }
+
+
+def _constant_names(constants: Sequence[Node], uses: Uses, calls: Calls) -> dict[Node, str]:
     """The graph holds copies of constants, so they are recognised by their values."""
-    if not constants:
-        return {}
+    held = {id(values_of(x)): name for name, x in source.held_arrays()[::-1]}
+    pairs = (pair for call in calls.all for pair in zip(call.given, call.arrays, strict=True))
+    names = {node: held[id(x)] for node, x in pairs if id(x) in held}
+    if not (constants := [x for x in constants if x in uses]):
+        return names
     newest = constants[: -MAX_NAMED_CONSTANTS - 1 : -1]
     # A constant tensor hands the graph its array but not its name, so ask who holds the array.
     arrays = {id(user.inputs[at]): user.inputs[at] for x in newest for user, at in uses[x][:3]}
     holders = (x for x in gc.get_referrers(*arrays.values()) if type(x) is Tensor)
     named = {id(outline_of(x)): x.name for x in holders if x.name}
     candidates = _plain_variables()
-    names = {}
     by_role: dict[object, str] = {}
     for number, node in enumerate(reversed(constants)):
         user, position = uses[node][0]
         role = site(user), user.op, position, node.out.shape
         keys = (id(x.inputs[at]) for x, at in uses[node][:3])
         name = next((named[key] for key in keys if key in named), None)
+        name = name or names.get(node)
         if name is None and number < MAX_NAMED_CONSTANTS:
             name = _equal_variable(node.out, candidates[node.out.shape], user)
             if name and len(user.inputs) <= 2:
@@ -185,18 +198,20 @@ def _equal_variable(x: Array, candidates: list[tuple[str, Array]], user: Node) -
     if mentioned := [name for name in equal if name in _words(user)]:
         return mentioned[0]
     # Two arrays of zeros, or of ones, are equal by chance.
-    return equal[0] if equal and x.size and np.any(x != x.flat[0]) else None
+    return equal[0] if equal and not is_uniform(x) else None
 
 
 def _words(node: Node) -> list[str]:
     return re.findall(r"\w+", source.source_line(node))
 
 
-def _default_name(node: Node, uses: Uses) -> str:
+def _default_name(node: Node, uses: Uses) -> str | None:
     if node.op is None:
         return "parameter" if node.code is None else "earlier"
     if node.op is not CONSTANT:
-        return node.op.name
+        return None
+    if node not in uses:
+        return "input"
     user, position = uses[node][0]
     if is_steps_first(user, position):
         return "steps_first"

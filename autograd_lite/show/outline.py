@@ -30,11 +30,11 @@ def _description(layer: object) -> str:
     return shortened(getattr(layer, "__name__", None) or repr(layer))
 
 
-def _card(title: str, name: str, tensors: list[tuple[str, Tensor]]) -> str:
+def _card(title: str, name: str, tensors: list[tuple[str, Tensor]], values: bool) -> str:
     rows = [
         [
             cell(text(f"{path}  {shape_text(x)}", FAINT, 11), align="left", cellpadding=3),
-            cell(panel(values_of(x), is_gradient=False, upright=False), cellpadding=3),
+            cell(panel(values_of(x), False, upright=False) if values else "", cellpadding=3),
         ]
         for path, x in tensors[:MAX_TENSORS]
     ]
@@ -43,7 +43,7 @@ def _card(title: str, name: str, tensors: list[tuple[str, Tensor]]) -> str:
     return card(title, name, body, LOOKS["parameter" if tensors else "step"])
 
 
-def outline_source(module: Module) -> str:
+def outline_source(module: Module, values: bool) -> str:
     """Arrows join the layers of a Sequential. In other modules only `forward` knows the order."""
     dot = digraph(ranksep="0.4")
     numbers, seen = itertools.count(), set()
@@ -52,7 +52,7 @@ def outline_source(module: Module) -> str:
         if (number := next(numbers)) >= MAX_BOXES:
             raise ValueError(
                 f"This model has more than {MAX_BOXES} layers, which is the most a picture takes.\n"
-                "Draw a part of it, as in ag.draw(net[:20])."
+                "Give it an input, as in ag.draw(net, x), and it folds to fit."
             )
         graph.node(f"box{number}", label, group="trunk")
         return f"box{number}"
@@ -65,12 +65,16 @@ def outline_source(module: Module) -> str:
         tensors = [(path, x) for path, x in members if isinstance(x, Tensor)]
         if len(tensors) == len(members):
             again = ", shared" * (isinstance(layer, Module) and not is_new)
-            return (box(graph, _card(_description(layer), name + again, tensors)),) * 2
+            return (box(graph, _card(_description(layer), name + again, tensors, values)),) * 2
         with graph.subgraph(name=f"cluster{len(seen)}") as frame:
             heading = f"{name}: " * bool(name) + type(layer).__name__
             frame.attr(label=f"<{text(heading, FAINT, 13, bold=True)}>", labelloc="t")
             frame.attr(labeljust="l", style="rounded", color=LINE, margin="12")
-            ends = [(box(frame, _card("its own tensors", "", tensors)),) * 2] if tensors else []
+            ends = (
+                [(box(frame, _card("its own tensors", "", tensors, values)),) * 2]
+                if tensors
+                else []
+            )
             ends += [add(frame, path, x) for path, x in members if not isinstance(x, Tensor)]
         for (_, tail), (head, _) in itertools.pairwise(ends):
             dot.edge(tail, head, style="solid" if isinstance(layer, Sequential) else "invis")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -17,7 +18,8 @@ from ..core.mutation.ledger import held_gradient
 from ..core.mutation.release import require_arrays
 from ..core.sweep import apply_rules, dense, fit
 from ..core.tensor import Tensor, node_of, values_of
-from .naming import CONSTANT, Names, op_of
+from .calls import Calls
+from .naming import CONSTANT, Names, is_uniform, op_of
 
 MAX_OPERATIONS = 500_000
 _TRACK = "Make it with ag.Tensor(data, requires_grad=True), before the forward pass."
@@ -28,9 +30,10 @@ class Reading:
     """The graph as it is now. A later backward or update changes nothing here, nor the reverse.
 
     Unlike in the engine's graph, every node has its `out`, and a constant array is a node too.
+    `inputs` are named tensors that hold a module's arguments, which are no parameters.
     """
 
-    def __init__(self, tensor: object, verb: str) -> None:
+    def __init__(self, tensor: object, verb: str, inputs: Sequence[Tensor] = ()) -> None:
         if not isinstance(tensor, Tensor):
             raise TypeError(
                 f"{verb} needs a Tensor, but got {type(tensor).__name__}.\n"
@@ -60,12 +63,20 @@ class Reading:
         restore_values(self.order)
 
         self.has_complex = any(is_complex(x) for n in self.order for x in (n.out, *n.inputs))
+        self.inputs = {self.copies[x] for x in map(node_of, inputs) if x and x in self.copies}
         self.constants: dict[object, Node] = {}
+        self._known: dict[int, Node] = {}
         self.operands: dict[Node, list[Node | None]] = {}  # None for a plain number
         self.uses: dict[Node, list[tuple[Node, int]]] = defaultdict(list)
         for node in reversed(self.order):
             self._connect(node)
-        self.names = Names(self.order, list(self.constants.values()), self.uses)
+        self.made = [node for node in reversed(self.order) if node.parents]  # by an operation
+        self.calls = Calls(self.made)
+        for call in self.calls.all:
+            call.arrays = [values_of(x) for x in call.arrays if x.dtype.kind in "fiubc"]
+            call.given = [self._constant(x) for x in call.arrays]
+        plain = {self._constant(values_of(x)): x.name for x in inputs if not node_of(x) and x.name}
+        self.names = Names(self.order, list(self.constants.values()), self.uses, self.calls, plain)
         self._delivered = (
             {} if value.size == 1 and not is_complex(value) else self._held_gradients()
         )
@@ -81,11 +92,17 @@ class Reading:
                 self.uses[parent].append((node, position))
 
     def _constant(self, x: Array) -> Node:
-        # The engine copies a small constant at each use, and shares one copy of a large one.
-        key = (x.shape, x.dtype, x.tobytes()) if x.nbytes < 4096 else id(x)
-        if key not in self.constants:
-            self.constants[key] = Node(CONSTANT, x)
-        return self.constants[key]
+        """The engine copies a constant at each use, so equal values make one node."""
+        if id(x) not in self._known:
+            key = x.shape, x.dtype, hashlib.sha256(x.tobytes()).digest()
+            if key not in self.constants:  # a module's argument is the user's own, and may change
+                self.constants[key] = Node(CONSTANT, np.array(x))
+            self._known[id(x)] = self.constants[key]
+        return self._known[id(x)]
+
+    def is_filler(self, node: Node) -> bool:
+        """Whether `node` is one number many times over, such as padding, and has no name."""
+        return node.op is CONSTANT and node not in self.names.given and is_uniform(node.out)
 
     def derived(self, op: Operation, operands: list[Node], out: Array, name: str) -> Node:
         """A value that a formula needs and forward did not keep, under a name of its own.
@@ -137,10 +154,26 @@ class Reading:
             return edges.gradients(self.order, np.ones_like(self.root.out)[()], set(self.order))
 
     @functools.cached_property
+    def broken(self) -> set[Node]:
+        """The nodes with a NaN or infinity that reaches the result, as a mask's −∞ does not."""
+        found, waiting = set[Node](), [self.root]
+        for node in waiting:
+            if node not in found and not np.isfinite(node.out).all():
+                found.add(node)
+                waiting += filter(None, self.operands.get(node, ()))
+        return found
+
+    @functools.cached_property
     def used(self) -> dict[Node, Array]:
         """The entries of each node that the result uses."""
         with np.errstate(all="ignore"):
             return edges.used_elements(self.order, np.ones_like(self.root.out))
+
+
+def checked_depth(depth: object) -> int | None:
+    if depth is None or (isinstance(depth, int | np.integer) and depth >= 0):
+        return None if depth is None else int(depth)
+    raise ValueError(f"depth counts levels of modules, from 0, but is {depth!r}. Try depth=2.")
 
 
 def downstream(order: Sequence[Node], starts: Iterable[Node]) -> set[Node]:

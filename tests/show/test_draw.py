@@ -85,11 +85,11 @@ def test_parameters_inputs_and_results_look_different(toy):
         assert [name for name, look in markup.LOOKS.items() if look.fill in line] == [role]
 
 
-def test_names_come_from_name_then_variable_then_operation(boxes):
+def test_names_come_from_name_then_variable_then_a_letter(boxes):
     weights, data = tracked([1.0, 2.0]), np.array([3.0, 4.0])
     scaled = (weights * data).named("given")
     loss = np.sum(np.exp(np.sin(np.cos(np.tanh(scaled)))))
-    assert {"weights", "data", "given = weights * data", "loss = sum(exp)"} <= set(
+    assert {"weights", "data", "given = weights * data", "loss = sum(v₄)"} <= set(
         boxes(ag.draw(loss))
     )
 
@@ -229,11 +229,11 @@ def test_module_can_be_one_box(boxes):
     out = net(x)
     loss = np.sum(out)
     whole = boxes(ag.draw(loss, modules=True))
-    assert set(whole) == {"x", "out = Sequential(x)", "loss = sum(out)"}
-    assert "24 parameters" in whole["out = Sequential(x)"]
-    assert sum("= Block(" in heading for heading in boxes(ag.draw(loss, modules=Block))) == 2
-    assert sum("= Block(" in heading for heading in boxes(ag.draw(loss, modules=net[2]))) == 1
-    assert "net[0].inner.weight" in boxes(ag.draw(loss))
+    assert set(whole) == {"x", "net", "loss = sum(out)"}
+    assert {"24 parameters", "(3,) → out (3,)"} <= set(whole["net"])
+    assert {"layers.0", "layers.2"} <= set(boxes(ag.draw(loss, modules=Block)))
+    assert {"layers.0.inner.weight", "layers.2"} <= set(boxes(ag.draw(loss, modules=net[2])))
+    assert "layers.2.inner.weight" in boxes(ag.draw(loss))
     with pytest.raises(ValueError, match="No call of"):
         ag.draw(loss, modules=Block())
 

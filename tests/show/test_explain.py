@@ -147,7 +147,7 @@ def test_unnamed_intermediates_are_defined():
     X, w = np.arange(12.0).reshape(2, 6), tracked(np.ones(6) / 50)
     f = np.sum(np.tanh(np.cumsum(np.arctan(X @ w + 0.125) * 1.5)))
     where = str(ag.explain(f, w, 0)).partition("where ")[2]
-    assert "arctan = arctan(X @ w + 0.125)" in where
+    assert "v₄ = arctan(X @ w + 0.125) * 1.5" in where
 
 
 def test_long_sum_is_abridged():

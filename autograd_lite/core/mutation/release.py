@@ -77,4 +77,5 @@ def _release(root: Node) -> None:
                 seen.add(parent)
                 terms.append(parent)
         if node is root or any(getattr(x, "size", 1) > 1 for x in node.inputs):
-            node.inputs, node.parents, node.settings, node.memo = None, (), {}, None
+            node.inputs, node.parents, node.settings = None, (), {}
+            node.memo = node.block = None

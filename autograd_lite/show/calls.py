@@ -1,0 +1,86 @@
+"""The calls of modules that made a graph, as a tree, each with its path."""
+
+from __future__ import annotations
+
+import bisect
+from dataclasses import dataclass, field
+
+from .. import nn, source
+from ..core.graph import Array, Node
+from ..core.tensor import Tensor, is_frozen
+from ..nn.module import is_own_tensor, joined, members
+from ..nn.recurrent import Cell
+
+
+def site(node: Node) -> tuple[int, int]:
+    """The instruction of the user's code that made `node`."""
+    return id(node.code), node.offset
+
+
+@dataclass(eq=False)
+class Call:
+    """One call of a module. A module that is called twice has two, with one path."""
+
+    module: nn.Module
+    nodes: list[Node]  # oldest first, with those of the calls inside
+    arrays: list[Array]  # its untracked arguments
+    given: list[Node] = field(default_factory=list)  # their nodes, once a Reading has made them
+    results: list[Node] = field(default_factory=list)
+    lineage: list[Call] = field(default_factory=list)  # the calls that it is in, and then itself
+    children: list[Call] = field(default_factory=list)
+    path: str = ""
+
+    @property
+    def is_built_in(self) -> bool:
+        return type(self.module).forward.__module__.startswith(f"{nn.__name__}.")
+
+
+class Calls:
+    """Read from the marks that `Module.__call__` leaves on its results."""
+
+    def __init__(self, made: list[Node]) -> None:
+        serials = [node.serial for node in made]
+        found: dict[int, Call] = {}
+        for node in made:
+            block = node.block
+            while block:
+                module, start, end, arrays, block = block
+                nodes = made[bisect.bisect(serials, start) : bisect.bisect(serials, end)]
+                found.setdefault(start, Call(module, nodes, arrays)).results.append(node)
+        # A Cell only keeps a recurrent layer's weights. Its call is not a step of the sequence.
+        self.all = [x for _, x in sorted(found.items()) if not isinstance(x.module, Cell)]
+        self.roots: list[Call] = []
+        self.owner: dict[Node, Call] = {}  # the innermost call that made each node
+        for call in self.all:
+            parent = self.owner.get(call.nodes[0])
+            call.lineage = [*parent.lineage, call] if parent else [call]
+            (parent.children if parent else self.roots).append(call)
+            self.owner |= dict.fromkeys(call.nodes, call)
+        # Built-in layers have no lines of their own: their nodes point at the user's call.
+        self.sites = {site(node) for node, call in self.owner.items() if call.is_built_in}
+
+        # Paths are those of `named_parameters()`, after the model's variable if it has company.
+        self.paths: dict[int, str] = {}  # of modules and their tensors, by id
+        variables = source.variable_names() if self.all else {}
+        is_alone = len({id(x.module) for x in self.roots}) == 1 and self.roots[0].children
+        for call in self.all:
+            name = variables.get(id(call.module), type(call.module).__name__).removeprefix("self.")
+            prefix = "" if is_alone and not call.lineage[1:] else name
+            for path, _, _, x in () if id(call.module) in self.paths else members(call.module):
+                if isinstance(x, nn.Module | Tensor):
+                    self.paths.setdefault(id(x), joined(prefix, path) if path else name)
+            call.path = self.paths[id(call.module)]
+        # What modules' results are called: after the outermost that is not the whole model.
+        ranked = (*self.roots, *(x for x in reversed(self.all) if x.lineage[1:]))
+        self.outputs = {node: call.path for call in ranked for node in call.results}
+
+    def down_to(self, depth: int) -> set[str]:
+        """The paths to open for a box for each module `depth` levels inside the outermost."""
+        worth = (x for x in self.all if x.children or not (x.lineage[1:] or x.is_built_in))
+        return {x.path for x in worth if len(x.lineage) <= depth}
+
+
+def parameter_count(calls: list[Call]) -> int:
+    """Frozen parameters count too, and shared ones once."""
+    held = (x for *_, x in members([call.module for call in calls]) if is_own_tensor(x))
+    return sum(x.size for x in held if x.requires_grad or is_frozen(x))

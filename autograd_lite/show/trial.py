@@ -1,0 +1,78 @@
+"""Running a module once to see its graph, and leaving no trace of that."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ..core.graph import Array, Node, Operation, inspecting, observer, recording, setting
+from ..core.tensor import Tensor, is_frozen, node_of, values_of, wrap
+from ..core.trees import rebuild
+from ..nn import Module
+from ..nn.module import fields_of
+from ..nn.state import Generator, Snapshot
+from ..source import named_leaves
+from ..transforms.effects import Reach
+from .reading import Reading
+
+OUTPUT = Operation("output", lambda x: x, [lambda g, out, x: g], elementwise=True, linear=True)
+OUTPUTS = Operation("outputs", lambda: None)  # gathers several of those, and has no box
+
+
+class _WholeReach(Reach):
+    def _has_seen_enough(self) -> bool:
+        return False  # a `print` in forward is no reason to stop looking for generators
+
+
+def trial(module: Module, inputs: Sequence[object], settings: Mapping[str, object]) -> Reading:
+    """The graph of `module(*inputs, **settings)`."""
+    reached = [x for x in _WholeReach(module).found if issubclass(type(x), Module | Generator)]
+    before = Snapshot(module, inputs, dict(settings), reached)
+    # Only what is tracked is recorded. So for this run, frozen layers and the inputs are.
+    frozen = list(filter(is_frozen, module.named_tensors().values()))
+    try:
+        module.unfreeze()
+        with setting(recording, True), setting(observer, None), setting(inspecting, True):
+            with contextlib.suppress(TypeError, ValueError):  # it may need plain arrays
+                return _run(module, inputs, settings, True)
+            before.restore()
+            return _run(module, inputs, settings, False)
+    finally:
+        before.restore()
+        for tensor in frozen:
+            tensor.requires_grad = False
+
+
+def _run(
+    module: Module, inputs: Sequence[object], settings: Mapping[str, object], tracks: bool
+) -> Reading:
+    call = inspect.signature(module.forward).bind(*inputs, **settings)
+    named: list[Tensor] = []
+
+    def own_copy(name: str, x: Array) -> object:
+        if not isinstance(x, Tensor | np.ndarray) or x.dtype.kind not in "fiubc":
+            return x
+        is_tracked = tracks and x.dtype.kind in "fc"
+        named.append(Tensor(values_of(x), is_tracked, getattr(x, "name", None) or name))
+        return named[-1] if is_tracked or isinstance(x, Tensor) else x
+
+    for name, tree in call.arguments.items():
+        call.arguments[name] = rebuild(tree, (own_copy(*x) for x in named_leaves(name, tree)))
+    result = module(*call.args, **call.kwargs)
+    outputs = [
+        Node(OUTPUT, values_of(x), [values_of(x)], [node_of(x)], name=name)
+        for name, x in named_leaves("output", fields_of(result))
+        if node_of(x)
+    ]
+    if not outputs:
+        raise ValueError(
+            f"{type(module).__name__} returned no tensor that depends on its inputs or parameters, "
+            "so there is no flow to draw.\nReturn the result of forward, and give it float arrays."
+        )
+    root = (
+        Node(OUTPUTS, np.zeros(0), [x.out for x in outputs], outputs) if outputs[1:] else outputs[0]
+    )
+    return Reading(wrap(root.out, root), "draw", named)
