@@ -27,7 +27,7 @@ def graph_source(
     direction: str,
     values: bool = True,
 ) -> str:
-    gap = "0.35" if direction == "LR" else "0.3" if layout.opened is None else "0.22"
+    gap = "0.3" if direction == "TB" else "0.35"
     dot = digraph(rankdir=direction, ranksep=gap, nodesep="0.35", nslimit="20", mclimit="0.5")
     writer, depths = (
         BoxWriter(reading, gradients, direction == "LR", layout, values),
@@ -40,8 +40,11 @@ def graph_source(
             for call in box.frame.lineage[len(reading.calls.roots) == 1 :] if box.frame else ():
                 name = f"cluster{reading.calls.all.index(call)}"
                 graph = frames.enter_context(graph.subgraph(name=name, graph_attr=FRAME))
-                kind = text(f"  {type(call.module).__name__}", size=11)
-                graph.attr(label=f"<{text(call.path, size=14, bold=True)}{kind}>")
+                lines = (
+                    text(call.path, size=14, bold=True),
+                    text(type(call.module).__name__, size=10),
+                )
+                graph.attr(label=f"<{table([[cell(x, align='left')] for x in lines])}>")
             graph.node(box.key, label, id=box.key, group="trunk" if box.nodes[-1].parents else None)
 
     for (tail, head), uses in layout.arrows.items():

@@ -208,7 +208,8 @@ def test_large_graph_without_loops_folds_further(boxes):
     program = [f"v{k} = np.sin(v{k - 1}) + v{a} * np.cos(v{b})" for k, a, b in pairs]
     exec("\n".join(program), scope)
     found = boxes(ag.draw(scope["v899"]))
-    assert len(found) <= folding.MAX_BOXES and "240 operations" in found
+    counts = [int(heading.split()[0]) for heading in found if "operations" in heading]
+    assert len(found) <= folding.FEW_BOXES and len(counts) > 1 and sum(counts) == 2400
 
 
 def test_many_operands_of_one_operation(boxes):
