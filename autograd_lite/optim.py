@@ -108,7 +108,7 @@ class Optimizer:
     """Steps `params` along their gradients. `lr` is a number or a function of the step count.
 
     `params` may be groups, `[{"params": ..., "lr": ...}]`, each with settings of its own. They are
-    kept in `groups`, where "params" holds positions in `params`.
+    kept in `groups`, where "params" holds positions in `params`. A plain list is one group.
 
     A subclass passes on its `settings`, which become attributes. It sets `state`, a tuple of
     untracked tensors for each parameter, and writes `update`.
@@ -120,11 +120,10 @@ class Optimizer:
 
     def __init__(self, params: Params, lr: Rate, weight_decay: float = 0, **settings: Any) -> None:
         given, settings["weight_decay"] = _listed(params), weight_decay
-        self.params: tuple[Tensor, ...] = tuple(given)
-        if given and all(isinstance(group, dict) for group in given):
-            self.params = ()
-            for group in given:
-                self._add_group(group, ["lr", *settings])
+        self.params: tuple[Tensor, ...] = ()
+        are_groups = all(isinstance(group, dict) for group in given)
+        for group in given if are_groups else [{"params": given}]:
+            self._add_group(group, ["lr", *settings])
         if not self.params:
             raise ValueError("There are no parameters. Make them with requires_grad=True.")
         for p in self.params:

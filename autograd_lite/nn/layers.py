@@ -96,7 +96,7 @@ class Dropout(Module):
             return x
         x = as_floats(x)
         kept = self.rng.random(x.shape, np.float32) >= self.p
-        return x * (kept * x.dtype.type(1) / (1 - self.p if self.p < 1 else 1))
+        return x * (kept * x.dtype.type(1) / float(1 - self.p if self.p < 1 else 1))
 
     def __repr__(self) -> str:
         return f"Dropout({self.p})"

@@ -139,7 +139,8 @@ def cross_entropy(
         raise ValueError(
             f"cross_entropy got logits of shape {shape} and a target of shape {target.shape}.\n"
             "It needs logits of (examples, classes), and a target of (examples,) with class "
-            "indices or of (examples, classes) with one-hot rows."
+            "indices or of (examples, classes) with one-hot rows.\n"
+            "Classes run along the last axis: for images, pass np.moveaxis(logits, 1, -1)."
         )
     if target.shape == shape:
         if shape[-1] == 1:

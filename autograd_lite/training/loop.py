@@ -24,7 +24,7 @@ from .history import History
 from .progress import Progress
 from .remote import RemoteSource
 from .sources import Source, StreamSource
-from .steps import Losses, RunSnapshot, Steps
+from .steps import Losses, RunSnapshot, Steps, is_all_frozen
 
 EPOCHS, BATCH_SIZE = 100, 32
 
@@ -219,9 +219,10 @@ def _followed(losses: Losses, bar: Progress, epoch: int) -> float:
 
 def _optimizer_for(module: object, optimizer: object) -> Optimizer:
     own = module.named_parameters(frozen=False).values() if isinstance(module, Module) else ()
+    held = optimizer.params if isinstance(optimizer, Optimizer) else ()
+    if is_all_frozen(module) and not any(p.requires_grad for p in held):
+        raise ValueError("All of the module's parameters are frozen. Call module.unfreeze().")
     if optimizer is None and isinstance(module, Module):
-        if not own and module.parameters():
-            raise ValueError("All of the module's parameters are frozen. Call module.unfreeze().")
         return Adam(module.parameters())
     if not isinstance(optimizer, Optimizer):
         raise TypeError(

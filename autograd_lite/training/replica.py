@@ -156,10 +156,10 @@ class Replica:
         """A block's part of the gradient."""
         before = self.holdings.fingerprint()
         found = self.steps.share(examples, range(examples.rows), PIECE_BLOCKS * examples.block_rows)
-        if self.holdings.fingerprint() != before:
+        if self.holdings.fingerprint() != before or self.steps.pools_rows():
             raise ValueError(
-                "The module changes its own attributes as it runs, as running statistics do, and "
-                "blocks that run side by side would lose those changes.\n"
+                "The module changes its own attributes as it runs, or normalises over its batch, "
+                "and blocks that run side by side would each do that alone.\n"
                 "Set a batch_size: the blocks then take turns."
             )
         return found

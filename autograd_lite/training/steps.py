@@ -19,7 +19,7 @@ from ..data.aliases import Floats, Integers, Rng
 from ..data.arrays import slices
 from ..data.examples import Batch, Examples
 from ..data.weights import total_of
-from ..nn import Module
+from ..nn import BatchNorm1d, Module
 from ..nn.state import Snapshot, modules_used_by
 from ..optim import Optimizer, clip_grad_norm
 from ..transforms.no_grad import no_grad
@@ -131,7 +131,11 @@ class Steps:
         """One step per batch, shuffled if there is an `rng`. The losses are sums over rows."""
         step, size = self.step, min(size or examples.rows, examples.rows)
         rng = rng if size < examples.rows else None
-        if examples.is_mapped and size > BLOCKS_AT_ONCE * examples.block_rows:
+        if (
+            examples.is_mapped
+            and size > BLOCKS_AT_ONCE * examples.block_rows
+            and not self.pools_rows()
+        ):
             for batch in examples.batches(size, rng):
                 yield self.apply(self.share(examples, batch, BLOCKS_AT_ONCE * examples.block_rows))
             return
@@ -174,7 +178,8 @@ class Steps:
         rows = total = 0.0
         with self.mode(training=not validating), no_grad():
             for examples in parts:
-                most = BLOCKS_AT_ONCE * examples.block_rows if examples.is_mapped else examples.rows
+                is_cut = examples.is_mapped and not self.pools_rows()
+                most = BLOCKS_AT_ONCE * examples.block_rows if is_cut else examples.rows
                 for X, y, *weights in examples.blocks(min(size or most, most)):
                     rows += total_of(*weights) if weights else len(X)
                     total += loss(self.module(X), y, *weights).item() * len(X)
@@ -186,18 +191,36 @@ class Steps:
 
     def snapshot(self) -> RunSnapshot:
         """Everything that a step may change, as it is now."""
-        modules = modules_used_by(self.module, self.loss, self.penalty, self.report)
-        return RunSnapshot(self.optimizer, *modules)
+        return RunSnapshot(self.optimizer, *self._modules())
+
+    def _modules(self) -> list[Module]:
+        named = modules_used_by(self.module, self.loss, self.penalty, self.report)
+        return [part for module in named for part in module.modules()]
+
+    def pools_rows(self) -> bool:
+        """Whether a row's result depends on the rest of its batch, which so has to stay whole."""
+        norms = (module for module in self._modules() if isinstance(module, BatchNorm1d))
+        return any(norm.training or not norm.track_running_stats for norm in norms)
 
     @contextmanager
     def mode(self, training: bool) -> Iterator[None]:
-        """Put the module in `train()` or `eval()` mode for a while."""
-        modules = self.module.modules() if isinstance(self.module, Module) else []
-        modes = [module.training for module in modules]
+        """Put the module in `train()` mode for a while, but for frozen parts in `eval()` mode.
+
+        Or put it in `eval()` mode, with every module that a function such as the loss names.
+        """
+        modes = [(module, module.training) for module in self._modules()]
+        own = self.module.modules() if isinstance(self.module, Module) else []
+        fixed = [module for module in own if not module.training and is_all_frozen(module)]
+        resting = {id(part) for module in fixed for part in module.modules() if not part.training}
         try:
-            for module in modules:
-                module.training = training
+            for module in own if training else self._modules():
+                module.training = training and id(module) not in resting
             yield
         finally:
-            for module, mode in zip(modules, modes, strict=True):
+            for module, mode in modes:
                 module.training = mode
+
+
+def is_all_frozen(module: object) -> bool:
+    parameters = module.parameters() if isinstance(module, Module) else []
+    return bool(parameters) and not any(p.requires_grad for p in parameters)

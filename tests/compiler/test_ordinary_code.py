@@ -724,6 +724,22 @@ def an_average_of_a_network_in_a_frozen_copy(wrap):
         yield average.weight
 
 
+@program(True)
+def the_data_of_a_loss(wrap):
+    w, losses = parameter(X), []
+
+    @wrap
+    def step(x):
+        value = loss(w, x)
+        value.backward()
+        w.data -= 0.1 * w.grad
+        losses.append(float(value.data))
+        return value.data, np.mean(w).data + 1
+
+    for k in range(4):
+        yield step(X * k), losses
+
+
 def observed(run, wrap):
     def plain(x):
         return np.array(x.data if isinstance(x, ag.Tensor) else np.nan if x is None else x)

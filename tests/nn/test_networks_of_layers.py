@@ -152,11 +152,68 @@ def test_an_optimizer_made_while_a_layer_is_frozen_trains_it_later(by_hand):
 
 def test_training_needs_something_that_is_not_frozen():
     net = normalised().freeze()
-    with pytest.raises(ValueError, match="unfreeze"):
-        ag.train(net, nn.cross_entropy, X, Y)
+    for optimizer in (None, ag.optim.SGD(net)):
+        with pytest.raises(ValueError, match="unfreeze"):
+            ag.train(net, nn.cross_entropy, X, Y, optimizer=optimizer)
     optimizer, net[3] = ag.optim.SGD(net), nn.Linear(*net[3].weight.shape)
     with pytest.raises(ValueError, match="Make it after"):
         ag.train(net, nn.cross_entropy, X, Y, optimizer=optimizer)
+
+
+@pytest.mark.parametrize(
+    ("is_frozen", "training", "batches"), [(True, False, 0), (True, True, 5), (False, False, 5)]
+)
+def test_training_holds_the_statistics_of_what_is_frozen_and_in_eval(is_frozen, training, batches):
+    net = normalised()
+    body = net[:3].train(training)
+    net = nn.Sequential(body.freeze() if is_frozen else body, net[3])
+    ag.train(net, nn.cross_entropy, X, Y, epochs=1)
+    assert body[1].num_batches_tracked == batches and body[1].training == training
+
+
+def test_validation_leaves_the_statistics_of_a_module_inside_a_function():
+    plain, named = normalised(), normalised()
+    histories = [
+        ag.train(
+            f, nn.cross_entropy, X, Y, optimizer=ag.optim.SGD(net), epochs=2,
+            validation=(X + 1, Y), random_state=0,
+        )
+        for f, net in ((plain, plain), (lambda x: named(x), named))
+    ]  # fmt: skip
+    assert_allclose(histories[1].validation, histories[0].validation)
+    assert_allclose(named[1].running_mean, plain[1].running_mean)
+    assert named[1].training
+
+
+def test_a_batch_of_a_memory_map_is_normalised_whole(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(65, 4096))  # 32 of these would be a piece
+    np.save(tmp_path / "rows.npy", rows)
+    nets = [nn.Sequential(nn.Linear(4096, 3, 0), nn.BatchNorm1d(3)) for _ in range(2)]
+    for net, x in zip(nets, (rows, np.load(tmp_path / "rows.npy", mmap_mode="r")), strict=True):
+        ag.train(net, nn.cross_entropy, x, np.arange(65) % 3, epochs=2, batch_size=None)
+    assert_allclose(nets[1][0].weight.data, nets[0][0].weight.data)
+    assert_allclose(nets[1][1].running_var, nets[0][1].running_var)
+
+
+def test_the_full_batch_on_dask_is_not_normalised_block_by_block():
+    rows = pytest.importorskip("dask.array").from_array(X, (50, 4))
+    net = nn.Sequential(nn.BatchNorm1d(4, track_running_stats=False), nn.Linear(4, 3))
+    with pytest.raises(ValueError, match="Set a batch_size"):
+        ag.train(net, nn.cross_entropy, rows, Y, epochs=1, batch_size=None)
+
+
+def test_a_dropout_rate_from_numpy_leaves_float32_alone():
+    assert nn.Dropout(np.linspace(0, 0.5, 3)[1])(np.float32(X)).dtype == np.float32
+
+
+def test_a_plain_list_of_parameters_is_one_group():
+    w = ag.Tensor(1.0, requires_grad=True)
+    optimizer = ag.optim.SGD([w], lr=0.5)
+    for group in optimizer.groups:
+        group["lr"] = 0.25
+    w.backward()
+    optimizer.step()
+    assert w.item() == 0.75
 
 
 def test_a_compiled_step_follows_freezing():

@@ -37,7 +37,7 @@ class Loan:
 def lend(tensor: Tensor) -> Array:
     value, node = tensor._current(), tensor._node
     if tensor._link is None:
-        tensor._link = Loan(value.copy("K") if isinstance(value, np.ndarray) else np.array(value))
+        tensor._link = Loan(value.copy("K") if isinstance(value, np.ndarray) else np.copy(value))
     if type(loan := tensor._link) is not Loan:
         return read_only(value)
     if node is None or (node.op is not None and type(tensor._grad) is not list):
