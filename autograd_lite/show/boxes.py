@@ -139,6 +139,8 @@ class BoxWriter:
         elif box.calls:
             rows = self._module(box) * bool(parameter_count(box.calls))
             remark = _kinds(box.calls) + f"  {remark}" * (not rows)
+        elif node.parents and not (is_plan or node in reading.names.given):
+            remark = f"{op_of(node).name}  " * (op_of(node).name not in heading) + remark
         if node is reading.root and reading.is_scalar if is_plan else box.kind != "sources":
             rows += [self._arrays(node, key)] * self.values
         elif not node.parents and node in self.gradients:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from ..core.graph import Array, Node
+from ..transforms.forward import push
 from . import expressions as ex
 from .entrywise import NoFormula
 from .expressions import Expression
+from .folding import Box
 from .log_loss import as_log_loss
 from .naming import op_of
-from .reading import Index, Reading, entry_at, one_hot, share_of
+from .reading import Index, Reading, entry_at, largest_entry, one_hot, share_of
 from .rules import TracedRule, agree, plain_symbol
 
 MAX_TERMS = 5  # a longer sum is abridged
@@ -44,7 +47,8 @@ class Sum:
 class Chain:
     """Works out `Sum`s, and keeps them."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Reading, closed: Iterable[Box] = ()) -> None:
+        self.closed = {node: box for box in closed for node in box.nodes}  # crossed in one step
         self.reading, self.gradients = reading, reading.gradients
         self._sums: dict[tuple[Node, Index], Sum] = {}
         self._rules: dict[tuple[Node, int], TracedRule] = {}
@@ -65,6 +69,8 @@ class Chain:
 
     def _work_out(self, node: Node, index: Index) -> Sum:
         uses = [use for use in self.reading.uses[node] if use[0] in self.gradients]
+        boxes = dict.fromkeys(self.closed[user] for user, _ in uses if user in self.closed)
+        uses = [use for use in uses if use[0] not in self.closed]
         shares = {use: float(share_of(*use, self.gradients[use[0]])[index]) for use in uses}
         looked_into = sorted(uses, key=lambda use: -np.nan_to_num(abs(shares[use])))[:MAX_USES]
         result = Sum()
@@ -101,7 +107,29 @@ class Chain:
             known = not others and math.isfinite(left)
             result.omitted = f"{left:,.0f} more terms" if known else "the other terms"
             result.omitted += f", from {len(uses):,} uses in all" * bool(others)
+        crossings = [x for box in boxes for x in self._across(box, node, index)]
+        result.links += [link for link, _ in crossings]
+        if left := sum(others for _, others in crossings):
+            written_sum = sum(self.gradient(x, at) * slope.value for x, at, slope in result.links)
+            result.rest = self.gradient(node, index) - written_sum
+            result.omitted = "the other terms" if result.omitted else f"{left:,} more terms"
         return result
+
+    def _across(self, box: Box, node: Node, index: Index) -> Iterator[tuple[Link, int]]:
+        """The largest term through each result of a module, and how many others there are."""
+        reading, inside = self.reading, set(box.nodes)
+        ends = [
+            x
+            for x in box.nodes
+            if x is reading.root or any(y not in inside for y, _ in reading.uses[x])
+        ]
+        for end in (x for x in ends if x is not node and x in self.gradients):
+            order = [x for x in reversed(box.nodes) if x is end or x not in ends]
+            slopes = push(order, {node: one_hot(node.out, index)}, [end]).get(end, 0)
+            if count := np.count_nonzero(terms := np.nan_to_num(slopes * self.gradients[end])):
+                of = plain_symbol(reading, end, at := largest_entry(terms))
+                slope = ex.partial(of, plain_symbol(reading, node, index), slopes[at])
+                yield Link(end, at, slope), count - 1
 
     def _paths(self, user: Node, position: int, index: Index) -> tuple[Paths, float]:
         """The largest terms that pass through `user`, and how many there are."""

@@ -17,10 +17,11 @@ from . import expressions as ex
 from .chain import Chain, Link
 from .equations import Equation, Term, term
 from .expressions import Expression
+from .folding import FEW_OPERATIONS, Box, arrange
 from .formulas import definition, gradient_name, mention, rule_formula
 from .naming import CONSTANT, op_of
 from .notation import digits, latex_name, latex_text, printable
-from .reading import Index, Reading, downstream, largest_entry
+from .reading import Index, Reading, checked_depth, downstream, largest_entry
 from .rules import plain_symbol
 
 MAX_ENTRIES = 5  # of one tensor, that are derived
@@ -28,6 +29,9 @@ MAX_FACTORS = 4  # unnamed intermediates are passed through until a term has so 
 MAX_EQUATIONS = 60  # past this, the derivation skips ahead to the last operations
 LAST_OPERATIONS = 12
 GLOSSARY_DEPTH = 3
+_CROSSED = (
+    "Other entries follow likewise. A module's path names its result; a larger depth= goes inside."
+)
 
 
 class Derivation:
@@ -63,12 +67,15 @@ class Derivation:
         return f"$$\n{self.latex()}\n$$"
 
 
-def explain(output: Tensor, tensor: Tensor, index: ArrayLike | None = None) -> Derivation:
+def explain(
+    output: Tensor, tensor: Tensor, index: ArrayLike | None = None, *, depth: int | None = None
+) -> Derivation:
     """Derive ∂output/∂tensor[index] by the chain rule, in symbols and then in numbers.
 
     The formulas come from the rules that backward runs. It works before and after `backward()`,
     and changes no `.grad`. With no `index`, `.value` is the whole gradient and the steps derive
-    its largest entry.
+    its largest entry. In a large model, they cross each module that `tensor` is not in at one go;
+    `depth` is the number of levels of modules to go into.
 
         print(ag.explain(loss, W1, (2, 1)))
     """
@@ -83,7 +90,7 @@ def explain(output: Tensor, tensor: Tensor, index: ArrayLike | None = None) -> D
         raise ValueError(f"{reading.names[node]} has shape {node.out.shape}, so it has no entries.")
     if reading.has_complex:
         return _by_whole_arrays(reading, node, index)
-    writer = EquationWriter(reading)
+    writer = EquationWriter(reading, _closed(reading, node, checked_depth(depth)))
     value: Array
     if index is None and node.out.size > 1:
         whole = np.array(reading.gradients.get(node, np.zeros_like(node.out)))
@@ -94,6 +101,21 @@ def explain(output: Tensor, tensor: Tensor, index: ArrayLike | None = None) -> D
         value, parts = writer.chain.gradient(node, entry), [*writer.derive(node, entry)]
     formulas = [x for part in parts if isinstance(part, Equation) for x in part.formulas()]
     return Derivation(value, parts, glossary(reading, formulas))
+
+
+def _closed(reading: Reading, node: Node, depth: int | None) -> list[Box]:
+    """The picture's boxes for the modules that the derivation for `node` does not go into."""
+    calls = reading.calls
+    if not calls.all or (depth is None and len(reading.made) <= FEW_OPERATIONS):
+        return []
+    users = (calls.owner[user] for user, _ in reading.uses[node] if user in calls.owner)
+    opened = {x.path for call in users for x in call.lineage if node.op is None or node in x.nodes}
+    opened |= (
+        calls.down_to(1) if depth is None else {x.path for x in calls.all if not x.lineage[depth:]}
+    )
+    return [
+        x for x in arrange(reading, opened).boxes if x.calls and x.nodes[1:] and x.kind != "loop"
+    ]
 
 
 def _by_whole_arrays(reading: Reading, node: Node, index: Array) -> Derivation:
@@ -165,15 +187,15 @@ def _meaning(reading: Reading, constant: Node) -> str:
 class EquationWriter:
     """Turns the chain's sums into equations that read well."""
 
-    def __init__(self, reading: Reading) -> None:
-        self.reading, self.chain = reading, Chain(reading)
+    def __init__(self, reading: Reading, closed: Sequence[Box] = ()) -> None:
+        self.reading, self.chain = reading, Chain(reading, closed)
 
     def derive(self, node: Node, index: Index) -> list[Equation | str]:
         """The equation for one entry, then those for the gradients that it needs, in turn."""
         parts: list[Equation | str] = []
         wanted = {node: [index]}
         queue = [(node.serial, node)]
-        has_skipped = False
+        has_skipped, most = False, 1 if self.chain.closed else MAX_ENTRIES
         while queue:
             _, node = heapq.heappop(queue)
             if len(parts) >= MAX_EQUATIONS and not has_skipped:
@@ -186,7 +208,7 @@ class EquationWriter:
                     queue = [waiting for waiting in queue if waiting[0] > landing.serial]
                     node = landing
                     wanted[node] = [largest_entry(self.reading.gradients[node])]
-            for index in sorted(wanted[node][:MAX_ENTRIES]):
+            for index in sorted(wanted[node][:most]):
                 equation, needs = self.equation(node, index)
                 parts.append(equation)
                 for needed, at in needs:
@@ -194,9 +216,9 @@ class EquationWriter:
                         heapq.heappush(queue, (needed.serial, needed))
                     if at not in wanted.setdefault(needed, []):
                         wanted[needed].append(at)
-            if len(wanted[node]) > MAX_ENTRIES:
+            if len(wanted[node]) > most > 1:
                 parts.append(f"The other entries of {self.reading.names[node]} follow likewise.")
-        return parts
+        return parts + [_CROSSED] * bool(self.chain.closed)
 
     def _near_the_end(self, after: Node) -> Node | None:
         """A node among the last few that `after` leads to, if those are still far off."""
