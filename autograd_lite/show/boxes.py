@@ -17,9 +17,9 @@ from ..core.graph import Array, Node
 from ..core.table import OPERATIONS
 from ..core.trees import leaves
 from ..nn import Module, Sequential
-from .calls import Call, parameter_count, site
+from .calls import parameters_of, site
 from .folding import Box, Layout
-from .formulas import equation
+from .formulas import equation, index_text
 from .markup import ALARM, FAINT, GRADIENT, HIGHLIGHT, INK, LOOKS, card, cell, table, text
 from .naming import CONSTANT, op_of
 from .notation import digits
@@ -72,10 +72,11 @@ def title(reading: Reading, box: Box) -> str:
 
 def _functions(reading: Reading, box: Box) -> str:
     """What the user's line calls, or else the operations that it comes to."""
-    names = []
+    names: list[str] = []
     for place, group in itertools.groupby(box.nodes, site):
         first, *others = nodes = list(group)
-        steps, called = [op_of(x).name for x in nodes], {source.function_name(first)}
+        steps = [index_text(x) if op_of(x).symbol == "[]" else op_of(x).name for x in nodes]
+        called = {source.function_name(first)}
         if place in reading.calls.sites:  # a built-in module has no lines, but may hold a function
             held = leaves(vars(reading.calls.owner[first].module))
             called = {x.__name__ for x in held if isinstance(x, FunctionType)}
@@ -89,17 +90,15 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(first[:MAX_NAMES] + ["…"] * bool(first[MAX_NAMES:]))
 
 
-def _kinds(calls: list[Call]) -> str:
-    """Their classes. A single layer gives its sizes too, and a Sequential its layers."""
-    module, classes = calls[0].module, _listed(type(call.module).__name__ for call in calls)
-    if isinstance(module, Sequential) and classes == "Sequential":
+def _kinds(reading: Reading, box: Box) -> str:
+    """The modules' classes. A single layer gives its sizes too, and a Sequential its layers."""
+    module, classes = box.calls[0].module, _listed(type(x.module).__name__ for x in box.calls)
+    if box.turn:
+        return _listed(_kinds(reading, x) if x.calls else title(reading, x) for x in box.turn)
+    if isinstance(module, Sequential) and not box.calls[1:]:
         layers = Counter(getattr(x, "__name__", type(x).__name__) for x in module)
-        return shortened(_listed(name + f" ×{n}" * (n > 1) for name, n in layers.items()))
-    return (
-        classes
-        if calls[1:] or type(module).__repr__ is Module.__repr__
-        else shortened(repr(module))
-    )
+        return _listed(name + f" ×{n}" * (n > 1) for name, n in layers.items())
+    return classes if box.calls[1:] or type(module).__repr__ is Module.__repr__ else repr(module)
 
 
 def code_lines(box: Box) -> list[Node]:
@@ -137,8 +136,10 @@ class BoxWriter:
             remark, rows = source.place_of(box.nodes[0], ""), self._contents(box)
             rows.append(text(f"{reading.names[node]}  {shape_text(node.out)}", bold=True))
         elif box.calls:
-            rows = self._module(box) * bool(parameter_count(box.calls))
-            remark = _kinds(box.calls) + f"  {remark}" * (not rows)
+            rows = self._module(box) * bool(parameters_of(box.calls))
+            remark = shortened(_kinds(reading, box)) + f"  {remark}" * (not rows)
+        elif box.kind == "function" and node in reading.names.variables:
+            remark = f"{reading.names[node]}  {remark}"
         elif node.parents and not (is_plan or node in reading.names.given):
             remark = f"{op_of(node).name}  " * (op_of(node).name not in heading) + remark
         if node is reading.root and reading.is_scalar if is_plan else box.kind != "sources":
@@ -157,15 +158,16 @@ class BoxWriter:
             frame = {"border": 3, "color": HIGHLIGHT}
         if fault := self._first_fault(box, gradients):
             self.has_faults, frame = True, {"border": 3, "color": ALARM}
-            rows += [text(fault, ALARM, 11, bold=True)] * (
-                is_plan or not self.values or len(box.nodes) > 1
-            )
+            is_seen = self.values and not (is_plan or box.nodes[1:])  # in red, in its array
+            rows += [text(fault, ALARM, 11, bold=True)] * (not is_seen)
         return card(heading, remark, rows, look, 2 if is_plan else 4, **frame)
 
     def _first_fault(self, box: Box, gradients: list[Array]) -> str:
-        for node in box.nodes:
-            if node in self.reading.broken:
-                return f"{faults(node.out)}, first in {self.reading.names[node]}"
+        reading = self.reading
+        if nodes := [x for x in box.parameters + box.nodes if x in reading.broken]:
+            if reading.broken.isdisjoint(reading.operands.get(nodes[0], ())):
+                return f"{faults(nodes[0].out)}, first in {reading.names[nodes[0]]}"
+            return faults(nodes[-1].out)
         is_broken = any(not math.isfinite(norm(g)) and faults(g) for g in gradients)
         return "a gradient is not finite" * is_broken
 
@@ -200,25 +202,19 @@ class BoxWriter:
         if box.kind == "loop":
             lines = list(filter(None, map(source.source_line, code_lines(box))))
             lines[MAX_LINES:] = ["…"] * bool(lines[MAX_LINES:])
-        counts = Counter(node.op.name for node in box.nodes if node.op)
-        common = ", ".join(name for name, _ in counts.most_common(5)) + ", …" * (len(counts) > 5)
+        common = _listed(x for x, _ in Counter(op_of(x).name for x in box.nodes).most_common())
         rows = [[cell(text(shortened(line), size=13), align="left")] for line in lines]
         size = f"{len(box.nodes):,} operation{'s' * (len(box.nodes) > 1)}"
         rows.append([cell(text(f"{size}: {common}", FAINT, 10), align="left")])
         return [table(rows, cellpadding=1), *self._parameters(box)]
 
     def _module(self, box: Box) -> list[str]:
-        reading, call = self.reading, box.calls[-1]
-        uses = (
-            use for (_, head), uses in self.layout.arrows.items() if head is box for use in uses
-        )
+        reading, names, call = self.reading, self.reading.names, box.calls[-1]
+        uses = (x for (_, head), uses in self.layout.arrows.items() if head is box for x in uses)
         given = (*box.calls[0].given[:1], *(reading.operands[x][at] for x, at in uses))
         before = _listed(shape_text(x.out) for x in given if x and x not in box.parameters)
         results = call.results if box.nodes[-1] in call.results else box.nodes[-1:]
-        named = (
-            f"{reading.names[x]} " * (x in reading.names.variables) + shape_text(x.out)
-            for x in results
-        )
+        named = (f"{names[x]} " * (x in names.variables) + shape_text(x.out) for x in results)
         spread = "".join(summary(results[0].out, False)).partition(", ")[0] * self.values
         spread = _part(text(spread, FAINT, 11), f"{box.key}-value", "right")
         return [self._row(f"{before} → {_listed(named)}", spread), *self._parameters(box)]
@@ -226,7 +222,7 @@ class BoxWriter:
     def _parameters(self, box: Box) -> list[str]:
         """Their number and gradient, and the gradient that passes each turn or block."""
         inside, names, rows = set(box.nodes), self.reading.names, []
-        if count := parameter_count(box.calls):
+        if count := sum(x.size for x in parameters_of(box.calls)):
             users = {user for node in box.parameters for user, _ in self.reading.uses[node]}
             is_shared = len({x.path for x in box.calls}) < len(box.calls) or not users <= inside
             lead = f"{count:,} parameters" + ", shared" * is_shared
@@ -249,11 +245,8 @@ class BoxWriter:
 
     def _row(self, words: str, number: str) -> str:
         """Side by side, and as wide as in other boxes, unless the picture runs to the right."""
-        widths = (0, 0) if self.upright or not words else COLUMNS
-        cells = [
-            cell(text(words, size=11), align="left", width=widths[0]),
-            cell(number, width=widths[1]),
-        ]
+        left, right = (0, 0) if self.upright or not words else COLUMNS
+        cells = [cell(text(words, size=11), align="left", width=left), cell(number, width=right)]
         return table([[x] for x in cells] if self.upright else [cells])
 
 

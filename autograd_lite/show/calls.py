@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from .. import nn, source
 from ..core.graph import Array, Node
-from ..core.tensor import Tensor, is_frozen
-from ..nn.module import is_own_tensor, joined, members
+from ..core.tensor import Tensor
+from ..nn.module import joined, members
 from ..nn.recurrent import Cell
 
 
@@ -80,7 +80,6 @@ class Calls:
         return {x.path for x in worth if len(x.lineage) <= depth}
 
 
-def parameter_count(calls: list[Call]) -> int:
-    """Frozen parameters count too, and shared ones once."""
-    held = (x for *_, x in members([call.module for call in calls]) if is_own_tensor(x))
-    return sum(x.size for x in held if x.requires_grad or is_frozen(x))
+def parameters_of(calls: list[Call]) -> set[Tensor]:
+    modules = {id(call.module): call.module for call in calls}
+    return {x for module in modules.values() for x in module.parameters()}

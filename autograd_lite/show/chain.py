@@ -91,7 +91,9 @@ class Chain:
 
         others = sum(bool(shares[use]) for use in uses if use not in looked_into)
         if count > MAX_TERMS or others:
-            candidates = sorted(candidates, key=lambda c: -c[0])[:ABRIDGED_TERMS]
+            candidates = sorted(candidates, key=lambda c: -c[0])[
+                : 2 if self.closed else ABRIDGED_TERMS
+            ]
         written: dict[tuple[Node, int], list[Index]] = {}
         for _, number, at in sorted(candidates, key=lambda c: c[1:]):
             result.links.append(Link(uses[number][0], at, self._slope(*uses[number], at, index)))
@@ -129,7 +131,7 @@ class Chain:
             if count := np.count_nonzero(terms := np.nan_to_num(slopes * self.gradients[end])):
                 of = plain_symbol(reading, end, at := largest_entry(terms))
                 slope = ex.partial(of, plain_symbol(reading, node, index), slopes[at])
-                yield Link(end, at, slope), count - 1
+                yield Link(end, at, slope), int(count) - 1
 
     def _paths(self, user: Node, position: int, index: Index) -> tuple[Paths, float]:
         """The largest terms that pass through `user`, and how many there are."""

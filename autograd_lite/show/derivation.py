@@ -14,6 +14,7 @@ from ..core.complexes import NEEDS_REAL_LOSS, is_complex
 from ..core.graph import Array, Node, by_serial
 from ..core.tensor import Tensor
 from . import expressions as ex
+from .calls import parameters_of
 from .chain import Chain, Link
 from .equations import Equation, Term, term
 from .expressions import Expression
@@ -27,11 +28,10 @@ from .rules import plain_symbol
 MAX_ENTRIES = 5  # of one tensor, that are derived
 MAX_FACTORS = 4  # unnamed intermediates are passed through until a term has so many
 MAX_EQUATIONS = 60  # past this, the derivation skips ahead to the last operations
+IN_A_MODEL = 1, 24  # those two limits, where modules are crossed in one step
 LAST_OPERATIONS = 12
 GLOSSARY_DEPTH = 3
-_CROSSED = (
-    "Other entries follow likewise. A module's path names its result; a larger depth= goes inside."
-)
+_CROSSED = "Other entries follow likewise. To go inside the modules, pass depth=2 or more."
 
 
 class Derivation:
@@ -108,33 +108,26 @@ def _closed(reading: Reading, node: Node, depth: int | None) -> list[Box]:
     calls = reading.calls
     if not calls.all or (depth is None and len(reading.made) <= FEW_OPERATIONS):
         return []
-    users = (calls.owner[user] for user, _ in reading.uses[node] if user in calls.owner)
-    opened = {x.path for call in users for x in call.lineage if node.op is None or node in x.nodes}
-    opened |= (
-        calls.down_to(1) if depth is None else {x.path for x in calls.all if not x.lineage[depth:]}
-    )
-    return [
-        x for x in arrange(reading, opened).boxes if x.calls and x.nodes[1:] and x.kind != "loop"
-    ]
+    opened = {x.path for x in calls.all if node in x.nodes or node.tensor() in parameters_of([x])}
+    opened |= {x.path for x in calls.all if len(x.lineage) <= (depth or 0)}
+    opened |= calls.down_to(int(depth is None))
+    boxes = arrange(reading, opened).boxes
+    return [box for box in boxes if box.calls and box.nodes[1:] and box.kind != "loop"]
 
 
 def _by_whole_arrays(reading: Reading, node: Node, index: Array) -> Derivation:
     """Complex gradients are no products of slopes, so each is given as the sum of its rules."""
     if is_complex(reading.root.out):
         raise TypeError(f"explain {NEEDS_REAL_LOSS}")
-    whole, name = (
-        np.array(reading.gradients.get(node, np.zeros_like(node.out))),
-        reading.names[node],
-    )
+    whole = np.array(reading.gradients.get(node, np.zeros_like(node.out)))
+    name = reading.names[node]
     entry = largest_entry(whole) if index is None else _checked_index(index, whole.shape, name)
     parts = [f"{gradient_name(reading, node)}{list(entry) or ''} = {digits(whole[entry])}"]
     parts.append("The gradient by z = x + iy is the slope by x, plus i times the slope by y.")
-    for one in sorted(downstream(reading.order, [node]) - {reading.root}, key=by_serial)[
-        :MAX_EQUATIONS
-    ]:
-        shares = (
-            rule_formula(reading, *use, gradient_name(reading, use[0])) for use in reading.uses[one]
-        )
+    later = sorted(downstream(reading.order, [node]) - {reading.root}, key=by_serial)
+    for one in later[:MAX_EQUATIONS]:
+        uses = reading.uses[one]
+        shares = (rule_formula(reading, x, at, gradient_name(reading, x)) for x, at in uses)
         parts.append(f"{gradient_name(reading, one)} = {' + '.join(shares)}")
     return Derivation(whole if index is None and whole.size > 1 else whole[entry].item(), parts, [])
 
@@ -195,10 +188,11 @@ class EquationWriter:
         parts: list[Equation | str] = []
         wanted = {node: [index]}
         queue = [(node.serial, node)]
-        has_skipped, most = False, 1 if self.chain.closed else MAX_ENTRIES
+        has_skipped = False
+        most, longest = IN_A_MODEL if self.chain.closed else (MAX_ENTRIES, MAX_EQUATIONS)
         while queue:
             _, node = heapq.heappop(queue)
-            if len(parts) >= MAX_EQUATIONS and not has_skipped:
+            if len(parts) >= longest and not has_skipped:
                 has_skipped = True
                 if landing := self._near_the_end(node):
                     skipped = sum(
@@ -259,25 +253,20 @@ class EquationWriter:
         upstream = [] if node is self.reading.root else [self._gradient(node, index)]
         return term([*upstream, *(link.slope for link in reversed(path))])
 
-    def equation(
-        self, node: Node, index: Index, joined: bool = True
-    ) -> tuple[Equation, list[tuple[Node, Index]]]:
+    def equation(self, node: Node, index: Index) -> tuple[Equation, list[tuple[Node, Index]]]:
         """The equation for one entry, and the gradients that it mentions.
 
-        If `joined`, it runs on through the operations that need no equation of their own.
+        It runs on through the operations that need no equation of their own.
         """
         gradient, root = self._gradient(node, index), self.reading.root
         if node is root:
             return Equation(gradient, (term([ex.ONE]),)), []
         terms = self.chain.sum_at(node, index)
-        first = paths = [self._pass_through([x]) if joined else [x] for x in terms.links]
-        if joined:
-            # After `x @ W`, go on through the activation: textbooks put its slope in W's equation.
-            onward = [self._only_link(*path[-1][:2]) for path in paths]
-            if all(onward) and all("@" in op_of(path[-1].node).symbol for path in paths):
-                paths = [
-                    self._pass_through([*p, x]) for p, x in zip(paths, onward, strict=True) if x
-                ]
+        first = paths = [self._pass_through([x]) for x in terms.links]
+        # After `x @ W`, go on through the activation: textbooks put its slope in W's equation.
+        onward = [None if self.chain.closed else self._only_link(*path[-1][:2]) for path in paths]
+        if all(onward) and all("@" in op_of(path[-1].node).symbol for path in paths):
+            paths = [self._pass_through([*p, x]) for p, x in zip(paths, onward, strict=True) if x]
 
         written = tuple(map(self._term, paths))
         notes = [f"… stands for {terms.omitted}"] * bool(terms.omitted)

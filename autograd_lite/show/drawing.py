@@ -64,9 +64,7 @@ def draw(
     elif inputs or settings:
         reading = trial(_module_of(subject), inputs, settings)
         is_shown, depth = bool(reading.gradients), 1 if depth is None and not modules else depth
-    elif (
-        highlight is not None or derivatives or gradients or lines or modules or depth or not loops
-    ):
+    elif highlight is not None or any([derivatives, gradients, lines, modules, depth, not loops]):
         raise TypeError(
             "These options apply to a graph, not to a model that has not run.\n"
             "Give it its inputs, as in ag.draw(net, x, depth=2), or draw its loss."
@@ -103,12 +101,10 @@ def draw(
 
 def _fits_a_slide(source: str, layout: Layout) -> bool:
     try:
-        inches = render(source, "plain").split()[2:4]
+        short, long = sorted(72 * (float(x) + 0.4) for x in render(source, "plain").split()[2:4])
     except ImportError:  # there is no Graphviz to ask
         return len(layout.boxes) <= FEW_BOXES
-    return all(
-        72 * (x + 0.4) <= most for x, most in zip(sorted(map(float, inches)), SLIDE, strict=True)
-    )
+    return short <= SLIDE[0] and long <= SLIDE[1]
 
 
 def _module_of(model: object) -> Module:

@@ -17,9 +17,8 @@ from .. import source
 from ..core.graph import Array, Node, by_serial
 from ..core.trees import leaves
 from ..nn import Module, Sequential
-from ..nn.module import members
 from ..nn.recurrent import Recurrent
-from .calls import Call, site
+from .calls import Call, parameters_of, site
 from .formulas import definition
 from .naming import CONSTANT, op_of
 from .reading import Reading
@@ -36,6 +35,7 @@ STRETCHES = (16, 10, 5, 2)
 LONGEST_PERIOD = 8  # boxes in a pattern that repeats
 LONGEST_LINE = 48  # characters of a formula that spells out several operations
 Modules = bool | Module | type[Module] | Collection[Module | type[Module]]  # those to fold
+Opened = frozenset[str] | None  # the paths that a model's plan shows the inside of; None if no plan
 Keep = Collection[Node]  # parameters that get boxes of their own
 
 
@@ -50,6 +50,7 @@ class Box:
     times: int = 0  # how often a loop ran, or a block is repeated
     states: list[Node] = field(default_factory=list)  # what each turn handed to the next
     parameters: list[Node] = field(default_factory=list)  # those that its modules hold
+    turn: list[Box] = field(default_factory=list)  # the first of the repeats that it stands for
     frame: Call | None = None  # the opened module that it lies in
     key: str = ""  # its id in the picture, once it is in a Layout
 
@@ -60,7 +61,7 @@ class Layout:
 
     boxes: list[Box]
     arrows: dict[tuple[Box, Box], list[tuple[Node, int]]]
-    opened: frozenset[str] | None  # paths. None if it shows operations, and not a model's plan
+    opened: Opened
 
     def depths(self) -> dict[Box, int]:
         """How many boxes lie between each box and the result, by the longest way."""
@@ -87,7 +88,14 @@ def layouts(
     calls, repeats = reading.calls, LOOP_FROM * loops
     is_loop = [len(getattr(x.module, "cells", ())) for x in calls.all] == [1]  # as a bare RNN is
     if depth is not None:
-        yield arrange(reading, calls.down_to(depth), keep, repeats)
+        layout, opened = arrange(reading, (), keep, repeats), set[str]()
+        for level in sorted({len(x.lineage) for x in calls.all})[
+            :depth
+        ]:  # of equal blocks, the first opens
+            firsts = {x.path for box in layout.boxes for y in box.turn or [box] for x in y.calls}
+            opened |= firsts & calls.down_to(level) - calls.down_to(level - 1)
+            layout = arrange(reading, opened, keep, repeats)
+        yield layout
     elif modules or not (loops and calls.all) or is_loop or len(reading.made) <= FEW_OPERATIONS:
         groups = _with_loops(reading, _chosen(reading, modules), repeats)
         for joined in (lines, True)[: 1 + (loops and not (lines or calls.all))]:
@@ -163,13 +171,8 @@ def _filled(reading: Reading, groups: list[Box], joined: bool, is_plan: bool = F
         owner, users = calls.owner.get(node), [user for user, _ in reading.uses[node]]
         kind = "function" if is_plan and owner and owner.children else "node"
         box, *others = {box_of.get(user) for user in users} or {None}
-        if not (
-            joined
-            and box
-            and not others
-            and box.kind == kind
-            and calls.owner.get(users[0]) is owner
-        ):
+        is_near = box and not others and box.kind == kind and calls.owner.get(users[0]) is owner
+        if not (joined and box and is_near):
             joins = False
         elif kind == "function":  # a built-in layer is all one line, so there a product ends a box
             is_end = "@" in op_of(node).symbol and site(node) in calls.sites
@@ -195,7 +198,7 @@ def _with_repeats(reading: Reading, boxes: list[Box]) -> list[Box]:
             turns = [_merged("", boxes[k : k + period]) for k in range(at, stop, period)]
             if turns[1:] and _are_in_line(reading, turns):
                 found, end = _merged("repeat", turns, len(turns)), stop
-                found.states = [turn.nodes[-1] for turn in turns]
+                found.states, found.turn = [x.nodes[-1] for x in turns], boxes[at : at + period]
                 break
         folded.append(found)
         at = end
@@ -212,9 +215,7 @@ def _form(box: Box) -> object:
 def _are_in_line(reading: Reading, turns: list[Box]) -> bool:
     """Whether one box for `turns` hides no connection, and is worth having."""
     turn_of = {node: number for number, turn in enumerate(turns) for node in turn.nodes}
-    links = {
-        (k, turn_of.get(user)) for node, k in turn_of.items() for user, _ in reading.uses[node]
-    }
+    links = {(k, turn_of.get(user)) for x, k in turn_of.items() for user, _ in reading.uses[x]}
     links -= {(k, k) for k in range(len(turns))} | {(len(turns) - 1, None)}
     if links == {(k, k + 1) for k in range(len(turns) - 1)}:
         return len(turns) > 2 or any(call.children for call in turns[0].calls)
@@ -300,16 +301,15 @@ def _feeds(reading: Reading, box_of: dict[Node, Box]) -> dict[Node, list[Box]]:
         inside, first = {box_of[node] for node in call.nodes}, call.nodes[0]
         for own, array in zip(call.given, call.arrays, strict=True):
             views = (x for x in call.lineage[0].given if np.may_share_memory(array, arguments[x]))
-            x = own if own in arguments else next(views, None)
-            if x is None or not inside.isdisjoint(feeds.setdefault(x, [])):
+            given = own if own in arguments else next(views, None)
+            if given is None or not inside.isdisjoint(feeds.setdefault(given, [])):
                 continue
             users = [y for y in call.nodes if any(_holds(z, own.out) for z in leaves(y.settings))]
-            starts = own is call.given[0] and not any(
-                y and (y.parents or y in reading.inputs) for y in first.parents
-            )
-            feeds[x] += [box_of[y] for y in users or [first] * (starts or len(inside) == 1)]
-            if starts and not users and op_of(made := reading.operands[first][0]) is CONSTANT:
-                feeds.pop(None if made in arguments else made, None)
+            starts = own is call.given[0] and reading.starts_plain(call)
+            feeds[given] += [box_of[y] for y in users or [first] * (starts or len(inside) == 1)]
+            made = reading.operands[first][0]
+            if starts and not users and made and made.op is CONSTANT and made not in arguments:
+                feeds.pop(made, None)
     return feeds
 
 
@@ -319,31 +319,26 @@ def _holds(setting: object, x: Array) -> bool:
 
 
 def _layout(
-    reading: Reading,
-    boxes: list[Box],
-    keep: Keep,
-    crowd: float,
-    opened: frozenset[str] | None = None,
+    reading: Reading, boxes: list[Box], keep: Keep, crowd: float, opened: Opened = None
 ) -> Layout:
     box_of = {node: box for box in boxes for node in box.nodes}
-    owned = {box: {id(x) for *_, x in members([x.module for x in box.calls])} for box in boxes}
+    owned = {box: set(map(id, parameters_of(box.calls))) for box in boxes}
     for box in boxes:
         box.parameters = []
     feeds = _feeds(reading, box_of)
     alike: dict[object, list[Node]] = defaultdict(list)  # leaves that may share a box
     for node in sorted(feeds, key=lambda x: (x.op is CONSTANT, x.serial)):
         takers = dict.fromkeys(feeds[node])
-        owners = [
-            box for box in takers if node.tensor() is not None and id(node.tensor()) in owned[box]
-        ]
+        owners = [box for box in takers if id(node.tensor()) in owned[box]]
         for box in owners:
             box.parameters.append(node)
-        if node in keep or node in reading.inputs or not reading.uses.get(node):
+        if node in keep or node is reading.root:
             alike[node].append(node)
-        elif len(owners) < len(takers):
-            user, position = reading.uses[node][0]
-            role = (_origin(user), position * (len(user.inputs) < LOOP_FROM))
-            alike[feeds[node][0], node.op is CONSTANT, role * (crowd > 2)].append(node)
+        elif len(owners) < max(len(takers), 1):
+            uses = reading.uses[node][: crowd > 2]
+            role = [(_origin(user), at * (len(user.inputs) < LOOP_FROM)) for user, at in uses]
+            is_input = node.op is CONSTANT or node in reading.inputs
+            alike[*feeds[node][:1], is_input, *role].append(node)
     sources = []
     for nodes in alike.values():
         crowded = len(nodes) >= crowd
@@ -351,14 +346,13 @@ def _layout(
 
     arrows: dict[tuple[Box, Box], list[tuple[Node, int]]] = {}
     for tail in sources + boxes:
-        heads = (feeds.get(x) or [box_of.get(y) for y, _ in reading.uses[x]] for x in tail.nodes)
-        arrows |= {
-            (tail, head): [] for head in itertools.chain(*heads) if head and head is not tail
-        }
-        for use in (use for node in tail.nodes for use in reading.uses[node] if use[0] in box_of):
+        uses = [use for node in tail.nodes for use in reading.uses[node] if use[0] in box_of]
+        fed = [head for node in tail.nodes for head in feeds.get(node, ())]
+        arrows |= {(tail, x): [] for x in fed or (box_of[y] for y, _ in uses) if x is not tail}
+        for use in uses:
             arrows.get((tail, box_of[use[0]]), []).append(use)
         if tail.nodes[0].op is None and tail.nodes[0] not in reading.inputs:
-            frames = {head.frame for node in tail.nodes for head in feeds[node]}
+            frames = {head.frame for head in fed}
             tail.frame = frames.pop() if len(frames) == 1 else None  # in the module that uses it
     for number, box in enumerate(sources + boxes):
         box.key = f"box{number}"

@@ -46,7 +46,7 @@ def _written(node: Node, operand: Callable[[int], Written]) -> Written:
         x, weight = _within(parts[0], PRODUCT), _within(parts[1], ATOM)
         return f"{x} @ {weight} + {_within(parts[2], PRODUCT)}", SUM
     if op.symbol == "[]":
-        return f"{_within(parts[0], ATOM)}[{_index(settings['index'])}]", ATOM
+        return _within(parts[0], ATOM) + index_text(node), ATOM
     if op.symbol == ".T" and settings["axes"] == tuple(range(node.out.ndim))[::-1]:
         return _within(parts[0], ATOM) + ".T", ATOM
     arguments = [text for text, _ in parts]
@@ -68,6 +68,10 @@ def _setting(value: object) -> str:
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     text = str(value) if isinstance(value, np.dtype) else repr(value)
     return text if len(text) <= 24 else "…"
+
+
+def index_text(node: Node) -> str:
+    return f"[{_index(node.settings['index'])}]"
 
 
 def _index(index: object) -> str:

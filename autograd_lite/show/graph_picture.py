@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.graph import Array, Node
 from .boxes import BoxWriter, role
-from .calls import parameter_count
+from .calls import parameters_of
 from .folding import Layout
 from .formulas import rule_formula
 from .markup import ALARM, ARROW, GRADIENT, HIGHLIGHT, LOOKS, cell, digraph, legend, table, text
@@ -29,10 +29,8 @@ def graph_source(
 ) -> str:
     gap = "0.3" if direction == "TB" else "0.35"
     dot = digraph(rankdir=direction, ranksep=gap, nodesep="0.35", nslimit="20", mclimit="0.5")
-    writer, depths = (
-        BoxWriter(reading, gradients, direction == "LR", layout, values),
-        layout.depths(),
-    )
+    writer = BoxWriter(reading, gradients, direction == "LR", layout, values)
+    depths = layout.depths()
     for box in layout.boxes:
         label = writer.label(box, highlighted=not marked.isdisjoint(box.nodes))
         with ExitStack() as frames:
@@ -40,10 +38,7 @@ def graph_source(
             for call in box.frame.lineage[len(reading.calls.roots) == 1 :] if box.frame else ():
                 name = f"cluster{reading.calls.all.index(call)}"
                 graph = frames.enter_context(graph.subgraph(name=name, graph_attr=FRAME))
-                lines = (
-                    text(call.path, size=14, bold=True),
-                    text(type(call.module).__name__, size=10),
-                )
+                lines = [text(call.path, bold=True), text(type(call.module).__name__, size=10)]
                 graph.attr(label=f"<{table([[cell(x, align='left')] for x in lines])}>")
             graph.node(box.key, label, id=box.key, group="trunk" if box.nodes[-1].parents else None)
 
@@ -68,7 +63,8 @@ def graph_source(
     ]
     entries += [(ALARM, "not finite")] * writer.has_faults
     if layout.opened is not None and reading.calls.all:
-        entries.append((None, f"{parameter_count(reading.calls.roots):,} parameters"))
+        count = sum(x.size for x in parameters_of(reading.calls.roots))
+        entries.append((None, f"{count:,} parameters"))
     result = reading.names[reading.root]
     if gradients:
         meaning = f"grad is the derivative of {result}" if reading.is_scalar else "grad is .grad"

@@ -1,4 +1,4 @@
-"""What to call each node: its `.name`, else the user's variable, else its operation."""
+"""What to call each node: its `.name`, else the user's variable, else its path, else v₁."""
 
 from __future__ import annotations
 
@@ -14,12 +14,14 @@ from .. import source
 from ..core.graph import Array, Node, Operation, Shape
 from ..core.tensor import Tensor, node_of, outline_of, values_of
 from ..layouts import Layout, is_steps_first, layouts
+from ..nn.recurrent import Recurrent
 from .calls import Calls, site
 from .notation import printable, subscript
 
 CONSTANT = Operation("constant", lambda: None)
 _NO_OPERATION = Operation("", lambda: None)
 MAX_NAMED_CONSTANTS = 64  # looking one up compares it with the caller's arrays
+Given = dict[Node, str]
 Uses = Mapping[Node, Sequence[tuple[Node, int]]]
 
 
@@ -32,28 +34,20 @@ class Names:
     """`names[node]` is unique in the graph: a name that is used again gets a subscript."""
 
     def __init__(
-        self,
-        order: Sequence[Node],
-        constants: Sequence[Node],
-        uses: Uses,
-        calls: Calls,
-        inputs: dict[Node, str],
+        self, order: list[Node], constants: list[Node], uses: Uses, calls: Calls, inputs: Given
     ) -> None:
         self.given = _tensor_names(order, uses, calls)
         self.variables = {x for x, name in self.given.items() if name != calls.outputs.get(x)}
         self.given |= _first_states(order, uses, self.given)
         self.given |= _constant_names(constants, uses, calls) | inputs
-        self.sources = _rearranged(
-            [x for x in constants if x not in self.given and x in uses], uses
-        )
+        self.sources = _rearranged([x for x in constants if x not in self.given and uses[x]], uses)
         for node, (variable, layout) in self.sources.items():
             self.given[node] = f"{layout.function}({variable})"
         self.invented: list[Node] = []
         self._root = order[0]
-        used = set(map(str, self.given.values()))
-        letter = next((x for x in "vuwz" if x not in used), "v′")  # for values that have no name
+        letter = next((x for x in "vuwz" if x not in self.given.values()), "v′")  # for the nameless
         self.stems = {
-            node: printable(str(self.given.get(node) or _default_name(node, uses) or letter))
+            node: printable(str(self.given.get(node) or _default_name(node, uses, calls) or letter))
             for node in (*reversed(order), *constants)
         }
         # A layer's input is called x. If the layer was given `x[5:]`, the user would mistake x[0]
@@ -136,11 +130,9 @@ def is_uniform(x: Array) -> bool:
 def _first_states(order: Sequence[Node], uses: Uses, given: dict[Node, str]) -> dict[Node, str]:
     """`h₀`, for the plain array in the place where the later turns of a loop have `h`."""
     later = {(site(x), x.op, at): y for x in order for at, y in enumerate(x.parents) if y in given}
-    firsts = ((x, *uses[x][0]) for x in uses if x.op is CONSTANT)
-    found = ((x, user, later.get((site(user), user.op, at))) for x, user, at in firsts)
-    return {
-        x: f"{given[y]}₀" for x, user, y in found if y and y.parents and given[y] in _words(user)
-    }
+    firsts = ((x, *uses[x][0]) for x in uses if x.op is CONSTANT and uses[x])
+    found = ((x, _words(user), later.get((site(user), user.op, at))) for x, user, at in firsts)
+    return {x: f"{given[y]}₀" for x, words, y in found if y and y.parents and given[y] in words}
 
 
 def _constant_names(constants: Sequence[Node], uses: Uses, calls: Calls) -> dict[Node, str]:
@@ -148,7 +140,7 @@ def _constant_names(constants: Sequence[Node], uses: Uses, calls: Calls) -> dict
     held = {id(values_of(x)): name for name, x in source.held_arrays()[::-1]}
     pairs = (pair for call in calls.all for pair in zip(call.given, call.arrays, strict=True))
     names = {node: held[id(x)] for node, x in pairs if id(x) in held}
-    if not (constants := [x for x in constants if x in uses]):
+    if not (constants := [x for x in constants if uses[x]]):
         return names
     newest = constants[: -MAX_NAMED_CONSTANTS - 1 : -1]
     # A constant tensor hands the graph its array but not its name, so ask who holds the array.
@@ -205,19 +197,22 @@ def _words(node: Node) -> list[str]:
     return re.findall(r"\w+", source.source_line(node))
 
 
-def _default_name(node: Node, uses: Uses) -> str | None:
+def _default_name(node: Node, uses: Uses, calls: Calls) -> str | None:
     if node.op is None:
         return "parameter" if node.code is None else "earlier"
     if node.op is not CONSTANT:
         return None
-    if node not in uses:
+    if not uses[node]:
         return "input"
     user, position = uses[node][0]
     if is_steps_first(user, position):
         return "steps_first"
+    call = calls.owner.get(user)
+    if call and isinstance(call.module, Recurrent) and is_uniform(node.out) and not user.block:
+        return "h₀" if "@" in op_of(user).symbol else "constant"
     forward = op_of(user).forward
     if inspect.isfunction(forward) and position < forward.__code__.co_argcount:
         name = forward.__code__.co_varnames[position]
         if name in ("x", "t"):  # a layer's input, a loss's target
             return name
-    return "input"
+    return "constant" if call and node not in call.lineage[0].given else "input"

@@ -22,11 +22,8 @@ def _layers(path: str, layer: object, seen: set[int]) -> list[Layer]:
         return [(path + ", shared" * isinstance(layer, Module), layer, [])]
     seen.add(id(layer))
     held = [pair for name, x in vars(layer).items() for pair in named_leaves(name, x, set())]
-    inner = [
-        (name, x)
-        for name, x in held
-        if isinstance(x, Module) or (isinstance(layer, Sequential) and callable(x))
-    ]
+    is_chain = isinstance(layer, Sequential)
+    inner = [(name, x) for name, x in held if isinstance(x, Module) or (is_chain and callable(x))]
     tensors = [(name, x) for name, x in held if is_own_tensor(x)]
     below = [one for name, x in inner for one in _layers(joined(path, name), x, seen)]
     return [(path, layer, tensors)] * bool(tensors or not inner) + below

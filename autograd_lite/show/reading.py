@@ -18,7 +18,7 @@ from ..core.mutation.ledger import held_gradient
 from ..core.mutation.release import require_arrays
 from ..core.sweep import apply_rules, dense, fit
 from ..core.tensor import Tensor, node_of, values_of
-from .calls import Calls
+from .calls import Call, Calls
 from .naming import CONSTANT, Names, is_uniform, op_of
 
 MAX_OPERATIONS = 500_000
@@ -74,6 +74,8 @@ class Reading:
         self.calls = Calls(self.made)
         for call in self.calls.all:
             call.arrays = [values_of(x) for x in call.arrays if x.dtype.kind in "fiubc"]
+            if not (call.arrays or call.lineage[1:]) and self.starts_plain(call):  # as from a list
+                call.arrays = [x for x in call.nodes[0].inputs[:1] if id(x) in self._known]
             call.given = [self._constant(x) for x in call.arrays]
         plain = {self._constant(values_of(x)): x.name for x in inputs if not node_of(x) and x.name}
         self.names = Names(self.order, list(self.constants.values()), self.uses, self.calls, plain)
@@ -100,9 +102,17 @@ class Reading:
             self._known[id(x)] = self.constants[key]
         return self._known[id(x)]
 
+    def starts_plain(self, call: Call) -> bool:
+        """Whether a module's first operation takes only constants and parameters."""
+        return not any(x and (x.parents or x in self.inputs) for x in call.nodes[0].parents)
+
     def is_filler(self, node: Node) -> bool:
         """Whether `node` is one number many times over, such as padding, and has no name."""
-        return node.op is CONSTANT and node not in self.names.given and is_uniform(node.out)
+        is_nameless = node.op is CONSTANT and node not in self.names.given
+        is_spread = is_nameless and all(
+            op_of(x).rearranges or op_of(x).elementwise for x, _ in self.uses[node]
+        )
+        return is_spread and is_uniform(node.out)
 
     def derived(self, op: Operation, operands: list[Node], out: Array, name: str) -> Node:
         """A value that a formula needs and forward did not keep, under a name of its own.
@@ -158,10 +168,10 @@ class Reading:
         """The nodes with a NaN or infinity that reaches the result, as a mask's −∞ does not."""
         found, waiting = set[Node](), [self.root]
         for node in waiting:
-            if node not in found and not np.isfinite(node.out).all():
+            if node not in found and not (node.out.size and np.isfinite(node.out).all()):
                 found.add(node)
                 waiting += filter(None, self.operands.get(node, ()))
-        return found
+        return {node for node in found if node.out.size}
 
     @functools.cached_property
     def used(self) -> dict[Node, Array]:

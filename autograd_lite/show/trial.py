@@ -61,18 +61,14 @@ def _run(
 
     for name, tree in call.arguments.items():
         call.arguments[name] = rebuild(tree, (own_copy(*x) for x in named_leaves(name, tree)))
-    result = module(*call.args, **call.kwargs)
-    outputs = [
-        Node(OUTPUT, values_of(x), [values_of(x)], [node_of(x)], name=name)
-        for name, x in named_leaves("output", fields_of(result))
-        if node_of(x)
-    ]
+    results = named_leaves("output", fields_of(module(*call.args, **call.kwargs)))
+    found = ((name, values_of(x), node_of(x)) for name, x in results)
+    outputs = [Node(OUTPUT, x, [x], [node], name=name) for name, x, node in found if node]
     if not outputs:
         raise ValueError(
             f"{type(module).__name__} returned no tensor that depends on its inputs or parameters, "
             "so there is no flow to draw.\nReturn the result of forward, and give it float arrays."
         )
-    root = (
-        Node(OUTPUTS, np.zeros(0), [x.out for x in outputs], outputs) if outputs[1:] else outputs[0]
-    )
+    joint = Node(OUTPUTS, np.zeros(0), [x.out for x in outputs], outputs)
+    root = joint if outputs[1:] else outputs[0]
     return Reading(wrap(root.out, root), "draw", named)

@@ -51,6 +51,40 @@ def loop(folder):
     ag.draw(loss, lines=True, direction="right").save(folder / "loop.svg")
 
 
+class Block(nn.Module):
+    def __init__(self, rng):
+        self.norm1, self.attention = nn.LayerNorm(32), nn.MultiheadAttention(32, 4, rng=rng)
+        self.norm2 = nn.LayerNorm(32)
+        self.mlp = nn.Sequential(nn.Linear(32, 128, rng), nn.gelu, nn.Linear(128, 32, rng))
+
+    def forward(self, x):
+        x = x + self.attention(self.norm1(x), is_causal=True)[0]
+        return x + self.mlp(self.norm2(x))
+
+
+class Transformer(nn.Module):
+    def __init__(self, rng):
+        self.embedding = nn.Embedding(100, 32, rng=rng)
+        self.positions = ag.Tensor(rng.normal(size=(16, 32)), requires_grad=True)
+        self.blocks = [Block(rng) for _ in range(24)]
+        self.norm, self.head = nn.LayerNorm(32), nn.Linear(32, 100, rng)
+
+    def forward(self, tokens):
+        x = self.embedding(tokens) + self.positions
+        for block in self.blocks:
+            x = block(x)
+        return self.head(self.norm(x))
+
+
+def transformer(folder):
+    rng = np.random.default_rng(0)
+    net, (tokens, targets) = Transformer(rng), rng.integers(100, size=(2, 4, 16))
+    ag.draw(net, tokens, values=False, direction="right").save(folder / "transformer_plan.svg")
+    logits = net(tokens)
+    loss = nn.cross_entropy(logits, targets)
+    ag.draw(loss, gradients=True).save(folder / "transformer.svg")
+
+
 if __name__ == "__main__":
-    for make in (toy_network, three_layers, loop):
+    for make in (toy_network, three_layers, loop, transformer):
         make(Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent)

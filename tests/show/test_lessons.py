@@ -49,6 +49,6 @@ def test_pictures_in_the_docs_are_current(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["make.py", str(tmp_path)])
     runpy.run_path(str(ROOT / "docs/images/make.py"), run_name="__main__")
     made = list(tmp_path.iterdir())
-    assert len(made) == 5
+    assert len(made) == 7
     for path in made:
         assert words(path) == words(ROOT / "docs/images" / path.name), path.name
