@@ -44,8 +44,10 @@ class Module:
         result = call_with_buffers(True, self.forward, *args, **settings)
         # What a picture needs to make one box of this call. The graph alone would not tell that
         # an untracked array went in, if NumPy has worked on it before any parameter did.
-        given = [x for x in (*args, *settings.values()) if _is_plain(x)]
-        end = next(serials)
+        given, end = [], next(serials)
+        for x in (*args, *settings.values()) if settings else args:
+            if not x.requires_grad if isinstance(x, Tensor) else isinstance(x, np.ndarray):
+                given.append(x)
         for x in (result,) if isinstance(result, Tensor) else leaves(fields_of(result)):
             if (node := node_of(x)) is not None and node.serial > start:
                 node.block = (self, start, end, given, node.block)
@@ -146,10 +148,6 @@ _GIVEN = "_given_paths"
 def contents(holder: Any) -> Any:
     """A module's attributes, as the dict that holds them. A dict, list or tuple as it is."""
     return vars(holder) if isinstance(holder, Module) else holder
-
-
-def _is_plain(x: object) -> bool:
-    return not x.requires_grad if isinstance(x, Tensor) else isinstance(x, np.ndarray)
 
 
 def fields_of(result: Array) -> Array:

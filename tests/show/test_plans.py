@@ -289,7 +289,7 @@ def test_no_value_is_called_by_an_operation_and_a_first_state_is_h0():
     found = headings(ag.draw(np.sum(h))).values()
     assert "h₀" in found and not any(re.match(r"[a-z]{3,}[₀-₉]* =", x) for x in found)
     x = normal(1, 2, 2)
-    assert inputs_of(ag.draw(np.sum(nn.RNN(2, 3, rng=0)(x)[0]))) == ["h₀", "x"]
+    assert inputs_of(ag.draw(np.sum(nn.RNN(2, 3, rng=0)(x)[0]), values=False)) == ["h₀", "x"]
 
 
 def test_a_modules_text_stays_text(awkward_name, tmp_path):
@@ -352,7 +352,7 @@ def test_slope_across_a_module_is_its_jacobians_entry_and_depth_goes_inside():
     step = ag.explain(loss, x, (0, 1, 2)).steps[0]
     (term,) = step.terms
     of, _ = term.factors[-1].parts
-    column = ag.jacobian(block)(x.data)[..., 0, 1, 2]
+    column = ag.jacobian(block)(x.data).data[..., 0, 1, 2]
     assert of.name == "out" and term.factors[-1].value == pytest.approx(column[of.index])
     assert term.value + step.rest == pytest.approx(np.sum(np.cos(out.data) * column))
     assert "∂layers.0.self_attn[" in str(ag.explain(loss, x, (0, 1, 2), depth=2))
