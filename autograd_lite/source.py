@@ -68,7 +68,8 @@ def function_name(node: Node) -> str | None:
     line = linecache.getline(node.code.co_filename, at.lineno or 0).encode()
     with contextlib.suppress(SyntaxError, ValueError, AttributeError):
         call = ast.parse(line[at.col_offset : at.end_col_offset], mode="eval").body
-        return ast.unparse(call.func).rpartition(".")[2]  # type: ignore[attr-defined]
+        name = ast.unparse(call.func).rpartition(".")[2]  # type: ignore[attr-defined]
+        return name if name.isidentifier() else None
     return None
 
 
