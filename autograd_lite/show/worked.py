@@ -26,6 +26,8 @@ REST = ex.Expression("symbol", np.nan, name="…")  # the terms that are not wri
 class WorkedEntry(EntryReader):
     """Writes entries in terms of the arrays that a step shows, which it collects in `arrays`."""
 
+    entries_left = 80
+
     def __init__(self, reading: Reading) -> None:
         self.reading, self.arrays, self.abridged = reading, dict[str, Array](), set[Node]()
         self.names: dict[Node | int | None, str] = {}  # of what is not to be expanded

@@ -1,10 +1,13 @@
+import json
 import os
+import re
 import shutil
 
 import numpy as np
 import pytest
 
 import autograd_lite as ag
+from autograd_lite import nn
 
 OFFLINE = [
     "--disable-gpu",
@@ -32,14 +35,18 @@ def browser():
 @pytest.fixture
 def open_page(browser, tmp_path):
     """Opens a picture's page, and fails on a script error or a request for anything else."""
-    page, errors, requests = browser.new_page(reduced_motion="reduce"), [], []
+    page, errors, requests = browser.new_page(reduced_motion="reduce", has_touch=True), [], []
     page.on("pageerror", lambda error: errors.append(error))
-    page.on("request", lambda request: requests.append(request.url))
+    page.on("request", lambda request: requests.append(request.url.partition("#")[0]))
     address = (tmp_path / "page.html").as_uri()
 
     def open_(picture):
-        picture.save(tmp_path / "page.html")
+        """`picture` may also be a document's text."""
+        text = picture if isinstance(picture, str) else picture.page().html
+        (tmp_path / "page.html").write_text(text, "utf-8")
         page.goto(address)
+        for frame in page.frames[1:] or page.frames:
+            frame.wait_for_selector("#trail button")
         return page
 
     yield open_
@@ -108,3 +115,228 @@ def test_name_stays_text(awkward_name, open_page):
     assert all(x.name in formula for _, formula in walk(page)[::2])
     assert x.name in " ".join(page.locator("#picture text").all_text_contents())
     assert page.locator("img").count() == 0 and page.locator("script").count() == 2
+
+
+class Transformer(nn.Module):
+    def __init__(self, blocks):
+        self.embed, self.head = nn.Embedding(20, 16, rng=0), nn.Linear(16, 20, rng=0)
+        self.blocks = [nn.TransformerEncoderLayer(16, 2, 32, rng=k) for k in range(blocks)]
+
+    def forward(self, tokens):
+        h = self.embed(tokens)
+        for block in self.blocks:
+            h = block(h, is_causal=True)
+        return self.head(h)
+
+
+def transformer(blocks=2):
+    tokens, model = np.random.default_rng(0).integers(20, size=(3, 9)), Transformer(blocks)
+    logits = model(tokens[:, :-1])
+    loss = nn.cross_entropy(logits, tokens[:, 1:])
+    return ag.draw(loss)
+
+
+def three_layers():
+    X, labels = np.random.default_rng(0).random((32, 64)), np.arange(32) % 10
+    net = nn.Sequential(
+        nn.Linear(64, 32, rng=0), nn.relu, nn.Linear(32, 16, rng=1), nn.relu, nn.Linear(16, 10, rng=2)
+    )
+    loss = nn.cross_entropy(net(X), labels)
+    return ag.draw(loss)
+
+
+# Goes through every step, opening what can be opened, and measures what is on the screen.
+SURVEY = """() => {
+  const one = (selector) => document.querySelector(selector), found = [];
+  const holds = (outer, inner) => inner.left >= outer.left - 1 && inner.right <= outer.right + 1;
+  one("#slider").value = 0;
+  one("#slider").dispatchEvent(new Event("input"));
+  for (;;) {
+    const [frame, box, panel] = ["#picture", ".node.current", "#panel"].map((x) => one(x).getBoundingClientRect());
+    const sizes = [...one(".node.current").querySelectorAll("text")].map(
+      (text) => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().a);
+    const parts = [...one("#panel").querySelectorAll("*")].filter((x) => x.offsetWidth);
+    found.push({
+      formula: one("#formula").textContent,
+      size: Math.min(...sizes),
+      in_view: holds(frame, box) && box.top >= frame.top - 1 && box.bottom <= frame.bottom + 1,
+      cut_off: parts.filter((x) => !holds((x.parentNode.closest("figure, #worked, #code") ?? one("#panel"))
+        .getBoundingClientRect(), x.getBoundingClientRect())).map((x) => x.textContent),
+      on_screen: panel.right <= innerWidth + 1 && panel.bottom <= innerHeight + 1,
+      scrolled: one("#panel").scrollTop,
+      worked: [...one("#worked").querySelectorAll("div")].map((x) => x.textContent.replace(/^= /, "")),
+      cited: [...one("#arrays").querySelectorAll("figure:last-child .cited")].map((x) => x.textContent),
+      is_red: !one("#stage").classList.contains("calm"),
+    });
+    one("#panel").scrollTop = 1000;
+    if (!one("#open").hidden) one("#open").click();
+    else if (one("#next").disabled) return found;
+    else one("#next").click();
+  }
+}"""
+
+
+@pytest.mark.parametrize("name", ["toy", "three layers", "transformer"])
+def test_every_step_is_readable_on_a_projector_and_a_phone(name, toy, open_page):
+    makers = {"toy": lambda: ag.draw(toy.C), "three layers": three_layers, "transformer": transformer}
+    page = open_page(makers[name]())
+    for width, height, least in [(1280, 720, 14), (390, 740, 12)]:
+        page.set_viewport_size({"width": width, "height": height})
+        steps = page.evaluate(SURVEY)
+        assert len(steps) >= 18
+        for step in steps:
+            assert step["size"] >= least and step["in_view"] and step["on_screen"], step
+            assert step["cut_off"] == [] and step["scrolled"] == 0 and not step["is_red"], step
+            assert step["cited"] == step["worked"][-1:], step
+
+
+def steps_of(picture):
+    pytest.importorskip("pygraphviz")
+    data = re.search(r'"application/json">(.*?)</script>', picture.page().html)[1]
+    return [step for step in json.loads(data)["first"]["steps"] if step["phase"] != "Given"]
+
+
+def test_entry_is_worked_by_the_rule_in_the_heading(toy):
+    steps = steps_of(ag.draw(toy.C))
+    assert steps[13]["formula"] == "∂C/∂(a2 @ W2) = y * (∂C/∂y − sum(∂C/∂y * y))"
+    assert steps[13]["worked"] == [
+        "∂C/∂(a2 @ W2)[0]",
+        "y[0]·(∂C/∂y[0] − (∂C/∂y[0]·y[0] + ∂C/∂y[1]·y[1] + ∂C/∂y[2]·y[2]))",
+        "0.2339·((−4.276) − ((−4.276)·0.2339 + 0·0.5439 + 0·0.2223))",
+        "−0.7661",
+    ]
+    assert steps[3]["worked"][2] == "exp(−0.09258)/(exp(−0.9366) + exp(−0.09258) + exp(−0.9874))"
+
+
+PROGRAMS = {
+    "layer": lambda x, w: nn.cross_entropy(nn.linear(x, w, w[0]), np.arange(9) % 7),
+    "broadcast": lambda x, w: np.mean((x - w.T.mean(0)) ** 2 / w[:, 0]),
+    "tiny": lambda x, w: np.sum(np.tanh(x @ w)) * 1e-30,
+    "picks": lambda x, w: np.sum(nn.relu(x[[1, 1, 5]]).max(1)) + np.sum(np.where(w > 0, w, w * w)),
+    "many uses": lambda x, w: sum(np.sum(w[k] * w[k + 1] + w[k + 2]) for k in range(2)),
+    "convolution": lambda x, w: np.sum(np.sin(nn.conv2d(x[None, None], w[None, None, :3, :3]))),
+    "einsum": lambda x, w: np.einsum("ij,jk,ik->", x, w, x[:, :7]),
+    "no formula": lambda x, w: np.linalg.det(w[:7]) + np.sum(np.cumsum(x, 1) * np.sort(x)),
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_numbers_of_a_worked_entry_are_shown_and_give_its_result(name):
+    rng, checked = np.random.default_rng(0), 0
+    x, w = (ag.Tensor(rng.normal(size=shape), requires_grad=True) for shape in [(9, 8), (8, 7)])
+    for step in steps_of(ag.draw(PROGRAMS[name](x, w))):
+        for array in step["arrays"]:
+            assert all(at[:-1] in array["rows"] and at[-1:] in array["columns"] for at in array["cited"])
+        *_, numbers, result = (side.replace("−", "-") for side in step["worked"])
+        numbers = numbers.replace("·", "*").replace("²", "**2").replace("^", "**")
+        if set(re.findall("[a-z…∂]+", numbers)) <= {"e", "exp", "log", "tanh", "sin", "cos"}:
+            assert eval(numbers, vars(np)) == pytest.approx(float(result), 5e-3, 0), step["worked"]
+            checked += 1
+    assert checked
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_red_comes_with_the_infinity_and_the_panel_says_where_it_began(open_page):
+    def red():
+        script = """(shapes) => shapes.filter((x) => getComputedStyle(x).visibility === "visible"
+            && ["fill", "stroke"].some((key) => getComputedStyle(x)[key] === "rgb(220, 38, 38)")).length"""
+        return page.locator("#picture polygon, #picture text").evaluate_all(script)
+
+    w = ag.Tensor([0.0, 1.0, 4.0], requires_grad=True)
+    a = w * 2
+    root = np.sqrt(a)
+    loss = np.sum(root)
+    page = open_page(ag.draw(loss))
+    for _ in range(5):
+        assert not red() and not page.is_visible("#fault")
+        page.keyboard.press("PageDown")
+    assert red() and "1/(2 · 0)" in page.text_content("#worked")
+    page.keyboard.press("PageDown")
+    assert "the backward rule of root = sqrt(a), at test_page.py:" in page.inner_text("#fault")
+    page.keyboard.press("Home")
+    assert not red()
+
+    logs = np.log(a)
+    faults = [step["fault"] for step in steps_of(ag.draw(np.sum(logs * 2)))[:4]]
+    assert not faults[0] and all(x.startswith("logs = log(a), at ") for x in faults[1:])
+
+
+def test_panel_of_a_loop_has_its_first_and_last_gradient_norms():
+    h = ag.Tensor([3.0, 4.0], requires_grad=True)
+    for _ in range(10):
+        h = h * 0.5
+    loss = h @ np.array([3.0, 4.0])
+    assert any("0.00977 at h₁ and 5 at h₁₀" in step["note"] for step in steps_of(ag.draw(loss)))
+
+
+def test_every_click_does_something_and_a_reload_keeps_the_place(toy, open_page):
+    page = open_page(ag.draw(toy.C))
+    page.keyboard.press("PageDown")
+    page.keyboard.press("PageDown")
+    page.keyboard.press("PageUp")
+    page.reload()
+    assert page.inner_text("#count") == "step 2 of 18"
+    for box in reversed(page.locator(".node").all()):
+        page.keyboard.press("0")
+        box.click()
+        assert "current" in box.get_attribute("class")
+        assert box.locator("text").first.text_content() == page.text_content("#formula")
+    assert (page.inner_text("#phase"), page.text_content("#formula")) == ("Given", "W1")
+    box.click()
+    assert page.text_content("#formula").startswith("∂C/∂W1 = ")
+
+
+def test_zoom_and_pan(toy, open_page):
+    page = open_page(ag.draw(toy.C))
+
+    def change(action):
+        """How far the middle of the current box moves, and by what factor it grows."""
+        box = page.locator(".node.current > polygon").first
+        before, _, after = box.bounding_box(), action(), box.bounding_box()
+        moves = (after[at] - before[at] + (after[size] - before[size]) / 2 for at, size in (("x", "width"), ("y", "height")))
+        return *moves, after["width"] / before["width"]
+
+    def drag():
+        page.mouse.down()
+        page.mouse.move(x + 50, y + 30)
+        page.mouse.up()
+
+    def pinch():
+        for kind, gap in [("touchStart", 40), ("touchMove", 80), ("touchEnd", 0)]:
+            points = [{"x": x + side * gap, "y": y} for side in (-1, 1) if gap]
+            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+
+    def wheel():
+        page.mouse.wheel(0, 100)
+        page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+
+    touch, box = page.context.new_cdp_session(page), page.locator(".node.current").bounding_box()
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    page.mouse.move(x, y)
+    for action, factor in [(wheel, 0.82), (pinch, 2)]:
+        right, down, growth = change(action)
+        assert abs(right) + abs(down) < 3 and growth == pytest.approx(factor, 0.01)
+    assert change(drag) == pytest.approx((50, 30, 1), 0.01)
+    assert change(lambda: page.keyboard.press("Shift+ArrowRight")) == pytest.approx((-80, 0, 1), abs=0.01)
+    assert change(lambda: page.keyboard.press("+"))[2] == pytest.approx(1.25, 0.01)
+    assert page.inner_text("#count") == "step 1 of 18"
+    page.click("#fit")
+    assert page.locator("#stage").bounding_box()["height"] < 720
+    for _ in range(9):
+        page.click("#out")
+    assert all(step["size"] >= 14 and step["in_view"] for step in page.evaluate(SURVEY))
+
+
+def test_pages_in_one_notebook_keep_to_themselves(toy, awkward_name, open_page):
+    x = ag.Tensor([1.0, 2.0], requires_grad=True, name=awkward_name)
+    cells = [ag.draw(result).page()._repr_html_() for result in (toy.C, np.sum(x))]
+    page = open_page('<meta charset="utf-8"><link rel="icon" href="data:,">' + "".join(cells))
+    first, second = (page.frame_locator(f"iframe >> nth={k}") for k in range(2))
+    assert page.locator("script, style, img").count() == 0
+    first.locator("#next").click()
+    page.keyboard.press("PageDown")
+    assert page.evaluate("scrollY") == 0
+    page.reload()
+    assert first.locator("#count").filter(has_text="step 3 of 18").is_enabled()
+    assert second.locator("#count").filter(has_text="step 1 of 3").is_enabled()
+    assert x.name in second.locator("#formula").text_content()
