@@ -122,6 +122,7 @@ class BoxWriter:
     upright: bool  # whether a vector is written as a column
     layout: Layout
     values: bool
+    narrow: bool  # whether a matrix has its gradient under it, to fit a phone
     has_faults: bool = False  # in any box so far, which the legend then explains
 
     def label(self, box: Box, highlighted: bool) -> str:
@@ -184,7 +185,7 @@ class BoxWriter:
             colour = GRADIENT if name == "grad" else FAINT
             parts.append((text(name, colour, 10), _part(drawn, f"{key}-{name}")))
         is_wide = np.ndim(node.out) < (1 if self.upright else 2) and is_small(node.out)
-        is_tall = np.ndim(node.out) > 1 and self.upright
+        is_tall = np.ndim(node.out) > 1 and (self.upright or (self.narrow and is_small(node.out)))
         if is_wide or is_tall or (self.upright and not is_small(node.out)):
             rows = [
                 [cell(name, align="left", width=32), cell(x, cellpadding=1)] for name, x in parts

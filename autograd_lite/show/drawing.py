@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ..core.tensor import Tensor
 from ..nn import Module
-from .folding import FEW_BOXES, MAX_ARROWS, MAX_BOXES, Layout, Modules, layouts
+from .folding import FEW_BOXES, MAX_ARROWS, MAX_BOXES, Layout, Modules, arrange, layouts
 from .graph_picture import graph_source
 from .network import dense_layers, network_source
 from .outline import outline_source
@@ -79,13 +79,12 @@ def draw(
     is_asked = derivatives or not loops or (depth or 0) > 1 or modules  # so it need fit no slide
     layout = None
 
-    def source(with_gradients: bool) -> str:
-        assert layout is not None
+    def source(layout: Layout, with_gradients: bool, narrow: bool = False) -> str:
         shown = reading.gradients if with_gradients and values else {}
-        return graph_source(reading, layout, shown, marked, derivatives, way, values)
+        return graph_source(reading, layout, shown, marked, derivatives, way, values, narrow)
 
     for layout in filter(Layout.fits, layouts(reading, lines, loops, modules, depth, starts)):
-        if is_asked or _fits_a_slide(source(is_shown), layout):
+        if is_asked or _fits_a_slide(source(layout, is_shown), layout):
             break
     if layout is None:
         raise ValueError(
@@ -93,10 +92,14 @@ def draw(
             f"picture takes up to {MAX_BOXES} boxes and {MAX_ARROWS} arrows.\n"
             "Leave out loops=False, or draw a tensor from earlier in the computation."
         )
-    return Picture(
-        source(is_shown),
-        lambda: step_through_page(reading, layout, source, backward=gradients is not False),
-    )
+
+    def steps(first: Layout = layout, back: bool = gradients is not False) -> str:
+        if not is_asked and any(box.frame and box.frame.lineage[1:] for box in first.boxes):
+            first = arrange(reading, reading.calls.down_to(1), starts)  # the reader opens blocks
+        return step_through_page(reading, first, lambda part: source(part, back, True), back)
+
+    dot = source(layout, is_shown)
+    return Picture(dot, steps if values else lambda: page(svg_element(dot)))
 
 
 def _fits_a_slide(source: str, layout: Layout) -> bool:
@@ -126,4 +129,4 @@ def _module_of(model: object) -> Module:
 def _draw_model(module: Module, values: bool) -> Picture:
     layers = dense_layers(module)
     source = network_source(layers) if layers else outline_source(module, values)
-    return Picture(source, lambda: page(svg_element(source), []))
+    return Picture(source, lambda: page(svg_element(source)))

@@ -6,7 +6,7 @@ entries: it asks the operation's own rules which entries of the inputs one entry
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -114,7 +114,7 @@ class EntryReader:
 
     def _selected(self, node: Node, index: Index) -> Iterator[tuple[float, Factors]]:
         inputs = [np.asarray(x) for x in node.inputs]
-        for position, weights in enumerate(_weights(node, index, inputs)):
+        for position, weights in enumerate(_weights(node, index, inputs, set(node.parents))):
             for at in self.few(node, weights * self.support(node, position)):
                 yield weights[at], [(position, at)]
 
@@ -123,7 +123,7 @@ class EntryReader:
 
         def pick(inputs: list[Array], picked: Factors) -> Iterator[tuple[float, Factors]]:
             position = len(picked)
-            weights = _weights(node, index, inputs)[position]
+            weights = _weights(node, index, inputs, {node.parents[position]})[position]
             for at in self.few(node, weights * inputs[position]):
                 if position == len(inputs) - 1 - op_of(node).affine:
                     yield weights[at], [*picked, (position, at)]
@@ -134,13 +134,13 @@ class EntryReader:
         return pick([self.support(node, position) for position in range(len(node.inputs))], [])
 
 
-def _weights(node: Node, index: Index, inputs: Sequence[Array]) -> list[Array]:
-    """How much each entry of each input, constants included, counts in the output's `index`."""
+def _weights(node: Node, index: Index, inputs: list[Array], of: set[Node | None]) -> list[Array]:
+    """How much each entry counts in the output's `index`, for the inputs with the parents `of`."""
     op = op_of(node)
     if op.joint is None and (len(op.rules) < len(inputs) or None in op.rules):
         raise NoFormula
     g = one_hot(node.out, index)
-    shares = apply_rules(node, g, node.out, inputs, {None, *node.parents})
+    shares = apply_rules(node, g, node.out, inputs, of)
     likes = [np.broadcast_to(0.0, np.shape(x)) for x in inputs]
     return [
         like if share is None else fit(np.asarray(dense(share)), like, node)

@@ -26,10 +26,11 @@ def graph_source(
     derivatives: bool,
     direction: str,
     values: bool = True,
+    narrow: bool = False,
 ) -> str:
     gap = "0.3" if direction == "TB" else "0.35"
     dot = digraph(rankdir=direction, ranksep=gap, nodesep="0.35", nslimit="20", mclimit="0.5")
-    writer = BoxWriter(reading, gradients, direction == "LR", layout, values)
+    writer = BoxWriter(reading, gradients, direction == "LR", layout, values, narrow)
     depths = layout.depths()
     for box in layout.boxes:
         label = writer.label(box, highlighted=not marked.isdisjoint(box.nodes))

@@ -3,15 +3,15 @@
 const byId = (id) => document.getElementById(id);
 const [picture, stage, panel] = ["picture", "stage", "panel"].map(byId);
 const clamp = (x, low, high) => Math.max(low, Math.min(high, x));
+const isFault = (text) => /NaN|∞/.test(text);
 const isEmbedded = window !== window.parent;
 
 // A view is one picture with its steps: first the whole graph, then the inside of each module.
-let views = [];
-let view; // the one on the stage
-const opened = new Set();
+let views, view; // all, and the one on the stage
 let route = []; // the steps in order, with an open module's in place of its own
-let place = 0; // on the route
-let current; // route[place], unless an input was clicked
+let place = 0, current; // `current` is route[place], unless an input was clicked
+const opened = new Set();
+const lineage = (v) => (v ? [...lineage(v.parent), v] : []);
 const camera = { x: 0, y: 0, scale: 1, chosen: 0 };
 
 // Names come from the user, so they only ever go in as text.
@@ -22,38 +22,33 @@ function element(tag, ...children) {
 }
 
 function look(x, y, scale, glides) {
-  const { clientWidth: width, clientHeight: height } = picture; // some of the picture stays in it
-  camera.x = clamp(x, 60 - stage.offsetWidth * scale, width - 60);
-  camera.y = clamp(y, 60 - stage.offsetHeight * scale, height - 60);
+  camera.x = clamp(x, 60 - stage.offsetWidth * scale, picture.clientWidth - 60); // never quite out of sight
+  camera.y = clamp(y, 60 - stage.offsetHeight * scale, picture.clientHeight - 60);
   camera.scale = scale;
   stage.classList.toggle("gliding", glides);
   stage.style.transform = `translate(${camera.x}px, ${camera.y}px) scale(${scale})`;
 }
 
-const scaleToFit = (width, height) =>
+const scaleToFit = (width = stage.offsetWidth, height = stage.offsetHeight) =>
   Math.min((picture.clientWidth - 8) / width, (picture.clientHeight - 8) / height);
 
 function zoom(factor, x = picture.clientWidth / 2, y = picture.clientHeight / 2) {
-  const least = Math.min(0.5, scaleToFit(stage.offsetWidth, stage.offsetHeight));
-  camera.chosen = clamp(camera.scale * factor, least, 6);
+  camera.chosen = clamp(camera.scale * factor, Math.min(0.5, scaleToFit()), 6);
   const ratio = camera.chosen / camera.scale;
   look(x - (x - camera.x) * ratio, y - (y - camera.y) * ratio, camera.chosen, false);
 }
 
 function fit() {
-  const { offsetWidth: width, offsetHeight: height } = stage;
-  const scale = Math.min(2, scaleToFit(width, height));
-  look((picture.clientWidth - width * scale) / 2, (picture.clientHeight - height * scale) / 2, scale, true);
+  const scale = Math.min(2, scaleToFit());
+  const [width, height] = [stage.offsetWidth * scale, stage.offsetHeight * scale];
+  look((picture.clientWidth - width) / 2, (picture.clientHeight - height) / 2, scale, true);
 }
 
 // Where some shapes begin and end on the stage, across and down, before any zoom.
 function extent(shapes) {
-  const origin = stage.getBoundingClientRect();
-  const rects = shapes.map((shape) => shape.getBoundingClientRect());
-  const along = (start, end) =>
-    [Math.min(...rects.map((r) => r[start])), Math.max(...rects.map((r) => r[end]))].map(
-      (at) => ((at - origin[start]) * stage.offsetWidth) / origin.width,
-    );
+  const [origin, ...rects] = [stage, ...shapes].map((shape) => shape.getBoundingClientRect());
+  const edges = (side, from) => rects.map((r) => ((r[side] - origin[from]) * stage.offsetWidth) / origin.width);
+  const along = (start, end) => [Math.min(...edges(start, start)), Math.max(...edges(end, start))];
   return [along("left", "right"), along("top", "bottom")];
 }
 
@@ -75,10 +70,9 @@ function follow(box, neighbours = [], glides = true) {
   look(x, offset(1, picture.clientHeight, stage.offsetHeight), scale, glides);
 }
 
-function followStep(glides) {
-  const neighbours = current.arrows.flatMap((id) => id.split("-")).map(byId);
-  follow(byId(current.box), neighbours, glides);
-}
+// The arrows into a step's box, or on the way back those out of it. An id is "tail-head".
+const arrowsOf = ({ box, phase }) =>
+  [...stage.querySelectorAll(phase === "Backward" ? `.edge[id^="${box}-"]` : `.edge[id$="-${box}"]`)];
 
 function mount(next) {
   view = next;
@@ -88,27 +82,23 @@ function mount(next) {
   for (const tooltip of svg.querySelectorAll("title")) tooltip.remove();
   for (const id of Object.keys(view.opens)) {
     const { x, y, width } = byId(id).getBBox();
-    const badge = `<g class="opener" transform="translate(${x + width - 6} ${y - 4})">
-      <circle r="11"/><path d="M-5 0H5M0 -5V5"/></g>`;
-    byId(id).insertAdjacentHTML("afterend", badge);
-    byId(id).nextElementSibling.dataset.box = id;
+    byId(id).insertAdjacentHTML("afterend", `<g class="opener" data-box="${id}"
+      transform="translate(${x + width - 6} ${y - 4})"><circle r="11"/><path d="M-5 0H5M0 -5V5"/></g>`);
   }
-  const outer = (v) => (v ? [...outer(v.parent), v] : []);
-  const crumbs = outer(view).map((v, depth, all) =>
-    Object.assign(element("button", v.name), { onclick: () => (v === view ? fit() : closeModule(all[depth + 1])) }),
-  );
-  byId("trail").replaceChildren(...crumbs);
+  byId("trail").replaceChildren(...lineage(view).map((v) => element("button", v.name)));
+  [...byId("trail").children].forEach((crumb, at) => (crumb.onclick = () => closeModule(lineage(view)[at + 1])));
 }
 
 // Shows what is known by now, in the view's own order of steps.
 function reveal(step) {
-  const now = view.steps.indexOf(step.phase === "Given" && route[place].view === view ? route[place] : step);
+  const now = view.steps.indexOf(step.phase === "Given" ? route[place] : step);
   const isPast = (other) => other.phase === "Given" || view.steps.indexOf(other) <= now;
   for (const shape of stage.querySelectorAll(".current")) shape.classList.remove("current");
-  for (const id of [step.box, ...step.arrows]) byId(id).classList.add("current");
+  for (const shape of [byId(step.box), ...arrowsOf(step)]) shape.classList.add("current");
   for (const other of view.steps) {
     const isBackward = other.phase === "Backward";
-    for (const id of isBackward ? [] : [other.box, ...other.arrows]) byId(id).classList.toggle("waiting", !isPast(other));
+    const shapes = isBackward ? [] : [byId(other.box), ...arrowsOf(other)];
+    for (const shape of shapes) shape.classList.toggle("waiting", !isPast(other));
     for (const part of isBackward ? ["grad", "dead", "chart", "norm"] : ["value"]) {
       byId(`a_${other.box}-${part}`)?.classList.toggle("unknown", !isPast(other));
     }
@@ -124,7 +114,7 @@ function figure({ name, remark, rows, columns, numbers, cited }, hasFault) {
     const cells = columns.map((column, j) => {
       const cell = element("td", numbers[i][j]);
       cell.classList.toggle("cited", cited.map(String).includes(String([...row, ...column])));
-      cell.classList.toggle("fault", hasFault && /NaN|∞/.test(numbers[i][j]));
+      cell.classList.toggle("fault", hasFault && isFault(numbers[i][j]));
       return cell;
     });
     return element("tr", ...label(row), ...cells);
@@ -144,23 +134,25 @@ function narrow(table) {
 }
 
 // A line breaks between terms if it can, else between factors, and else after a dot in a name.
-function wrapped(text, [cut, ...finer] = [/(?<= )(?=[+−=] )/, /(?<=· |, |[*@] )/, /(?<=[\w\]]\.)(?=[a-z])/]) {
-  return cut ? text.split(cut).map((piece) => element("span", ...wrapped(piece, finer))) : [text];
-}
+const wrapped = (text, [cut, ...finer] = [/(?<= )(?=[+−=] )/, /(?<=· |, |[*@] )/, /(?<=[\w\]]\.)(?=[a-z])/]) =>
+  cut ? text.split(cut).map((piece) => element("span", ...wrapped(piece, finer))) : [text];
 
 function fillPanel(step) {
   document.body.className = step.phase.toLowerCase();
   for (const field of ["phase", "note"]) byId(field).textContent = step[field];
+  const meanings = (step.where ?? []).filter((line) => /^\S+ = /.test(line));
+  byId("where").textContent = meanings.length ? `where ${[...new Set(meanings)].join("\nand ")}` : "";
   byId("fault").textContent = step.fault ? `A NaN or infinity is here. It began in ${step.fault}.` : "";
   byId("formula").replaceChildren(...wrapped(step.formula));
   byId("count").textContent = step === route[place] ? `step ${place + 1} of ${route.length}` : "";
-  const rest = step.worked.some((side) => side.includes("+ …")) ? [element("small", "… is the total of the other terms")] : [];
-  const sides = step.worked.map((side, at) => element("div", ...wrapped((at ? "= " : "") + side.replaceAll("·", " · "))));
-  byId("worked").replaceChildren(...sides, ...rest);
+  const [numbers = "", result = ""] = step.worked.slice(-2);
+  byId("rest").hidden = !step.worked.some((side) => side.includes("+ …"));
+  byId("zero").hidden = step.phase !== "Backward" || !isFault(numbers) || isFault(result);
+  const sides = step.worked.map((side, at) => (at ? "= " : "") + side.replaceAll("·", " · "));
+  byId("worked").replaceChildren(...sides.map((side) => element("div", ...wrapped(side))));
   byId("arrays").replaceChildren(...step.arrays.map((array) => figure(array, Boolean(step.fault))));
-  const lines = step.code.map((line) => element("div", element("small", line.place), element("code", line.text)));
-  byId("code").replaceChildren(...lines);
-  byId("open").hidden = !view.opens[step.box];
+  byId("code").replaceChildren(...step.code.flatMap(([at, line]) => [element("small", at), element("code", line)]));
+  byId("open").hidden = !step.inner;
   byId("close").hidden = !view.parent;
   panel.querySelectorAll("table").forEach(narrow);
   panel.scrollTop = 0;
@@ -176,54 +168,48 @@ function show(step) {
   byId("next").disabled = place === route.length - 1;
   fillPanel(step);
   reveal(step);
-  followStep(isSameView);
-  const modules = [...opened].map((v) => views.indexOf(v));
-  remembered(`#step=${place + 1}` + (opened.size ? `&open=${modules}` : ""));
+  follow(byId(step.box), arrowsOf(step).flatMap((arrow) => arrow.id.split("-")).map(byId), isSameView);
+  remembered(`#step=${place + 1}` + (opened.size ? `&open=${[...opened].map((v) => views.indexOf(v))}` : ""));
 }
 
 const go = (number) => route.length && show(route[clamp(number, 0, route.length - 1)]);
+const [forth, back] = [() => go(place + 1), () => go(place - 1)];
 
 // The place is kept in the address. A page in a notebook has none, and uses the tab's storage.
+const storageKey = [...byId("views").textContent].reduce((sum, c) => (sum * 31 + c.charCodeAt(0)) | 0, 0);
 function remembered(text) {
   try {
-    if (text && isEmbedded) sessionStorage.setItem(views[0].id, text);
+    if (text && isEmbedded) sessionStorage.setItem(storageKey, text);
     else if (text) history.replaceState(null, "", text);
-    return new URLSearchParams((isEmbedded ? sessionStorage.getItem(views[0].id) : location.hash).slice(1));
+    return new URLSearchParams((isEmbedded ? sessionStorage.getItem(storageKey) : location.hash).slice(1));
   } catch {
     return new URLSearchParams();
   }
 }
 
 function plan() {
-  const within = (v, phase) =>
-    v.steps.filter((step) => step.phase === phase).flatMap((step) => {
-      const inner = views[v.opens[step.box]];
-      return opened.has(inner) ? within(inner, phase) : [step];
-    });
+  const within = (v, phase) => v.steps
+    .filter((step) => step.phase === phase && !v.outside.includes(step.box))
+    .flatMap((step) => (opened.has(step.inner) ? within(step.inner, phase) : [step]));
   route = [...within(views[0], "Forward"), ...within(views[0], "Backward")];
-  place = Math.min(place, route.length - 1);
 }
 
 // The step of a box in the phase that we are in, or else in the other.
-function stepOf(v, box) {
-  const own = v.steps.filter((step) => step.box === box);
-  return (route[place].phase === "Backward" ? own.at(-1) : own[0]) ?? own[0];
-}
+const stepOf = (v, box) =>
+  v.steps.filter((step) => step.box === box).at(route[place].phase === "Backward" ? -1 : 0);
 
 function openModule(inner) {
   if (!inner) return;
-  const phase = route[place].phase;
   opened.add(inner);
   plan();
-  const isInside = (v) => v && (v === inner || isInside(v.parent));
-  const steps = route.filter((step) => isInside(step.view));
-  show(steps.find((step) => step.phase === phase) ?? steps[0]);
+  const steps = route.filter((step) => lineage(step.view).includes(inner));
+  show(steps.find((step) => step.phase === current.phase) ?? steps[0]);
 }
 
 function closeModule(inner) {
-  if (!inner.parent) return;
+  if (!inner?.parent) return;
   const step = stepOf(inner.parent, inner.box);
-  for (const v of opened) for (let outer = v; outer; outer = outer.parent) if (outer === inner) opened.delete(v);
+  for (const v of opened) if (lineage(v).includes(inner)) opened.delete(v);
   plan();
   show(step);
 }
@@ -239,18 +225,18 @@ function onClick(target) {
   show(id === current.box ? (other ?? current) : stepOf(view, id));
 }
 
+const pan = (right, down) => () => look(camera.x - 80 * right, camera.y - 80 * down, camera.scale, false);
+const SIDEWAYS = { ArrowRight: pan(1, 0), ArrowLeft: pan(-1, 0) };
+const KEYS = {
+  ArrowRight: forth, PageDown: forth, " ": forth, ArrowLeft: back, PageUp: back,
+  Home: () => go(0), End: () => go(Infinity), Enter: () => openModule(current?.inner), Escape: () => closeModule(view),
+  ArrowDown: pan(0, 1), ArrowUp: pan(0, -1), "+": () => zoom(1.25), "=": () => zoom(1.25), "-": () => zoom(0.8), 0: fit,
+};
+
 function onKey(event) {
-  const pan = (right, down) => look(camera.x - 80 * right, camera.y - 80 * down, camera.scale, false);
-  const [forth, back] = [() => go(place + 1), () => go(place - 1)];
-  const arrows = { ArrowRight: () => pan(1, 0), ArrowLeft: () => pan(-1, 0) };
-  const action = {
-    ...(event.shiftKey || !route.length ? arrows : { ArrowRight: forth, ArrowLeft: back }),
-    ...(event.target.matches("button") ? {} : { " ": forth, Enter: () => openModule(views[view.opens[current?.box]]) }),
-    PageDown: forth, PageUp: back, Home: () => go(0), End: () => go(Infinity), Escape: () => closeModule(view),
-    ArrowDown: () => pan(0, 1), ArrowUp: () => pan(0, -1),
-    "+": () => zoom(1.25), "=": () => zoom(1.25), "-": () => zoom(0.8), 0: fit,
-  }[event.key];
-  if (!action || event.altKey || event.ctrlKey || event.metaKey) return;
+  const action = ((event.shiftKey || !route.length) && SIDEWAYS[event.key]) || KEYS[event.key];
+  const pressesButton = event.target.matches("button") && [" ", "Enter"].includes(event.key);
+  if (!action || pressesButton || event.altKey || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
   action();
 }
@@ -283,34 +269,28 @@ picture.onwheel = (event) => {
 };
 
 function resume() {
-  const saved = remembered();
   opened.clear();
-  for (const number of saved.get("open")?.split(",") ?? []) if (views[number]?.parent) opened.add(views[number]);
+  for (const number of remembered().get("open")?.split(",") ?? []) if (views[number]?.parent) opened.add(views[number]);
   plan();
-  go((parseInt(saved.get("step")) || 1) - 1);
+  go((parseInt(remembered().get("step")) || 1) - 1);
 }
 
 async function start() {
-  const { first, inner } = JSON.parse(byId("views").textContent);
+  const [first, inner] = JSON.parse(byId("views").textContent);
   const packed = new Blob([Uint8Array.from(atob(inner), (letter) => letter.charCodeAt(0))]);
-  const others = inner ? await new Response(packed.stream().pipeThrough(new DecompressionStream("deflate"))).json() : [];
+  const others = await new Response(packed.stream().pipeThrough(new DecompressionStream("deflate"))).json();
   views = [{ ...first, svg: stage.innerHTML }, ...others];
   for (const v of views) {
-    for (const step of v.steps) step.view = v;
+    for (const step of v.steps) Object.assign(step, { view: v, inner: views[v.opens[step.box]] });
+    for (const step of v.steps) if (step.phase === "Forward" && v.outside.includes(step.box)) step.phase = "Given";
     for (const [box, number] of Object.entries(v.opens)) Object.assign(views[number], { parent: v, box });
   }
-  const actions = {
-    previous: () => go(place - 1), next: () => go(place + 1), in: () => zoom(1.25), out: () => zoom(0.8), fit,
-    open: () => openModule(views[view.opens[current.box]]), close: () => closeModule(view),
-  };
-  for (const [id, action] of Object.entries(actions)) byId(id).onclick = action;
+  for (const button of document.querySelectorAll("[data-key]")) button.onclick = KEYS[button.dataset.key];
   onclick = (event) => event.detail && event.target.closest("button")?.blur(); // so that Enter is ours
   byId("slider").oninput = (event) => go(Number(event.target.value));
   panel.hidden = document.querySelector("nav").hidden = !first.steps.length;
   mount(views[0]);
-  onkeydown = onKey;
-  onhashchange = resume;
-  onresize = () => (current ? show(current) : fit());
+  Object.assign(window, { onkeydown: onKey, onhashchange: resume, onresize: () => (current ? show(current) : fit()) });
   first.steps.length ? resume() : fit();
   stage.classList.remove("gliding");
 }

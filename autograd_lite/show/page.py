@@ -5,20 +5,18 @@ from __future__ import annotations
 import base64
 import json
 import re
-import textwrap
 import zlib
 from collections.abc import Callable, Sequence
 from importlib import resources
-from itertools import islice
 from string import Template
 
 import numpy as np
 
 from .. import source
-from ..core.graph import Array, Node
+from ..core.graph import Array, Node, by_serial
 from . import expressions as ex
 from .boxes import code_lines, shape_text, shown_node, title
-from .folding import Box, Layout
+from .folding import LOOP_FROM, Box, Layout, arrange
 from .formulas import equation, gradient_name, mention, rule_formula
 from .notation import digits
 from .panels import faults, is_small, norm, summary
@@ -26,37 +24,32 @@ from .picture import svg_element
 from .reading import Index, Reading, largest_entry, share_of
 from .worked import WorkedEntry, with_numbers, with_rest
 
+MAX_BOXES = 300  # in all views together, past which no more modules can be opened
 MAX_USES = 4  # of one tensor, that its step spells out
 LETTERS_ACROSS = 400  # times their size in points: the longest line in a box that fits a phone
 Fields = dict[str, object]  # which page.js reads
 
 
-def page(
-    svg: str, steps: list[Fields], opens: Fields | None = None, inner: Sequence[Fields] = ()
-) -> str:
-    """The page around a picture. With no steps it only shows the picture.
-
-    `inner` are the insides of modules, and `opens` says which one, from 1, a box leads to.
-    """
-    folder = resources.files(__package__)
-    html, style, script = (
-        folder.joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
-    )
-    packed = base64.b64encode(zlib.compress(json.dumps(inner).encode())).decode() if inner else ""
-    first = {"name": "Graph", "id": zlib.crc32(svg.encode()), "steps": steps, "opens": opens or {}}
+def page(svg: str, views: Sequence[Fields] = ({"name": "Graph", "steps": [], "opens": {}},)) -> str:
+    """The page around a picture. The first of `views` has its steps; the others are modules."""
+    files = (resources.files(__package__) / f"page.{kind}" for kind in ("html", "css", "js"))
+    html, style, script = (file.read_text("utf-8") for file in files)
+    inner = base64.b64encode(zlib.compress(json.dumps(views[1:]).encode())).decode()
     # Inside <script>, only "<" can end the element or open a comment.
-    data = json.dumps({"first": first, "inner": packed}, ensure_ascii=False).replace("<", "\\u003c")
+    data = json.dumps([views[0], inner], ensure_ascii=False).replace("<", "\\u003c")
     return Template(html).substitute(style=style, svg=svg, views=data, script=script)
 
 
 def _for_a_phone(dot: str) -> str:
-    """DOT text with no small print and no long lines, so that a box can be read whole."""
+    """DOT text with no small print and no long lines, so that a box can be read whole.
+
+    Text at a box's right side shares its row, and so gets less room.
+    """
 
     def rewritten(match: re.Match[str]) -> str:
         size = max(12, float(match[2] or 0))
-        lines = textwrap.wrap(
-            match[4], int(LETTERS_ACROSS / size), break_long_words=False, break_on_hyphens=False
-        )
+        most = LETTERS_ACROSS // size * (0.6 if dot.endswith('"right">', 0, match.start()) else 1)
+        lines = re.findall(rf"\S.{{0,{most:.0f}}}(?<! )(?= |$)|\S+", match[4])
         text = "".join(f'{line}<br align="left"/>' for line in lines) if lines[1:] else match[4]
         return f'{match[1]} point-size="{size}">{match[3]}{text}'
 
@@ -65,45 +58,68 @@ def _for_a_phone(dot: str) -> str:
 
 @np.errstate(all="ignore")
 def step_through_page(
-    reading: Reading, layout: Layout, dot_source: Callable[[bool], str], backward: bool
+    reading: Reading, layout: Layout, dot_source: Callable[[Layout], str], backward: bool
 ) -> str:
-    steps = [_forward(reading, layout, box) for box in layout.boxes]
-    if backward and reading.is_scalar:
-        # A parameter's turn comes as soon as its gradient is whole: after its oldest user's.
-        def turn(box: Box) -> tuple[int, bool]:
-            heads = [head.nodes[-1].serial for tail, head in layout.arrows if tail is box]
-            is_source = not box.nodes[-1].parents
-            return -(min(heads, default=0) if is_source else box.nodes[-1].serial), is_source
+    """A view of `layout`, then one of the inside of each of its modules, then of theirs."""
+    views, pending = list[Fields](), [("Graph", layout, set(reading.made))]
+    for name, part, own in pending:
+        opens = {}
+        for box in (x for x in part.boxes if x.calls and x.kind != "loop" and x.nodes[-1] in own):
+            has_room = sum(len(x.boxes) for _, x, _ in pending) < MAX_BOXES
+            if has_room and (inner := _inside(reading, box)).boxes and inner.fits():
+                opens[box.key] = len(pending)
+                pending.append((title(reading, box), inner, set(box.nodes)))
+        svg, steps = svg_element(_for_a_phone(dot_source(part))), _steps(reading, part, backward)
+        outside = [x.key for x in part.boxes if x.nodes[-1].parents and x.nodes[-1] not in own]
+        views.append({"name": name, "svg": svg, "steps": steps, "opens": opens, "outside": outside})
+    return page(str(views[0].pop("svg")), views)
 
-        for box in sorted(layout.boxes, key=turn):
-            if shown_node(reading, box) in reading.gradients:
-                steps.append(_backward(reading, layout, box))
-    return page(svg_element(_for_a_phone(dot_source(backward))), steps)
+
+def _inside(reading: Reading, box: Box) -> Layout:
+    """What a module is made of, or a row of modules, with the boxes that feed it."""
+    is_one, own = box.kind == "module", set(box.nodes)
+    paths = {x.path for call in box.calls for x in call.lineage if is_one or x is not call}
+    whole = arrange(reading, paths, repeats=LOOP_FROM * is_one)
+    arrows = {ends: uses for ends, uses in whole.arrows.items() if ends[1].nodes[-1] in own}
+    boxes = [x for x in whole.boxes if x.nodes[-1] in own or any(x in ends for ends in arrows)]
+    return Layout(boxes, arrows, whole.opened)
 
 
-def _forward(reading: Reading, layout: Layout, box: Box) -> Fields:
+def _steps(reading: Reading, layout: Layout, backward: bool) -> list[Fields]:
+    # A parameter's turn comes as soon as its gradient is whole: after its oldest user's.
+    def turn(box: Box) -> tuple[int, bool]:
+        heads = [head.nodes[-1].serial for tail, head in layout.arrows if tail is box]
+        is_source = not box.nodes[-1].parents
+        return -(min(heads, default=0) if is_source else box.nodes[-1].serial), is_source
+
+    gradients = reading.gradients if backward and reading.is_scalar else {}
+    back = sorted((x for x in layout.boxes if shown_node(reading, x) in gradients), key=turn)
+    return [_forward(reading, x) for x in layout.boxes] + [_backward(reading, x) for x in back]
+
+
+def _forward(reading: Reading, box: Box) -> Fields:
     node, worked = shown_node(reading, box), WorkedEntry(reading)
-    sides, broken = [], next((x for x in box.nodes if faults(x.out)), None)
+    sides, broken = [], next((x for x in box.nodes if x in reading.broken), None)
     if node.out.size:
         index = largest_entry(np.where(np.isfinite(node.out) | bool(broken), node.out, 0))
         sides = [worked.forward(node, index)] if node.parents else []
         sides.insert(0, worked.cite(mention(reading, node), node.out, index))
-    while broken and (bad := [x for x in reading.operands.get(broken, ()) if x and faults(x.out)]):
-        broken = bad[0]
+    while broken and (bad := reading.broken.intersection(reading.operands.get(broken, ()))):
+        broken = min(bad, key=by_serial)
+    last = equation(reading, node)
+    heading = last if box.kind == "function" and not box.nodes[1:] else title(reading, box)
     return _numbers(worked, sides) | {
-        "phase": "Forward" if node.parents or not layout.arrows else "Given",
+        "phase": "Forward" if node.parents or node is reading.root else "Given",
         "box": box.key,
-        "arrows": [f"{tail.key}-{box.key}" for tail, head in layout.arrows if head is box],
-        "formula": title(reading, box),
-        "note": f"It ends with {equation(reading, node)}" * bool(box.nodes[1:] and node.parents),
+        "formula": heading,
+        "note": f"It ends with {last}" * bool(node.parents and last != heading),
         "fault": broken and _located(reading, broken),
-        "code": _code([box]),
+        "code": _code(code_lines(box)),
     }
 
 
-def _backward(reading: Reading, layout: Layout, box: Box) -> Fields:
+def _backward(reading: Reading, box: Box) -> Fields:
     node, gradients, worked = shown_node(reading, box), reading.gradients, WorkedEntry(reading)
-    heads = [head for tail, head in layout.arrows if tail is box]
     uses = [use for use in reading.uses.get(node, ()) if use[0] in gradients]
     listed = uses if len(uses) <= MAX_USES else [uses[0], uses[-1]]
     terms = [_passed(reading, *use) for use in listed]
@@ -119,11 +135,11 @@ def _backward(reading: Reading, layout: Layout, box: Box) -> Fields:
     return _numbers(worked, sides) | {
         "phase": "Backward",
         "box": box.key,
-        "arrows": [f"{box.key}-{head.key}" for head in heads],
         "formula": f"{name} = " + (" + ".join(terms) or "1"),
         "note": f"The gradient's norm, first and last: {' and '.join(norms)}." * bool(ends),
+        "where": [equation(reading, x) for x, _ in listed if not reading.names.is_named(x)],
         "fault": _gradient_fault(reading, box),
-        "code": _code(heads or [box]),
+        "code": _code([user for user, _ in listed] or [node]),
     }
 
 
@@ -162,7 +178,7 @@ def _table(name: str, x: Array, cited: list[Index]) -> Fields:
 
     def window(part: slice, most: int) -> list[Index]:
         wanted = [at[part] for at in cited]
-        filled = dict.fromkeys([*wanted, *islice(np.ndindex(x.shape[part]), most)])
+        filled = dict.fromkeys([*wanted, *np.ndindex(*(min(n, most) for n in x.shape[part]))])
         return sorted(list(filled)[: max(len(set(wanted)), most)])
 
     rows, columns = window(np.s_[:-1], 6 if is_small(x) else 3), window(np.s_[-1:], 6)
@@ -172,7 +188,6 @@ def _table(name: str, x: Array, cited: list[Index]) -> Fields:
     return {"name": name, "remark": ", ".join(filter(None, remarks))} | grid
 
 
-def _code(boxes: list[Box]) -> list[dict[str, str]]:
-    nodes = {source.place_of(node, ""): node for box in boxes for node in code_lines(box)}
-    lines = [{"place": at, "text": source.source_line(node)} for at, node in nodes.items() if at]
-    return lines[:8]
+def _code(nodes: list[Node]) -> list[tuple[str, str]]:
+    places = {source.place_of(node, ""): node for node in nodes}
+    return [(at, source.source_line(node)) for at, node in places.items() if at][:8]

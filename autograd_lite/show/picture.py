@@ -7,6 +7,7 @@ import importlib.util
 import os
 import shutil
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..extras import require
@@ -31,17 +32,17 @@ def svg_element(source: str) -> str:
     return document[document.index("<svg") :]
 
 
+@dataclass
 class Page:
     """The step-through page. `.html` is the whole document; a notebook shows it inline."""
 
-    def __init__(self, document: str, height: int) -> None:
-        self.html, self._height = document, int(height)
+    html: str = field(repr=False)
+    height: int
 
     def _repr_html_(self) -> str:
         # In a frame of its own, a page shares no style, id or key with the notebook's other cells.
-        style = f"width: 100%; height: {self._height}px; border: 1px solid #e2e8f0"
-        source = html.escape(self.html)
-        return f'<iframe title="Step by step" style="{style}" srcdoc="{source}"></iframe>'
+        style = f"width: 100%; height: {int(self.height)}px; border: 1px solid #e2e8f0"
+        return f'<iframe title="Steps" style="{style}" srcdoc="{html.escape(self.html)}"></iframe>'
 
 
 class Picture:

@@ -56,12 +56,14 @@ def open_page(browser, tmp_path):
 
 def walk(page):
     """The phase and formula of every step."""
-    seen = []
-    while True:
-        seen.append((page.inner_text("#phase"), page.text_content("#formula")))
-        if page.is_disabled("#next"):
-            return seen
-        page.keyboard.press("ArrowRight")
+    return page.evaluate("""() => {
+      for (const seen = []; ; ) {
+        seen.push(["phase", "formula"].map((id) => document.getElementById(id).textContent));
+        if (document.getElementById("next").disabled) return seen;
+        const press = new KeyboardEvent("keydown", { key: "ArrowRight", bubbles: true });
+        document.body.dispatchEvent(press);
+      }
+    }""")
 
 
 def test_steps_through_forward_and_then_backward(toy, open_page):
@@ -139,7 +141,11 @@ def transformer(blocks=2):
 def three_layers():
     X, labels = np.random.default_rng(0).random((32, 64)), np.arange(32) % 10
     net = nn.Sequential(
-        nn.Linear(64, 32, rng=0), nn.relu, nn.Linear(32, 16, rng=1), nn.relu, nn.Linear(16, 10, rng=2)
+        nn.Linear(64, 32, rng=0),
+        nn.relu,
+        nn.Linear(32, 16, rng=1),
+        nn.relu,
+        nn.Linear(16, 10, rng=2),
     )
     loss = nn.cross_entropy(net(X), labels)
     return ag.draw(loss)
@@ -148,11 +154,14 @@ def three_layers():
 # Goes through every step, opening what can be opened, and measures what is on the screen.
 SURVEY = """() => {
   const one = (selector) => document.querySelector(selector), found = [];
+  const rect = (x) => x.getBoundingClientRect();
+  const texts = (selector) => [...document.querySelectorAll(selector)].map((x) => x.textContent);
+  const holder = (x) => x.parentNode.closest("figure, #worked, #code, #panel");
   const holds = (outer, inner) => inner.left >= outer.left - 1 && inner.right <= outer.right + 1;
   one("#slider").value = 0;
   one("#slider").dispatchEvent(new Event("input"));
   for (;;) {
-    const [frame, box, panel] = ["#picture", ".node.current", "#panel"].map((x) => one(x).getBoundingClientRect());
+    const [frame, box, panel] = ["#picture", ".node.current", "#panel"].map(one).map(rect);
     const sizes = [...one(".node.current").querySelectorAll("text")].map(
       (text) => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().a);
     const parts = [...one("#panel").querySelectorAll("*")].filter((x) => x.offsetWidth);
@@ -160,12 +169,11 @@ SURVEY = """() => {
       formula: one("#formula").textContent,
       size: Math.min(...sizes),
       in_view: holds(frame, box) && box.top >= frame.top - 1 && box.bottom <= frame.bottom + 1,
-      cut_off: parts.filter((x) => !holds((x.parentNode.closest("figure, #worked, #code") ?? one("#panel"))
-        .getBoundingClientRect(), x.getBoundingClientRect())).map((x) => x.textContent),
+      cut_off: parts.filter((x) => !holds(rect(holder(x)), rect(x))).map((x) => x.textContent),
       on_screen: panel.right <= innerWidth + 1 && panel.bottom <= innerHeight + 1,
       scrolled: one("#panel").scrollTop,
-      worked: [...one("#worked").querySelectorAll("div")].map((x) => x.textContent.replace(/^= /, "")),
-      cited: [...one("#arrays").querySelectorAll("figure:last-child .cited")].map((x) => x.textContent),
+      worked: texts("#worked div").map((x) => x.replace(/^= /, "")),
+      cited: texts("figure:last-child .cited"),
       is_red: !one("#stage").classList.contains("calm"),
     });
     one("#panel").scrollTop = 1000;
@@ -178,10 +186,16 @@ SURVEY = """() => {
 
 @pytest.mark.parametrize("name", ["toy", "three layers", "transformer"])
 def test_every_step_is_readable_on_a_projector_and_a_phone(name, toy, open_page):
-    makers = {"toy": lambda: ag.draw(toy.C), "three layers": three_layers, "transformer": transformer}
+    makers = {
+        "toy": lambda: ag.draw(toy.C),
+        "three layers": three_layers,
+        "transformer": transformer,
+    }
     page = open_page(makers[name]())
     for width, height, least in [(1280, 720, 14), (390, 740, 12)]:
         page.set_viewport_size({"width": width, "height": height})
+        page.evaluate("location.hash = ''")  # which closes all modules
+        page.wait_for_function("location.hash === '#step=1'")
         steps = page.evaluate(SURVEY)
         assert len(steps) >= 18
         for step in steps:
@@ -193,7 +207,7 @@ def test_every_step_is_readable_on_a_projector_and_a_phone(name, toy, open_page)
 def steps_of(picture):
     pytest.importorskip("pygraphviz")
     data = re.search(r'"application/json">(.*?)</script>', picture.page().html)[1]
-    return [step for step in json.loads(data)["first"]["steps"] if step["phase"] != "Given"]
+    return [step for step in json.loads(data)[0]["steps"] if step["phase"] != "Given"]
 
 
 def test_entry_is_worked_by_the_rule_in_the_heading(toy):
@@ -226,7 +240,9 @@ def test_the_numbers_of_a_worked_entry_are_shown_and_give_its_result(name):
     x, w = (ag.Tensor(rng.normal(size=shape), requires_grad=True) for shape in [(9, 8), (8, 7)])
     for step in steps_of(ag.draw(PROGRAMS[name](x, w))):
         for array in step["arrays"]:
-            assert all(at[:-1] in array["rows"] and at[-1:] in array["columns"] for at in array["cited"])
+            assert all(
+                at[:-1] in array["rows"] and at[-1:] in array["columns"] for at in array["cited"]
+            )
         *_, numbers, result = (side.replace("−", "-") for side in step["worked"])
         numbers = numbers.replace("·", "*").replace("²", "**2").replace("^", "**")
         if set(re.findall("[a-z…∂]+", numbers)) <= {"e", "exp", "log", "tanh", "sin", "cos"}:
@@ -238,8 +254,8 @@ def test_the_numbers_of_a_worked_entry_are_shown_and_give_its_result(name):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_red_comes_with_the_infinity_and_the_panel_says_where_it_began(open_page):
     def red():
-        script = """(shapes) => shapes.filter((x) => getComputedStyle(x).visibility === "visible"
-            && ["fill", "stroke"].some((key) => getComputedStyle(x)[key] === "rgb(220, 38, 38)")).length"""
+        script = """(shapes) => shapes.map((x) => getComputedStyle(x)).some((style) =>
+            style.visibility === "visible" && /220, 38, 38/.test(style.fill + style.stroke))"""
         return page.locator("#picture polygon, #picture text").evaluate_all(script)
 
     w = ag.Tensor([0.0, 1.0, 4.0], requires_grad=True)
@@ -293,7 +309,10 @@ def test_zoom_and_pan(toy, open_page):
         """How far the middle of the current box moves, and by what factor it grows."""
         box = page.locator(".node.current > polygon").first
         before, _, after = box.bounding_box(), action(), box.bounding_box()
-        moves = (after[at] - before[at] + (after[size] - before[size]) / 2 for at, size in (("x", "width"), ("y", "height")))
+        moves = (
+            after[at] - before[at] + (after[size] - before[size]) / 2
+            for at, size in (("x", "width"), ("y", "height"))
+        )
         return *moves, after["width"] / before["width"]
 
     def drag():
@@ -308,7 +327,7 @@ def test_zoom_and_pan(toy, open_page):
 
     def wheel():
         page.mouse.wheel(0, 100)
-        page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+        page.wait_for_function("camera.chosen > 0")
 
     touch, box = page.context.new_cdp_session(page), page.locator(".node.current").bounding_box()
     x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
@@ -317,7 +336,9 @@ def test_zoom_and_pan(toy, open_page):
         right, down, growth = change(action)
         assert abs(right) + abs(down) < 3 and growth == pytest.approx(factor, 0.01)
     assert change(drag) == pytest.approx((50, 30, 1), 0.01)
-    assert change(lambda: page.keyboard.press("Shift+ArrowRight")) == pytest.approx((-80, 0, 1), abs=0.01)
+    assert change(lambda: page.keyboard.press("Shift+ArrowRight")) == pytest.approx(
+        (-80, 0, 1), abs=0.01
+    )
     assert change(lambda: page.keyboard.press("+"))[2] == pytest.approx(1.25, 0.01)
     assert page.inner_text("#count") == "step 1 of 18"
     page.click("#fit")
@@ -340,3 +361,61 @@ def test_pages_in_one_notebook_keep_to_themselves(toy, awkward_name, open_page):
     assert first.locator("#count").filter(has_text="step 3 of 18").is_enabled()
     assert second.locator("#count").filter(has_text="step 1 of 3").is_enabled()
     assert x.name in second.locator("#formula").text_content()
+
+
+def test_modules_open_and_close_and_stay_open_after_a_reload(open_page):
+    def trail():
+        return page.locator("#trail button").all_text_contents()[1:]
+
+    page = open_page(transformer())
+    closed = walk(page)
+    page.keyboard.press("Home")
+    page.locator(".opener").nth(1).click()
+    assert trail() == ["blocks.0 … blocks.1 ×2"] and page.text_content("#formula") == "blocks.0"
+    page.keyboard.press("Enter")
+    page.click("#open")
+    page.keyboard.press("PageDown")
+    place = trail(), page.text_content("#formula")
+    assert trail()[1:] == ["blocks.0", "blocks.0.self_attn"]
+    page.reload()
+    page.wait_for_selector("#trail button")
+    assert (trail(), page.text_content("#formula")) == place
+    formulas = [formula for _, formula in walk(page)]
+    assert "blocks.0.norm1" in formulas and "blocks.1" in formulas and trail() == []
+    assert any(x.startswith("∂loss/∂blocks.0.self_attn.in_proj_weight = ") for x in formulas)
+    page.keyboard.press("Home")
+    page.keyboard.press("PageDown")
+    page.keyboard.press("Escape")
+    assert page.text_content("#formula") == "blocks.0.self_attn" and len(trail()) == 2
+    page.locator("#trail button").first.click()
+    page.keyboard.press("Home")
+    assert walk(page) == closed
+
+
+def test_names_inside_a_module_stay_text(awkward_name, open_page):
+    class Holder(nn.Module):
+        def __init__(self):
+            self.parts = {awkward_name: nn.Linear(3, 3, rng=0), "b": nn.LayerNorm(3)}
+
+        def forward(self, x):
+            return self.parts["b"](self.parts[awkward_name](x))
+
+    page = open_page(ag.draw(Holder(), np.eye(3)))
+    page.click("#open")
+    for place in ("#trail", "#formula", "#worked", "#picture"):
+        assert "<b>f</b>&lt;&#65;$g$" in page.text_content(place)
+    assert page.locator("img, b").count() == 0 and page.locator("script").count() == 2
+
+
+def test_picture_without_values_has_no_steps_and_still_zooms(toy, open_page):
+    picture = ag.draw(toy.C, values=False)
+    page = open_page(picture)
+    assert "0.66" not in re.sub("<svg.*</svg>", "", picture.page().html, flags=re.DOTALL)
+    before = page.locator("#stage").bounding_box()
+    page.locator(".node").last.click()
+    assert page.locator("#stage").bounding_box() != before and not page.is_visible("#panel")
+
+
+def test_page_of_a_deep_model_stays_small():
+    pytest.importorskip("pygraphviz")
+    assert len(transformer(24).page().html) < 600_000
