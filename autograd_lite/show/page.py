@@ -150,7 +150,7 @@ def _gradient_fault(reading: Reading, box: Box) -> str:
         return ""
     while broken := [x for x, _ in uses if faults(g.get(x, 0))]:
         uses = [use for use in reading.uses[broken[-1]] if use[0] in g]
-    culprit, _ = max(uses, key=lambda use: faults(share_of(*use, g[use[0]])))
+    culprit, _ = max(uses, key=lambda use: faults(share_of(use[0], use[1], g[use[0]])))
     return f"the backward rule of {_located(reading, culprit)}"
 
 

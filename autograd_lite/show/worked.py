@@ -34,13 +34,13 @@ class WorkedEntry(EntryReader):
 
     def cite(self, name: str, x: Array, index: Index) -> ex.Expression:
         name = f"({name})" if re.search("[ *−]", re.sub(r"\(.*?\)+|\[.*?\]", "", name)) else name
-        while not np.array_equal(self.arrays.setdefault(name, x), x, equal_nan=True):
+        while not np.array_equal(np.asarray(self.arrays.setdefault(name, x)), x, equal_nan=True):
             name += "′"  # the mask of another rule, say
         return ex.Expression("symbol", np.asarray(x)[index].item(), name=name, index=index)
 
     def forward(self, node: Node, index: Index) -> ex.Expression:
-        for x, operand in zip(node.inputs, self.reading.operands[node], strict=True):
-            self.names[operand] = self.names[id(x)] = operand and mention(self.reading, operand)
+        for x, at in zip(node.inputs, self.reading.operands[node], strict=True):
+            self.names[at] = self.names[id(x)] = mention(self.reading, at) if at else ""
         try:
             formula = self.expand(self._textbook(node), index)
         except NoFormula:

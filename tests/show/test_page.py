@@ -177,7 +177,8 @@ SURVEY = """() => {
       is_red: !one("#stage").classList.contains("calm"),
     });
     one("#panel").scrollTop = 1000;
-    if (!one("#open").hidden) one("#open").click();
+    const isTwin = /^(∂loss.∂)?blocks.1( |$)/.test(found.at(-1).formula);  // of blocks.0
+    if (!one("#open").hidden && !isTwin) one("#open").click();
     else if (one("#next").disabled) return found;
     else one("#next").click();
   }
