@@ -19,7 +19,7 @@ import numpy as np
 from .core.graph import Array, Node
 from .core.tensor import Tensor
 from .core.trees import Tree, branches
-from .nn import Module
+from .nn.module import Module, members
 
 _STORES = {"STORE_FAST", "STORE_NAME", "STORE_GLOBAL", "STORE_DEREF"}
 _LOADS = {"LOAD_NAME", "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST", "LOAD_FAST_CHECK"}
@@ -144,7 +144,8 @@ def held_arrays() -> list[tuple[str, Array]]:
 def variable_names() -> dict[int, str]:
     """What the callers of the library call their tensors and arrays, by `id`.
 
-    Members of modules, lists, tuples and dicts get a path, such as `net.layers[0].weight`.
+    Members of modules, lists, tuples and dicts get a path, such as `p['W']`. Inside a module
+    it is the key of `named_parameters()`, as in `net.layers.0.weight`.
     A plain variable wins over a path, and a nearer frame over a farther one.
     """
     scopes = {id(x): x for frame in user_frames() for x in (frame.f_locals, frame.f_globals)}
@@ -166,7 +167,7 @@ def paths(variables: Iterable[tuple[str, Tree]]) -> dict[int, str]:
             continue
         elif issubclass(kind, Module):
             names[id(value)] = path
-            queue.extend((f"{path}.{key}", member, 0) for key, member in vars(value).items())
+            queue.extend((f"{path}.{key}", x, _DEEPEST_CONTAINER) for key, *_, x in members(value))
         elif issubclass(kind, list | tuple | dict) and depth < _DEEPEST_CONTAINER:
             if len(value) <= _LONGEST_CONTAINER:
                 queue.extend((*branch, depth + 1) for branch in _named_branches(path, value))

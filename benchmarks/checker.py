@@ -1,8 +1,9 @@
 """How far gradcheck can be trusted. The tests run a sample of this.
 
-python benchmarks/checker.py [mutants] [programs] [million]
+python benchmarks/checker.py [mutants] [programs] [million] [transformer]
 """
 
+import inspect
 import sys
 import time
 from pathlib import Path
@@ -12,6 +13,9 @@ import numpy as np
 import autograd_lite as ag
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parent / "steps"))
+import engines
+import workloads
 from check.mutants import FACTORS, REGISTERED, RULES, SCALES
 from check.programs import program
 
@@ -67,17 +71,48 @@ def million():
         return np.tanh(x)
 
     for factor in (1, *FACTORS):
-        factors[617, 283], start = factor, time.perf_counter()
+        factors[617, 283], start = factor, time.process_time()
         try:
             ag.gradcheck(lambda x: np.sum(squash(x) ** 2), x)
             outcome = "passed"
         except ag.GradientError as error:
             outcome = "found" if "Worst entry x[617,283]" in str(error) else "failed elsewhere"
         misses += outcome != ("passed" if factor == 1 else "found")
-        print(f"one entry of a million ×{factor}: {outcome} in {time.perf_counter() - start:.1f} s")
+        print(f"one entry of a million ×{factor}: {outcome} in {time.process_time() - start:.1f} s")
     return misses
 
 
+def seconds(f):
+    start = time.process_time()
+    f()
+    return time.process_time() - start
+
+
+def transformer(limit=600):
+    """Two blocks with right rules: the time of gradcheck, in eager steps."""
+    nn, rng = ag.nn, np.random.default_rng(0)
+    tokens, following = workloads.make("transformer")[1]
+    train = engines.ours(lambda ag: lambda f: f)("transformer").function
+    own = inspect.getclosurevars(train).nonlocals
+    blocks = [nn.TransformerEncoderLayer(64, 4, 256, rng=rng) for _ in range(2)]
+    net = nn.Sequential(nn.Embedding(65, 64, 0, rng=rng), *blocks, nn.Linear(64, 65, rng))
+    net.astype(np.float32)
+
+    def in_steps(loss, parameters):
+        step = min(seconds(lambda: loss().backward()) for _ in range(10))
+        check = seconds(lambda: ag.gradcheck(loss, wrt=parameters))
+        print(f"{loss.__name__}: {check:.1f} s, or {check / step:.0f} steps of {step * 1e3:.0f} ms")
+        return check / step
+
+    def in_numpy():
+        return own["loss_of"](own["parameters"], tokens, following)
+
+    def of_layers():
+        return nn.cross_entropy(net(tokens).reshape(-1, 65), following.ravel())
+
+    return max(in_steps(in_numpy, own["parameters"]), in_steps(of_layers, net.parameters())) > limit
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (mutants, programs, million)}
+    parts = {part.__name__: part for part in (mutants, programs, million, transformer)}
     sys.exit(sum(parts[name]() for name in sys.argv[1:] or parts) > 0)

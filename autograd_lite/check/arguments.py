@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..core.graph import Function
-from ..core.tensor import Tensor
+from ..core.tensor import Tensor, values_of
 from ..core.trees import Tree, leaves, rebuild
-from ..nn import Module
+from ..nn import Embedding, Module
 from ..nn.state import Snapshot, modules_used_by
-from ..source import named_leaves, paths, variable_names
+from ..source import named_leaves, variable_names
 from .subject import Subject, Variable, variable_for
 
 
@@ -28,11 +28,8 @@ def subject_of(f: Function, args: Sequence[object], wrt: Tree) -> tuple[Subject,
     def vary(leaf: object, name: str) -> Tree:
         """A variable for an array of floats, a dict of them for a module, or else None."""
         if isinstance(leaf, Module):
-            inside = paths([(known.get(id(leaf), name), leaf)])
-            return {
-                key: vary(p, inside.get(id(p), key) if wrt is None else _name(p, inside, key))
-                for key, p in leaf.named_parameters(frozen=False).items()
-            }
+            own = leaf.named_parameters(frozen=False).items()
+            return {key: vary(p, f"{name}.{key}".removeprefix("wrt.")) for key, p in own}
         if not isinstance(leaf, Tensor | np.ndarray | np.inexact | float | complex):
             return None
         if np.result_type(getattr(leaf, "dtype", float)).kind not in "fc":
@@ -43,28 +40,33 @@ def subject_of(f: Function, args: Sequence[object], wrt: Tree) -> tuple[Subject,
             variable = variables.get(leaf) or Variable(leaf, leaf.name or name)
         return variables.setdefault(variable.tensor, variable)
 
-    def _name(tensor: Tensor, inside: dict[int, str], key: str) -> str:
-        return known.get(id(tensor)) or inside.get(id(tensor), key).removeprefix("wrt.")
-
-    given = leaves(args)
+    given = tensors = leaves(args)
     if wrt is None:
         named = zip(_argument_names(f, args, known), args, strict=True)
         made = [vary(leaf, path) for name, arg in named for path, leaf in named_leaves(name, arg)]
         layout = [part for part in rebuild(list(args), iter(made)) if any(leaves(part))]
         pairs = zip(made, given, strict=True)
-        given = [v.tensor if isinstance(v, Variable) else leaf for v, leaf in pairs]
+        tensors = [v.tensor if isinstance(v, Variable) else leaf for v, leaf in pairs]
     else:
         wrt = list(wrt) if isinstance(wrt, Iterator | type({}.values())) else wrt
         chosen = [(known.get(id(x), path), x) for path, x in named_leaves("wrt", wrt)]
         made = [vary(_tracked(leaf, name), name) for name, leaf in chosen]
         layout = [rebuild(wrt, iter(made))]
 
-    def call() -> Tree:
-        fresh = (x.copy() if isinstance(x, np.ndarray) else x for x in given)  # f may write to them
+    def call(kind: type) -> Tree:
+        now: Iterator[object] = (
+            x if x is own or kind is Tensor else np.asarray(values_of(x)).view(kind)[()]
+            for x, own in zip(tensors, given, strict=True)
+        )
+        fresh = (x.copy() if isinstance(x, np.ndarray) else x for x in now)  # f may write to them
         return f(*rebuild(args, fresh))
 
     around = leaves([f, args, wrt])
-    start = Snapshot(*modules_used_by(*around), *(x for x in around if isinstance(x, Tensor)))
+    modules = modules_used_by(*around)
+    for layer in (x for module in modules for x in module.modules() if isinstance(x, Embedding)):
+        if layer.padding_idx is not None and (table := variables.get(layer.weight)):
+            table.held.reshape(table.shape)[layer.padding_idx] = True  # it gets no gradient
+    start = Snapshot(*modules, *(x for x in around if isinstance(x, Tensor)))
     return Subject(call, list(variables.values()), start), layout
 
 

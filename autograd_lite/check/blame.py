@@ -16,11 +16,15 @@ from ..source import place_of
 from .channels import uneven
 from .differences import Verdict, examine, glance
 from .isolation import in_real_terms, input_name, name_of
-from .reruns import LARGE, tangent_of, trail_of
+from .progress import counted
+from .quick import confirm
+from .reruns import tangent_of
 from .rules import example_of, fault_of, target_of
 from .subject import Subject, variable_for
-from .survey import Finding, Target, each_entry, survey, wrong
+from .survey import Finding, Target, survey, wrong
 from .trial import Trial
+
+LARGE = 10_000  # elements
 
 
 @dataclass
@@ -34,7 +38,7 @@ class Culprit:
         return f"`{name_of(self.node)}` ({place_of(self.node)}): {self.fault}."
 
 
-def _uses(trial: Trial) -> Iterator[tuple[Node, Array, list[int]]]:
+def _uses(trial: Trial, built_in: bool = True) -> Iterator[tuple[Node, Array, list[int]]]:
     """The operations between the variables and the result, oldest first, with their gradients
     and the positions of the inputs that vary."""
     recording, weights = trial.recording, trial.channels.weights
@@ -45,43 +49,28 @@ def _uses(trial: Trial) -> Iterator[tuple[Node, Array, list[int]]]:
         positions = [k for k, parent in enumerate(node.parents) if parent in varying]
         if positions:
             varying.add(node)
-            if node in found:
+            if node in found and (built_in or not (node.op and node.op.built_in)):
                 yield node, np.where(np.isfinite(found[node]), found[node], 1.0), positions
 
 
-def recheck(trial: Trial, worst: dict[int, Finding]) -> tuple[list[Culprit], list[Node]]:
+def recheck(trial: Trial, mismatch: bool, built_in: bool) -> tuple[list[Culprit], list[Node]]:
     """The operations whose rules are wrong, one for each place, and those that sit at a kink.
 
-    `worst` holds the worst entry of each variable that is known to be wrong, by its number.
+    `mismatch` says that some gradient is known to be wrong. Without `built_in`, only the user's
+    own primitives are checked.
     """
-    if worst and any(node.out.size > LARGE for node in trial.recording.order if node.op):
-        culprits, kinks = _recheck(trial, True, trail_of(trial, worst))
-        if culprits:
-            return culprits, kinks
-    return _recheck(trial, bool(worst), {})
-
-
-def _along_trail(target: Target, entries: Array) -> list[Finding]:
-    findings = each_entry(target, entries, enough=1)
-    if wrong(findings):  # a few other entries tell whether the fault is everywhere
-        others = np.setdiff1d(np.linspace(0, target.x.size - 1, 5, dtype=int)[1:-1], entries)
-        findings += each_entry(target, others[np.isfinite(target.x[others])], enough=2)
-    return findings
-
-
-def _recheck(
-    trial: Trial, mismatch: bool, trail: dict[tuple[Node, int], Array]
-) -> tuple[list[Culprit], list[Node]]:
     culprits: dict[object, Culprit] = {}
     kinks = []
-    for node, g, positions in _uses(trial):
+    for node, g, positions in counted(list(_uses(trial, built_in)), "operation"):
         real = in_real_terms(node)
         for position in positions:
             key = node.op, place_of(node), position
             if key in culprits or (target := target_of(real, position, side_by_side(g))) is None:
                 continue
-            entries = trail.get((node, position))
-            findings = survey(target, 1) if entries is None else _along_trail(target, entries)
+            target.rtol, findings = trial.rtol, []
+            if target.x.size > LARGE and node.op and node.op.built_in:
+                findings = confirm(target, 0, abs(target.claimed).max(axis=1))
+            findings = findings or survey(target, 1)
             if any(finding.verdict == Verdict.KINK for finding in findings):
                 kinks.append(node)
             # Among several ties, a selection's fair share may lie outside both one-sided slopes.
@@ -146,7 +135,7 @@ def _second_order_is_wrong(node: Node, g: Array, positions: list[int]) -> bool:
     variables = {k: variable_for(node.inputs[k], "") for k in positions}
     weights, run = variable_for(g, ""), recorded(node.op)
 
-    def call() -> Array:
+    def call(kind: type) -> Array:
         inputs = [variables[k].tensor if k in variables else x for k, x in enumerate(node.inputs)]
         return np.sum(np.where(g != 0, run(*inputs, **node.settings), 0) * weights.tensor)
 

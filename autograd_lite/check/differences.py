@@ -48,6 +48,7 @@ class Line:
     floor: Array  # the least rounding error that a change can have
     weight: Array  # the largest weight of an output in the channel
     eps: float
+    leeway: Array  # the miss that `rtol` allows a single entry; zero without one
     # Bounds that are costly to compute: on the rounding of a change, and on that of `claimed`.
     # None if several entries move at once, since only a single entry is ever declared wrong.
     rounding: Callable[[], tuple[Array, Array]] | None
@@ -96,9 +97,9 @@ def glance(line: Line) -> Estimate:
         miss = abs(slope - line.claimed)
         closest = np.where(abs(closest - line.claimed) <= miss, closest, slope)
         confirmed |= (
-            (miss <= AGREES * line.norm + rounding)
-            & (rounding <= SHARP * line.peak)
-            & (abs(bend) <= 4 * SHARP * line.norm)
+            (miss <= AGREES * line.norm + line.leeway + rounding)
+            & (rounding <= SHARP * line.peak + line.leeway)
+            & (abs(bend) <= 4 * (SHARP * line.norm + line.leeway))
             & ((rounding > 0) | (line.peak == 0) & (step == line.first_steps[0]))
             & np.isfinite(miss)
         )
@@ -206,12 +207,13 @@ class _Ladder:
 
 def _read(line: Line, ladder: _Ladder) -> Estimate:
     """Confirm a claim assuming the least rounding, but refute it only allowing for the most."""
-    hopeful = _compare(line, ladder, line.floor, AGREES * line.norm)
+    hopeful = _compare(line, ladder, line.floor, AGREES * line.norm + line.leeway)
     if line.rounding is None or (hopeful.verdict == Verdict.AGREES).all():
         return hopeful
     noise, slack = line.rounding()
     noise = noise + line.floor + ladder.stairs(line) + line.eps * line.size * line.norm
-    wary = _compare(line, ladder, noise, slack + max(DIFFERS, 100 * line.eps) * line.norm)
+    allowed = np.where(line.leeway, line.leeway, DIFFERS * line.norm)
+    wary = _compare(line, ladder, noise, slack + np.maximum(allowed, 100 * line.eps * line.norm))
     verdict = np.where(wary.verdict == Verdict.AGREES, Verdict.BLURRED, wary.verdict)
     return hopeful.where(hopeful.verdict == Verdict.AGREES, wary._replace(verdict=verdict))
 
@@ -239,7 +241,7 @@ def _compare(line: Line, ladder: _Ladder, noise: Array, slack: Array) -> Estimat
     between = (low - slack <= claimed) & (claimed <= high + slack)
     apart = abs(slopes[0] - slopes[1]) > errors.sum(axis=0) + slack
     close = abs(slope - claimed) <= error + slack
-    sharp = error <= SHARP * line.peak
+    sharp = error <= SHARP * line.peak + line.leeway
     # A zero is confirmed by a function that is level, however little it can show.
     sharp |= (line.peak == 0) & (ladder.steps[0, 0, 0] > line.unit / 100)
     rules = {

@@ -1,4 +1,4 @@
-"""Comparing backward with the user's closed-form gradients. Differences settle any dispute."""
+"""Judging the user's own gradients: by backward if differences confirm it, else by them alone."""
 
 from __future__ import annotations
 
@@ -10,20 +10,21 @@ import numpy as np
 from ..core.arrays import to_array
 from ..core.complexes import is_complex, side_by_side
 from ..core.graph import Array
-from ..core.tensor import values_of
+from ..core.tensor import Tensor, values_of
 from ..core.trees import Tree, branches, leaves
-from ..wording import entry_name, number
-from .blame import recheck
+from ..wording import entry_name, listed, number
+from . import numerical
 from .channels import uneven
-from .differences import Verdict
-from .numerical import failure, tally
-from .patterns import pattern
+from .differences import AGREES, DIFFERS, RATIO, Verdict, central
+from .mistakes import Truth, shape_mistake, value_mistake
 from .report import GradientError, Report, Row, apart
 from .subject import Variable
-from .survey import Finding, Target, each_entry, worst_of
-from .trial import Trial, precision
+from .survey import Finding, Target, each_entry, wrong
+from .trial import ByDifferences, Trial, precision
 
 MOST_DISPUTES = 16  # entries of one array that the differences look into
+SAMPLE = 12  # entries from which differences tell what the mistake is
+_UNSEEN = "cannot be confirmed: it is lost in the result's rounding. Check at other values."
 
 
 def closed_forms(expected: object, layout: Tree, variables: list[Variable]) -> list[Array]:
@@ -69,81 +70,75 @@ def _paired(tree: Tree, given: object) -> dict[Variable, object] | None:
     return None if None in parts else {v: x for part in parts if part for v, x in part.items()}
 
 
-def compare(trial: Trial, forms: list[Array], report: Report) -> GradientError | None:
+def compare(
+    trial: Trial, forms: list[Array], rtol: float | None, report: Report
+) -> GradientError | None:
     """Add a row for each variable that is not left out."""
-    lines: list[str] = []
-    refuted: list[list[Finding]] = [[] for _ in forms]
-    for k, (variable, form) in enumerate(zip(trial.variables, forms, strict=True)):
-        if form is not ...:
-            row = Row(variable.name, variable.shape, 1, "against expected", trial.reaches(k))
-            report.rows.append(row)
-            if form is None:
-                row.notes.append("missing")
-                lines.append(
-                    f"{variable.name}: the expected gradient is missing (None). Does the function "
-                    "that computes it end with a return? To leave it out, write ... in its place."
-                )
-            elif form.shape != variable.shape:
-                lines.append(_misshapen(trial, k, form))
-            elif line := _compare_one(trial, k, form, row, refuted[k]):
-                lines.append(line)
-    if left_out := [v.name for v, form in zip(trial.variables, forms, strict=True) if form is ...]:
+    variables, given = trial.variables, [x for x in forms if x is not None and x is not ...]
+    eps = max(map(precision, [*given, *variables]))  # in which the user's gradients were computed
+    for variable, form in zip(variables, forms, strict=True):
+        variable.held |= form is ...
+    is_tracked = trial.subject.kind is Tensor
+    broken = numerical.compare(trial, Report()) if is_tracked else None
+    lines = [str(broken).partition("\n\n")[0]] if broken and broken.culprits else []
+    rtol, surveys = rtol or max(DIFFERS, 100 * eps), None
+    if broken or not is_tracked:
+        report.notes.append("The engine cannot follow the function, so differences alone judge.")
+        trial = ByDifferences(trial.subject, forms, max(rtol, AGREES), 16 * eps)
+        surveys = numerical.surveys_of(trial)
+    for k, (variable, form) in enumerate(zip(variables, forms, strict=True)):
+        if form is ...:
+            continue
+        row = Row(variable.name, variable.shape, 1, "against backward", trial.reaches(k))
+        if form is None:
+            row.notes.append("missing")
+            fault = "is missing (None). Does its function end with a return? `...` leaves one out."
+        elif form.shape != variable.shape:
+            row.notes.append("wrong shape")
+            fault = shape_mistake(form, _truth(trial, k, max(DIFFERS, 8 * eps))) + "."
+        elif surveys is None:
+            entry = _disputed(trial, k, form, eps, rtol, row)
+            fault = "" if entry is None else _fault(trial, k, form, eps, entry, row)
+        else:
+            row, worst = numerical.row_of(trial, k, surveys[k]), wrong(surveys[k])
+            fault = _fault(trial, k, form, eps, worst[0].entries[0], row) if worst else ""
+            fault = fault or _UNSEEN * _is_unseen(trial, k, surveys[k])
+        report.rows.append(row)
+        lines += [f"{variable.name}: your gradient {fault}"] * bool(fault)
+    if left_out := [v.name for v, form in zip(variables, forms, strict=True) if form is ...]:
         report.notes.append(f"Left out: {', '.join(left_out)}.")
-    if not lines:
-        return None
-    report.passed, culprits = False, []
-    if any(refuted):
-        error = failure(trial, report, refuted, *recheck(trial, worst_of(refuted)))
-        lines, culprits = [*lines, str(error).partition("\n\n")[0]], error.culprits
-    return GradientError("\n".join(lines), report, culprits)
+    if lines and len(shapes := trial.recording.shapes) > 1:
+        lines.append(
+            f"The function returns results of shapes {listed(list(map(str, shapes)))}, and the "
+            "check is of their sum. If one of them is the loss, return that alone."
+        )
+    if not lines and surveys is not None and rtol < AGREES:
+        lines.append(f"Differences alone cannot confirm rtol={rtol:g}. Raise it to {AGREES:g}.")
+    report.passed, culprits = not lines, broken.culprits if broken else ()
+    return GradientError("\n".join(lines), report, culprits) if lines else None
 
 
-def _misshapen(trial: Trial, k: int, form: Array) -> str:
-    variable = trial.variables[k]
-    text = f"{variable.name} has shape {variable.shape}, but expected has shape {form.shape}"
-    claimed = trial.claimed[k].reshape(variable.shape)
-    if form.ndim > 1 and form.mT.shape == variable.shape:
-        same = abs(form.mT - claimed).max() <= 1e-4 * abs(claimed).max()
-        text += f": it {'is' if same else 'looks like'} the transpose"
-    return text + "."
-
-
-def _compare_one(trial: Trial, k: int, form: Array, row: Row, refuted: list[Finding]) -> str:
-    """Fill `row`, and `refuted` with the entries at which backward is the one that is wrong."""
-    variable, claimed = trial.variables[k], trial.claimed[k][0]
-    eps = max(precision(form), precision(variable), trial.eps)
-    form = form.astype(float).ravel()
+def _disputed(trial: Trial, k: int, form: Array, eps: float, rtol: float, row: Row) -> int | None:
+    """Fill `row`. Give the worst entry at which `form` differs from backward, if one does."""
+    target, eps = dataclasses.replace(trial.target(k), rtol=rtol), max(eps, trial.eps)
+    claimed, form = target.claimed[0], form.astype(float).ravel()
     sizes = np.nan_to_num(abs(claimed), posinf=0)
-    tolerance = max(1e-8, 100 * eps) * sizes + 16 * eps * sizes.max(initial=0)
+    tolerance = target.leeway[0] + 100 * eps * sizes + 16 * eps * sizes.max(initial=0)
     misses = np.nan_to_num(np.where(form == claimed, 0, abs(form - claimed)), nan=np.inf)
     if (misses > tolerance).any():
         tolerance = tolerance + trial.slack[k][0] * (eps / trial.eps)
     row.error = misses.max(initial=0) / (sizes.max(initial=0) or 1)
     disputed = np.flatnonzero(misses > tolerance)
     row.agree = form.size - disputed.size
-
-    target, findings, line = trial.target(k), [], ""
-    heard = _least_like_kinks(target, form, disputed)[:MOST_DISPUTES]
     rival = dataclasses.replace(target, claimed=form[None], claimed_at=lambda x, channel: form)
-    for entry in heard:
-        (ours,), (theirs,) = (each_entry(t, np.array([entry])) for t in (target, rival))
-        findings.append(ours)
-        if ours.verdict == theirs.verdict == Verdict.KINK:  # either slope is a fair choice
-            continue
-        if ours.verdict == Verdict.WRONG:
-            refuted.append(ours)
-        findings[-1] = dataclasses.replace(ours)
-        findings[-1].verdict = Verdict.WRONG
-        line = _ruling(variable, claimed, form, tolerance, ours, theirs)
-        break
-    tally(row, variable, findings)
-    if line:
-        row.wrong = disputed.size
-        row.notes.append(f"{disputed.size:,} differ in all")
-    elif disputed.size > row.kinks:
-        row.kinks = disputed.size
-        row.notes.append(f"{disputed.size:,} at kinks in all")
-    return line
+    for entry in _least_like_kinks(target, form, disputed)[:MOST_DISPUTES]:
+        if each_entry(rival, np.array([entry]))[0].verdict != Verdict.KINK:
+            row.wrong = disputed.size
+            row.notes.append(f"{disputed.size:,} WRONG")
+            return int(entry)
+    row.kinks = disputed.size  # where either slope is a fair choice
+    row.notes += [f"{row.kinks:,} at kinks"] * bool(row.kinks)
+    return None
 
 
 def _least_like_kinks(target: Target, form: Array, entries: Array) -> Array:
@@ -156,35 +151,52 @@ def _least_like_kinks(target: Target, form: Array, entries: Array) -> Array:
     return entries[np.argsort(-np.nan_to_num(outside[entries], nan=np.inf), kind="stable")]
 
 
-def _ruling(
-    variable: Variable,
-    claimed: Array,
-    form: Array,
-    tolerance: Array,
-    ours: Finding,
-    theirs: Finding,
-) -> str:
-    entry = ours.entries[0]
-    sides = {
-        (False, True): "agree with backward, so expected is wrong",
-        (True, False): "agree with expected, so backward is wrong",
-        (True, True): "agree with neither",
-        (False, False): "cannot tell which is right",
-    }
-    side = sides[ours.verdict == Verdict.WRONG, theirs.verdict == Verdict.WRONG]
+def _truth(trial: Trial, k: int, rtol: float, first: int = 0) -> Truth:
+    """The true gradient: all of backward's, or a sample by differences that has `first` in it."""
+    target = trial.target(k)
+    entries = np.flatnonzero(target.free & np.isfinite(target.claimed[0]))
+    values, errors = target.claimed[0, entries], np.zeros(entries.size)
+    if isinstance(trial, ByDifferences):
+        entries = np.random.default_rng(0).permutation(np.flatnonzero(target.free))
+        entries = entries[np.argsort(target.claimed[0, entries] == 0, kind="stable")]
+        entries = np.unique([first, *entries[:SAMPLE], *entries[-SAMPLE:]])  # of both kinds
+        values, errors = np.array([_slope(target, int(entry)) for entry in entries]).T
+    errors = errors + rtol * (abs(values) + abs(values).max(initial=0)) + 1e-300
+    return Truth(trial.variables[k], entries, values, errors)
 
-    def fits(gradient: Array) -> bool:
-        return bool((abs(gradient - claimed) <= 100 * tolerance).all())
 
-    relation = None
-    if ours.verdict != Verdict.WRONG and np.isfinite(claimed[entry]):
-        worst = form[entry], claimed[entry]
-        relation = pattern(form[None], variable.shape, worst, fits, "backward's gradient")
-    backward, expected = apart(claimed[entry], form[entry])
-    digits = len(max(backward, expected, key=len).partition("e")[0].lstrip("−0.").replace(".", ""))
-    return (
-        f"{variable.name}: expected {relation or 'differs from backward'}. "
-        f"The finite differences {side}. "
-        f"Worst entry {entry_name(variable.name, variable.shape, entry)}: backward {backward}, "
-        f"expected {expected}, differences {number(ours.numerical, max(digits, 3))}."
-    )
+def _slope(target: Target, entry: int) -> tuple[float, float]:
+    """With its error, at the better of a few steps."""
+    line, best = target.line(np.array([entry]), np.ones(1)), (np.nan, np.inf)
+    for step in line.first_steps:
+        (slope, bend, rounding), finer = central(line, step), central(line, step / RATIO)[0]
+        error = abs(bend) + rounding + 2 * abs(slope - finer) + 8 * target.rounding()[0] / step
+        best = min(best, (slope[0], error[0]), key=lambda pair: pair[1])
+    return best
+
+
+def _fault(trial: Trial, k: int, form: Array, eps: float, entry: int, row: Row) -> str:
+    """What is off in `form`, which is wrong at `entry`."""
+    name, target = trial.variables[k].name, trial.target(k)
+    truth = _truth(trial, k, max(min(DIFFERS, row.error / 1000), 8 * eps), entry)
+    at, misses = truth.entries == entry, abs(form.ravel()[truth.entries] - truth.values)
+    true, advice = truth.values[at][0] if at.any() else np.nan, ""
+    if not target.channels.change(target.outputs(target.x + uneven(form.size) / 100)).any():
+        mistake = f"is not zero, but the result does not change with {name}"
+        advice = " Does the function use the value that it is given?"
+    elif not (mistake := value_mistake(form.astype(float), truth)):
+        off, known = np.count_nonzero(misses > truth.errors), misses.size
+        mistake = "is wrong" + f" in {off:,} of {known:,} entries" * (1 < known == form.size)
+        if misses.max() < 1e-3 * abs(truth.values).max() and off > known / 4:
+            mistake = f"is close, but off by {number(misses.max() / abs(truth.values).max(), 1)}"
+            advice = " If forward clips or adds a constant that yours ignores, set rtol."
+        elif (truth.errors[at] > misses[at] / 10).any():
+            advice = " The function may have a kink there: check at other values too."
+    place, pair = entry_name(name, form.shape, entry), apart(float(form.flat[entry]), true)
+    return f"{mistake}. At {place} yours is {pair[0]}, and the true one {pair[1]}.{advice}"
+
+
+def _is_unseen(trial: Trial, k: int, findings: list[Finding]) -> bool:
+    """With no graph to fall back on, differences that confirm too little must not pass."""
+    least = np.linalg.norm(trial.claimed[k]) / 100 + max(1e-5, 1e4 * trial.eps) * trial.largest[0]
+    return any(f.verdict == Verdict.BLURRED and f.miss > least for f in findings)

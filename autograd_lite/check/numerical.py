@@ -12,35 +12,52 @@ from ..wording import entry_name, listed
 from .blame import Culprit, recheck, recheck_second_order
 from .differences import Verdict
 from .isolation import name_of
+from .progress import counted
+from .quick import confirm
 from .report import GradientError, Report, Row, against
 from .reruns import leak
 from .subject import Variable
-from .survey import Finding, survey, worst_of, wrong
-from .trial import Trial
+from .survey import SMALL_GROUP, Finding, survey, wrong
+from .trial import ByDifferences, Trial
 
-ENTRIES_SINGLY_UP_TO = 256
+ENTRIES_SINGLY_UP_TO = 256  # in all the arrays together
+
+
+def _is_small(trial: Trial) -> bool:
+    return sum(int(np.sum(~v.held)) for v in trial.variables) <= ENTRIES_SINGLY_UP_TO
+
+
+def surveys_of(trial: Trial) -> list[list[Finding]]:
+    """The findings for each variable. Those of a large check look closely only where in doubt."""
+    small, surveys = _is_small(trial), []
+    scatter = None if small else trial.scatter(1e4 * trial.eps)
+    for k in counted(range(len(trial.variables)), "array"):
+        target = trial.target(k)
+        found = [] if small else confirm(target, scatter, trial.largest)
+        surveys.append(found or survey(target, ENTRIES_SINGLY_UP_TO if small else SMALL_GROUP))
+    return surveys
 
 
 def compare(trial: Trial, report: Report, first: Trial | None = None) -> GradientError | None:
     """Add a row for each variable. If `trial` is of the gradients of `first`, this is order 2."""
-    surveys = [
-        survey(trial.target(k), ENTRIES_SINGLY_UP_TO) if trial.seeds else []
-        for k in range(len(trial.variables))
-    ]
+    surveys = surveys_of(trial) if trial.seeds else [[] for _ in trial.variables]
     findings = [finding for findings in surveys for finding in findings]
     culprits: list[Culprit] = []
     kinks: list[Node] = []
-    # What the differences leave in doubt, the check of each operation can still settle.
-    if findings and (any(f.verdict != Verdict.AGREES for f in findings) or not trial.is_linear()):
-        culprits, kinks = recheck(trial, worst_of(surveys))
+    # What the differences leave in doubt, the check of each operation can still settle. That goes
+    # for the tiny entries of a large array too, if a rule is the user's own.
+    if findings:
+        doubt = any(f.verdict != Verdict.AGREES for f in findings) or not trial.is_linear()
+        if doubt or not _is_small(trial):
+            culprits, kinks = recheck(trial, bool(wrong(findings)), built_in=doubt)
     if first is not None and wrong(findings):
         culprits += recheck_second_order(first)
     if kinks and not culprits:
         _excuse_kinks_at_edges(trial, surveys)
-    report.rows += [_row(trial, k, own, first) for k, own in enumerate(surveys)]
+    report.rows += [row_of(trial, k, own, first) for k, own in enumerate(surveys)]
     if not culprits and not wrong(findings):
         return None
-    return failure(trial, report, surveys, culprits, kinks, first)
+    return _failure(trial, report, surveys, culprits, kinks, first)
 
 
 def _excuse_kinks_at_edges(trial: Trial, surveys: list[list[Finding]]) -> None:
@@ -51,7 +68,7 @@ def _excuse_kinks_at_edges(trial: Trial, surveys: list[list[Finding]]) -> None:
                 f.verdict = Verdict.WRONG if leak(trial, number, f) else Verdict.KINK
 
 
-def failure(
+def _failure(
     trial: Trial,
     report: Report,
     surveys: list[list[Finding]],
@@ -59,7 +76,7 @@ def failure(
     kinks: Sequence[Node],
     first: Trial | None = None,
 ) -> GradientError:
-    worst = worst_of(surveys)
+    worst = {k: wrong(findings)[0] for k, findings in enumerate(surveys) if wrong(findings)}
 
     def effect(numbers: list[int]) -> str:
         text = f"Affects {listed([trial.variables[k].name for k in numbers])}."
@@ -132,14 +149,15 @@ def _derivative_name(
     return f"∂{entry_name(f'f[{part}]' if len(shapes) > 1 else 'f', shapes[part], flat)}/∂{name}"
 
 
-def _row(trial: Trial, number: int, findings: list[Finding], first: Trial | None) -> Row:
+def row_of(trial: Trial, number: int, findings: list[Finding], first: Trial | None = None) -> Row:
     variable = trial.variables[number]
-    method = "each entry" if variable.x.size <= ENTRIES_SINGLY_UP_TO else "random directions"
+    method = "each entry" if _is_small(trial) else "random directions"
     row = Row(variable.name, variable.shape, 2 if first else 1, method)
     row.reached = (first or trial).reaches(number)
-    tally(row, variable, findings)
-    counted = row.agree + row.kinks + row.blurred + row.no_slope + row.wrong
-    if row.wrong and (rest := np.count_nonzero(np.isfinite(variable.x)) - counted):
+    coarse = "" if isinstance(trial, ByDifferences) else "checked by operation, as "
+    _tally(row, variable, findings, f"{coarse}differences are too coarse")
+    settled = row.agree + row.kinks + row.blurred + row.no_slope + row.wrong
+    if row.wrong and (rest := np.count_nonzero(np.isfinite(variable.x) & ~variable.held) - settled):
         row.notes.append(f"{rest:,} more not settled")
     agreeing = [f for f in findings if f.verdict == Verdict.AGREES]
     compared = agreeing + wrong(findings)
@@ -149,7 +167,7 @@ def _row(trial: Trial, number: int, findings: list[Finding], first: Trial | None
     return row
 
 
-def tally(row: Row, variable: Variable, findings: list[Finding]) -> None:
+def _tally(row: Row, variable: Variable, findings: list[Finding], blurred: str) -> None:
     """Count the findings into `row`, and note the entries that do not simply agree."""
 
     def entries(verdict: Verdict, words: str, singly: bool = False) -> int:
@@ -166,8 +184,10 @@ def tally(row: Row, variable: Variable, findings: list[Finding]) -> None:
     row.agree += entries(Verdict.AGREES, "")
     row.kinks = entries(Verdict.KINK, "at a kink")
     row.no_slope = entries(Verdict.NO_SLOPE, "no finite slope")
-    row.blurred = entries(Verdict.BLURRED, "checked by operation, as differences are too coarse")
+    row.blurred = entries(Verdict.BLURRED, blurred)
     if missing := int(np.count_nonzero(~np.isfinite(variable.x))):
         row.notes.append(f"{missing:,} not finite")
+    if variable.held.any() and findings:
+        row.notes.append("the padding row is left out")
     if not row.reached:
         row.notes.append("never reached")

@@ -8,33 +8,25 @@ from ..core.graph import Array
 from .report import apart
 
 
-def transposed(gradient: Array, shape: tuple[int, ...]) -> list[Array]:
-    """What a gradient, by channel and entry, should have been if its last two axes got swapped."""
-    if len(shape) < 2:
-        return []
-    swapped = gradient.reshape(len(gradient), *shape[:-2], shape[-1], shape[-2])
-    return [swapped.mT.reshape(gradient.shape)]
-
-
 def pattern(
     gradient: Array,
     shape: tuple[int, ...],
     worst: tuple[float, float],
     fits: Callable[[Array], bool],
-    truth: str = "the numerical derivative",
 ) -> str | None:
     """How `gradient` relates to the truth, as the end of a sentence.
 
     `worst` is its worst entry with the true value. `fits` tells whether a correction is right.
     """
-    given, true = worst
+    (given, true), truth = worst, "the numerical derivative"
     if not np.isfinite(given):
         return f"is not finite, though {truth} is"
     if not gradient.any():
         return f"is zero, though {truth} is not"
     if fits(-gradient):
         return f"has the wrong sign: it is −1.00× {truth}"
-    if any(map(fits, transposed(gradient, shape))):
+    swapped = gradient.reshape(len(gradient), *shape[:-2], *shape[-2:][::-1])
+    if len(shape) > 1 and fits(swapped.mT.reshape(gradient.shape)):
         return f"is the transpose of {truth}"
     if given and true and fits(gradient * (true / given)):
         sign = "has the wrong sign: it " * bool((given < 0) != (true < 0))

@@ -12,10 +12,8 @@ from ..core.graph import Array, Node
 from ..core.trees import leaves
 from .channels import uneven
 from .isolation import name_of
-from .survey import SMALL_GROUP, Finding
+from .survey import Finding
 from .trial import Trial
-
-LARGE = 10_000  # elements
 
 
 def twins(trial: Trial, moved: dict[int, Array]) -> Iterator[tuple[Node, Node]]:
@@ -29,23 +27,6 @@ def twins(trial: Trial, moved: dict[int, Array]) -> Iterator[tuple[Node, Node]]:
 def _kind(node: Node) -> tuple[str, bool]:
     # Not the operation itself: a primitive that the function defines is a new one at each call.
     return name_of(node), node.op is not None and node.op.built_in
-
-
-def trail_of(trial: Trial, worst: dict[int, Finding]) -> dict[tuple[Node, int], Array]:
-    """The few elements of large inputs that the worst entries move. They spare a bisection."""
-    moved = {
-        k: trial.target(k).moved(finding.entries, finding.estimate.step[finding.channel])
-        for k, finding in worst.items()
-    }
-    trail = {}
-    for node, twin in twins(trial, moved):
-        for position, (x, other) in enumerate(zip(node.inputs, twin.inputs, strict=False)):
-            x, other = side_by_side(x), side_by_side(other)
-            if np.size(x) > LARGE and x.shape == np.shape(other):
-                entries = np.flatnonzero((x != other) & np.isfinite(x))
-                if entries.size <= SMALL_GROUP:
-                    trail[node, position] = entries
-    return trail
 
 
 def tangent_of(trial: Trial, node: Node, position: int, seed: int) -> Array | None:

@@ -22,7 +22,7 @@ from ..core.mutation.ledger import apart
 from ..core.sweep import apply_rules
 from ..core.tensor import Tensor, as_tensors, is_parameter, node_of, values_of, wrap
 from ..core.trees import leaves
-from ..nn.state import Snapshot
+from ..nn.state import Snapshot, set_generator_state
 from ..transforms.derivatives import ARGUMENT, joined
 from .channels import uneven
 
@@ -43,14 +43,15 @@ class Variable:
         self.is_parameter = is_parameter(tensor)
         self.is_scalar = not isinstance(values_of(tensor), np.ndarray)
         self.x = np.array(sides, np.float64).ravel()
+        self.held = np.zeros(self.x.size, bool)  # entries that are not to be checked
 
-    def take(self, x: Array) -> Node:
+    def take(self, x: Array, tracked: bool) -> Node:
         """Start the tensor afresh with the flat values `x`."""
         value = from_sides(x.reshape(self.shape)) if is_complex(self) else x.reshape(self.shape)
         value = value[()] if self.is_scalar else value
         node = Node() if self.is_parameter else Node(ARGUMENT, value)
         node.tensor = weakref.ref(self.tensor)
-        start_afresh(self.tensor, value, node)
+        start_afresh(self.tensor, value, node if tracked else None)
         return node
 
 
@@ -82,7 +83,10 @@ class Recording:
 
 
 class Subject:
-    """`call()` as a function of its variables. Each call begins at `start`."""
+    """`call(kind)` as a function of its variables. Each call begins at `start`."""
+
+    kind: type = Tensor  # or a class of plain arrays, and then nothing is recorded
+    replays_draws = False  # whether the modules' generators begin at `start` too
 
     def __init__(self, call: Function, variables: list[Variable], start: Snapshot) -> None:
         self.call, self.variables, self.start = call, variables, start
@@ -116,13 +120,16 @@ class Subject:
                 self._saved.setdefault(tensor, fields_of(tensor))
 
     def _run(self, moved: dict[int, Array]) -> tuple[list[Array], list[Node]]:
-        # Generators are not put back: a random function must give other results, to be noticed.
         self.start.restore_attributes()
+        for generator, state in self.start.generators * self.replays_draws:
+            set_generator_state(generator, state)
         for tensor, value, node in self._bystanders:
-            start_afresh(tensor, value, node)
-        nodes = [v.take(moved.get(k, v.x)) for k, v in enumerate(self.variables)]
+            start_afresh(tensor, value, node if self.kind is Tensor else None)
+        nodes = [
+            v.take(moved.get(k, v.x), self.kind is Tensor) for k, v in enumerate(self.variables)
+        ]
         with setting(observer, self._before_delivery), setting(graph.inspecting, True):
-            result = call_with_buffers(True, self.call)
+            result = call_with_buffers(self.kind is Tensor, self.call, self.kind)
         if result is None:
             raise TypeError("The function returned None. End it with, for example: return loss")
         parts = [p if isinstance(p, Tensor) else to_array(p) for p in leaves(result)]
@@ -150,9 +157,11 @@ class Subject:
     def gradient(self) -> Subject:
         """The subject whose results are this one's gradients."""
 
-        def call() -> list[Array]:
+        def call(kind: type) -> list[Array]:
             nodes = [node_of(variable.tensor) or Node() for variable in self.variables]
-            parts = [p for p in leaves(self.call()) if isinstance(p, Tensor) and p.requires_grad]
+            parts = [
+                p for p in leaves(self.call(kind)) if isinstance(p, Tensor) and p.requires_grad
+            ]
             found = {}
             if parts:
                 root = np.copy(joined(list(map(side_by_side, parts))))

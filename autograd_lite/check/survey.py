@@ -30,6 +30,25 @@ class Target:
     claimed_at: Callable[[Array, int], Array]  # at another `x`, for one channel
     rounding: Callable[[], tuple[Array, Array]]  # bounds for each channel, and for `claimed`
     eps: float
+    rtol: float | None = None
+    held: Array = False  # marks the entries to leave out
+
+    @cached_property
+    def free(self) -> Array:
+        return np.isfinite(self.x) & np.logical_not(self.held)
+
+    @cached_property
+    def leeway(self) -> Array:
+        """The miss that `rtol` allows, by channel and entry.
+
+        It is a share of the largest entry, since a small one may be the difference of large terms.
+        But a far smaller entry may be in other units, and still has to have its leading digits.
+        """
+        sizes = np.nan_to_num(abs(self.claimed), posinf=0)
+        if not self.rtol or not sizes.any():
+            return np.broadcast_to(0.0, sizes.shape)
+        small = np.quantile(sizes[sizes > 0], 0.25, method="lower")
+        return self.rtol * np.clip(1e3 * sizes, small, sizes.max(axis=1, keepdims=True))
 
     @cached_property
     def typical(self) -> float:
@@ -69,7 +88,8 @@ class Target:
         floor = floor + (entries.size > 1) * EPS * size * norm
         scale, weight = size or self.typical, self.channels.weight
         claimed, bounds = terms.sum(axis=1), rounding if entries.size == 1 else None
-        return Line(changes, claimed, peak, norm, size, scale, floor, weight, self.eps, bounds)
+        eps, leeway = self.eps, self.leeway[:, entries[0]] * (entries.size == 1)
+        return Line(changes, claimed, peak, norm, size, scale, floor, weight, eps, leeway, bounds)
 
 
 @dataclass
@@ -119,25 +139,19 @@ def wrong(findings: list[Finding]) -> list[Finding]:
     return sorted(entries, key=lambda finding: -finding.miss)
 
 
-def worst_of(surveys: list[list[Finding]]) -> dict[int, Finding]:
-    """The worst entry of each survey that has a wrong one, by the survey's number."""
-    return {k: wrong(findings)[0] for k, findings in enumerate(surveys) if wrong(findings)}
-
-
 def survey(target: Target, singly_up_to: int) -> list[Finding]:
-    """Findings that cover every finite entry. They stop short once there is enough that is wrong.
+    """Findings that cover every free entry. They stop short once there is enough that is wrong.
 
     Only a single entry is ever shown to be wrong: along a direction, two kinks may cancel.
     """
-    finite = np.isfinite(target.x)
     if target.x.size <= singly_up_to:
-        return each_entry(target, np.flatnonzero(finite))
+        return each_entry(target, np.flatnonzero(target.free))
     # Entries move together only with others of their size and with gradients of their size.
     labels = 16 * bands(abs(target.x), 2) + bands(abs(target.claimed).max(axis=0), 3)
-    directions = uneven(target.x.size, seed=1)
+    labels, directions = (labels + 1) * target.free, uneven(target.x.size, seed=1)
     findings: list[Finding] = []
     for entries in sorted(groups(labels), key=len, reverse=True):
-        if finite[entries[0]] and not wrong(findings):
+        if target.free[entries[0]] and not wrong(findings):
             findings += _group(target, entries, directions)
     return findings
 
@@ -192,9 +206,7 @@ def _group(target: Target, entries: Array, directions: Array) -> list[Finding]:
             return findings + each_entry(target, entries)
         line = target.line(entries, directions[entries])
         estimate, sign = glance(line), None
-        if (estimate.verdict != Verdict.AGREES).any() and not differences.is_drowned(
-            line, estimate
-        ):
+        if estimate.verdict.max() > Verdict.AGREES and not differences.is_drowned(line, estimate):
             sign = differences.steady_miss(line, estimate) if hasty else None
             estimate = sign or examine(line, estimate)
         whole = Finding(entries, directions[entries], line.claimed, estimate)
@@ -217,6 +229,8 @@ def _group(target: Target, entries: Array, directions: Array) -> list[Finding]:
     # There are too many kinks to take out one by one, or there is too much noise.
     at_kinks = any(finding.verdict == Verdict.KINK for finding in findings)
     whole.verdict = Verdict.KINK if at_kinks else Verdict.BLURRED
+    if not at_kinks and whole.miss <= norms(target.leeway[:, entries])[whole.channel]:
+        whole.verdict = Verdict.AGREES
     return [*findings, whole]
 
 

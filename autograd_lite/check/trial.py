@@ -27,8 +27,8 @@ def precision(x: Array) -> float:
 class Trial:
     """`summed` checks the gradient of the sum of the results, and not each result's own."""
 
-    def __init__(self, subject: Subject, summed: bool = False) -> None:
-        self.subject, self.variables = subject, subject.variables
+    def __init__(self, subject: Subject, summed: bool = False, rtol: float | None = None) -> None:
+        self.subject, self.variables, self.rtol = subject, subject.variables, rtol
         self.recording = recording = subject.record({})
         flat = recording.flat
         everything, ones = np.arange(flat.size), np.ones(flat.size)
@@ -74,15 +74,27 @@ class Trial:
         def claimed_at(x: Array, channel: int) -> Array:
             return self._backward_at({number: x}, self.seeds[channel])[number]
 
-        return Target(
-            self.variables[number].x,
-            lambda x: self.subject.outputs({number: x}),
-            self.channels,
-            self.claimed[number],
-            claimed_at,
-            lambda: (self.noise, self.slack[number]),
-            self.eps,
-        )
+        def outputs(x: Array) -> Array | None:
+            return self.subject.outputs({number: x})
+
+        def rounding() -> tuple[Array, Array]:
+            return self.noise, self.slack[number]
+
+        x, held = self.variables[number].x, self.variables[number].held
+        parts = x, outputs, self.channels, self.claimed[number], claimed_at, rounding
+        return Target(*parts, self.eps, self.rtol, held)
+
+    @cached_property
+    def largest(self) -> Array:
+        """Each channel's largest slope."""
+        return np.nan_to_num(abs(np.hstack(self.claimed)), posinf=0).max(axis=1)
+
+    def scatter(self, step: float) -> Array:
+        """Each channel's noise, from the third differences of calls that are `step` apart."""
+        shifts = [step * v.x * uneven(v.x.size, k) for k, v in enumerate(self.variables)]
+        points = ({k: v.x + n * shifts[k] for k, v in enumerate(self.variables)} for n in range(10))
+        changes = [self.channels.change(self.subject.outputs(point)) for point in points]
+        return np.nan_to_num(np.median(abs(np.diff(changes, 3, axis=0)), axis=0), posinf=0)
 
     def _backward_at(self, moved: dict[int, Array], seed: Array) -> list[Array]:
         with suppress(*OUTSIDE_DOMAIN):
@@ -125,3 +137,24 @@ class Trial:
                     moved = np.nan_to_num(abs(gradient - claimed[channel]), posinf=0)
                     bound[channel] += moved * (16 * self.eps / size)
         return bounds
+
+
+class ByDifferences(Trial):
+    """A trial of the user's gradients, which takes nothing from the graph."""
+
+    def __init__(self, subject: Subject, forms: list[Array], rtol: float, zero: float) -> None:
+        """`zero` is what rounding may leave of a zero, as a share of the largest slope."""
+        super().__init__(subject, True, rtol)
+        self.claimed = [np.zeros((1, variable.x.size)) for variable in self.variables]
+        for variable, form, claimed in zip(self.variables, forms, self.claimed, strict=True):
+            if getattr(form, "shape", None) == variable.shape:
+                claimed[0] = form.ravel()
+        self.noise = 4 * self.scatter(1e-6)  # a step that float32 inside the function can feel
+        self.eps = float(np.clip(np.nan_to_num(self.noise / self.channels.size)[0] / 8, EPS, 1e-7))
+        self.slack = [np.full(form.shape, zero * self.largest) for form in self.claimed]
+
+    def reaches(self, number: int) -> bool:
+        return True
+
+    def _backward_at(self, moved: dict[int, Array], seed: Array) -> list[Array]:
+        return [form[0] for form in self.claimed]

@@ -251,7 +251,7 @@ def test_a_float32_module_is_checked_in_float64_and_left_as_it_was(factor):
         report = ag.gradcheck(loss, wrt=net)
         assert report.unreached == ["net.spare"] and report.rows[0].error < 1e-8
     else:
-        assert "Affects net.layers[0].weight, net.layers[0].bias." in str(failure(loss, wrt=net))
+        assert "Affects net.layers.0.weight, net.layers.0.bias." in str(failure(loss, wrt=net))
     for p, (data, grad) in zip(net.parameters(), before, strict=True):
         np.testing.assert_array_equal(p.data, data, strict=True)
         assert p.grad is grad
@@ -334,7 +334,7 @@ def test_expected_in_each_structure():
 def test_an_expected_gradient_that_is_none_is_missing(expected, missing):
     error = failure(lambda p: np.sum(p["a"] * p["b"]), {"a": A, "b": B}, expected=expected)
     assert [row.name for row in error.report.rows if "missing" in row.notes] == missing
-    assert not error.report and f"{missing[0]}: the expected gradient is missing" in str(error)
+    assert not error.report and f"{missing[0]}: your gradient is missing" in str(error)
 
 
 def test_the_report_says_what_was_left_out():
@@ -358,14 +358,14 @@ def test_expected_says_which_side_the_differences_take(scale):
     def verdict(factor, expected):
         return failure(lambda x: scale * np.sum(squash_times(factor)(x)), A, expected=[expected])
 
-    assert "agree with backward" in str(verdict(1, 1.001 * slope))
-    assert "expected is the transpose" in str(verdict(1, slope.T))
-    assert "expected has the wrong sign" in str(verdict(1, -slope))
-    assert "agree with expected" in str(verdict(2, slope))
-    assert verdict(2, slope).culprits == ["squash"]
-    assert "agree with neither" in str(verdict(2, 3 * slope))
+    assert "your gradient is 1.001× the true one" in str(verdict(1, 1.001 * slope))
+    assert "your gradient is the transpose" in str(verdict(1, slope.T))
+    assert "your gradient has the wrong sign" in str(verdict(1, -slope))
+    assert "your gradient" not in str(verdict(2, slope))
+    assert verdict(2, slope).culprits == verdict(2, 2 * slope).culprits == ["squash"]
+    assert "your gradient is 3× the true one" in str(verdict(2, 3 * slope))
     assert "shape (9,)" in str(verdict(1, slope.ravel()))
-    assert "agree with backward" in str(verdict(1, slope * np.nan))
+    assert "your gradient is not finite" in str(verdict(1, slope * np.nan))
 
 
 def test_expected_allows_for_rounding_and_kinks():

@@ -50,6 +50,6 @@ def test_variable_names():
     data = {"X": np.ones((4, 2)), "loop": []}
     data["loop"].append(data)
     names = source.variable_names()
-    assert names[id(net[0].weight)] == "net.layers[0].weight"
+    assert names[id(net[0].weight)] == "net.layers.0.weight"
     assert names[id(last)] == "last"
     assert names[id(data["X"])] == "data['X']"

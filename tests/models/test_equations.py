@@ -85,6 +85,23 @@ def test_closed_forms_equal_finite_differences(l2):
         check(*toy)
 
 
+@pytest.mark.parametrize("l2", [0, 0.3])
+def test_gradcheck_holds_equations_3_to_5_to_twelve_digits(l2):
+    def check(x, t, W1, W2):
+        def by_a2(a2, W2=W2):
+            return nn.cross_entropy(a2 @ W2, t)
+
+        def by_weights(W1, W2):
+            return by_a2(nn.sigmoid(x @ W1), W2) + l2_penalty([W1, W2], l2)
+
+        third, fourth, fifth = closed_forms(x, t, W1, W2, l2)
+        assert ag.gradcheck(by_weights, W1, W2, expected=[fifth, third], rtol=1e-12)
+        assert ag.gradcheck(by_a2, equations.sigmoid(x @ W1), expected=[fourth], rtol=1e-12)
+
+    for toy in random_toys(30):
+        check(*toy)
+
+
 @pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("l2", [0, 0.3])
 def test_linear_regression(compiled, l2):

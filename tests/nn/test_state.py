@@ -246,8 +246,7 @@ def test_a_module_is_found_behind_a_function(wrapped):
 def test_generators_go_back_too():
     net = nn.Sequential(nn.Linear(2, 2, 0), nn.Dropout(0.5, 0))
     untouched = copy.deepcopy(net)
-    with pytest.raises(ag.GradientError, match="Switch dropout off"):
-        ag.gradcheck(lambda: np.sum(net(X)), wrt=net)
+    assert ag.gradcheck(lambda: np.sum(net(X)), wrt=net)
     with pytest.raises(DivergenceError):
         ag.train(net, nn.mse, X, X, optimizer=optim.SGD(net.parameters(), 1e6))
     assert_same(net, untouched)
