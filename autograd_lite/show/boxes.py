@@ -76,7 +76,7 @@ def _functions(reading: Reading, box: Box) -> str:
     for place, group in itertools.groupby(box.nodes, site):
         first, *others = nodes = list(group)
         steps = [index_text(x) if op_of(x).symbol == "[]" else op_of(x).name for x in nodes]
-        called = {source.function_name(first)}
+        called = {source.function_name(first) or ""}
         if place in reading.calls.sites:  # a built-in module has no lines, but may hold a function
             held = leaves(vars(reading.calls.owner[first].module))
             called = {x.__name__ for x in held if isinstance(x, FunctionType)}

@@ -93,8 +93,8 @@ def _number(x: Array) -> Written:
 
 def _spelled_out(reading: Reading, node: Node, depth: int = 0) -> Written:
     """`node` in terms of named tensors alone. Raises _TooLong."""
-    if reading.is_filler(node) and node.out.size:
-        return _number(node.out.flat[0])
+    if reading.is_filler(node):
+        return _number(node.out.flat[0]) if node.out.size else ("[]", ATOM)
     if reading.names.is_named(node):
         return reading.names[node], ATOM
     if depth > 6 or len(node.inputs) > MAX_OPERANDS or op_of(node).unpacks:

@@ -124,7 +124,7 @@ def _tensor_names(order: Sequence[Node], uses: Uses, calls: Calls) -> dict[Node,
 
 
 def is_uniform(x: Array) -> bool:
-    return bool(np.all(x == x.flat[:1]))
+    return not x.size or bool(np.all(x == x.flat[0]))
 
 
 def _first_states(order: Sequence[Node], uses: Uses, given: dict[Node, str]) -> dict[Node, str]:

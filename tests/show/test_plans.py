@@ -266,7 +266,7 @@ def test_values_false_leaves_out_the_numbers(toy):
 
 def test_padding_is_no_input():
     image = tracked(2, 2)
-    assert inputs_of(ag.draw(np.sum(np.pad(image, 1)))) == []
+    assert inputs_of(ag.draw(np.sum(np.pad(image, [(0, 1), (2, 1)])))) == []
     assert len(inputs_of(ag.draw(np.sum(np.ones((3, 2)) @ image)))) == 1
 
 
