@@ -132,10 +132,10 @@ class Optimizer:
                     f"An optimizer takes parameters, but got a computed value or an array: {p!r}\n"
                     "Make each with ag.Tensor(data, requires_grad=True)."
                 )
-        self.lr = lr
-        self.steps = 0
+        self.lr: Rate = lr
+        self.steps: int = 0
         self.state: tuple[tuple[Tensor, ...], ...] = ((),) * len(self.params)
-        self._token = object()  # marks the gradients that this optimizer has used
+        self._token: object = object()  # marks the gradients that this optimizer has used
         for name, value in settings.items():
             setattr(self, name, _checked(name, value))
         for own, _ in self._by_group():

@@ -1,6 +1,6 @@
 """A residual network with batch normalisation (He et al., 2016) on Fashion-MNIST.
 
-    python examples/resnet_fashion_mnist.py [folder]        # two epochs, in about a minute
+    python examples/resnet_fashion_mnist.py [folder]        # two epochs, about a minute: 0.91
     python examples/resnet_fashion_mnist.py --epochs 4      # passes 0.92
 
 The folder holds the four *-ubyte.gz files from https://github.com/zalandoresearch/fashion-mnist

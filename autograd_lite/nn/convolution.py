@@ -165,12 +165,11 @@ def conv1d(
             f" / groups, steps), but got {x.shape} and {w.shape}.\n"
             "For (examples, steps, channels), pass x.swapaxes(1, 2)."
         )
-    settings: Array = (
+    settings: list[Array] = [
         n if isinstance(n, str) else (idle, *np.ravel(n).tolist())
         for idle, n in ((1, stride), (0, padding), (1, dilation))
-    )
-    y = conv2d(x[..., None, :], w[:, :, None], *settings, groups=groups)
-    return y[..., 0, :]
+    ]
+    return conv2d(x[..., None, :], w[:, :, None], *[*settings, groups])[..., 0, :]
 
 
 @with_examples(
