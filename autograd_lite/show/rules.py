@@ -152,7 +152,7 @@ class _ValueReader(EntryReader):
     def __init__(self, reading: Reading) -> None:
         self.reading, self.entries_left = reading, 24
 
-    def known(self, node: Node, index: Index) -> Expression | None:
+    def known(self, node: Node, index: Index) -> Expression:
         if not self.reading.names.is_named(node):
             with contextlib.suppress(NoFormula):
                 if len(str(formula := self.expand(node, index))) <= LONGEST_VALUE:
@@ -185,21 +185,11 @@ def plain_symbol(reading: Reading, node: Node, index: Index) -> Expression:
 
 
 @np.errstate(all="ignore")
-def expanded(reading: Reading, node: Node, index: Index) -> Expression | None:
-    """How one entry was computed from named tensors, if that has a formula."""
-    try:
-        formula = _ValueReader(reading).expand(node, index)
-    except NoFormula:
-        return None
-    return formula if agree(formula.value, node.out[index]) else None
-
-
 def value_formula(reading: Reading, node: Node, index: Index) -> Expression:
     """One entry of `node`: by name, or by a short formula if it has no name."""
-    formula = None if reading.names.is_named(node) else expanded(reading, node, index)
-    if formula is None or len(str(formula)) > LONGEST_VALUE:
-        return plain_symbol(reading, node, index)
-    return formula
+    formula = _ValueReader(reading).known(node, index)
+    is_right = reading.names.is_named(node) or agree(formula.value, node.out[index])
+    return formula if is_right else plain_symbol(reading, node, index)
 
 
 def agree(formula: float, computed: Array) -> bool:

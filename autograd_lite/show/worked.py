@@ -33,6 +33,8 @@ class WorkedEntry(EntryReader):
         self.names: dict[Node | int | None, str] = {}  # of what is not to be expanded
 
     def cite(self, name: str, x: Array, index: Index) -> ex.Expression:
+        if re.fullmatch(r"−?[\d.∞]+(e−?\d+|/\d+)?", name):  # all one number, as padding is
+            return ex.number(np.asarray(x)[index])
         name = f"({name})" if re.search("[ *−]", re.sub(r"\(.*?\)+|\[.*?\]", "", name)) else name
         while not np.array_equal(np.asarray(self.arrays.setdefault(name, x)), x, equal_nan=True):
             name += "′"  # the mask of another rule, say
@@ -41,11 +43,10 @@ class WorkedEntry(EntryReader):
     def forward(self, node: Node, index: Index) -> ex.Expression:
         for x, at in zip(node.inputs, self.reading.operands[node], strict=True):
             self.names[at] = self.names[id(x)] = mention(self.reading, at) if at else ""
-        try:
-            formula = self.expand(self._textbook(node), index)
-        except NoFormula:
-            return self.opaque(node, index)
-        return formula if agree(formula.value, node.out[index]) else self.opaque(node, index)
+        with contextlib.suppress(NoFormula):
+            if agree((formula := self.expand(self._textbook(node), index)).value, node.out[index]):
+                return formula
+        return self.opaque(node, index)
 
     def _textbook(self, node: Node) -> Node:
         """A softmax or a log-loss as a book writes it. Any other node as it is."""

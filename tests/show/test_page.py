@@ -230,6 +230,7 @@ PROGRAMS = {
     "picks": lambda x, w: np.sum(nn.relu(x[[1, 1, 5]]).max(1)) + np.sum(np.where(w > 0, w, w * w)),
     "many uses": lambda x, w: sum(np.sum(w[k] * w[k + 1] + w[k + 2]) for k in range(2)),
     "convolution": lambda x, w: np.sum(np.sin(nn.conv2d(x[None, None], w[None, None, :3, :3]))),
+    "padding": lambda x, w: np.sum(np.pad(w, 1, constant_values=9) * np.full((10, 9), 2.0)),
     "einsum": lambda x, w: np.einsum("ij,jk,ik->", x, w, x[:, :7]),
     "no formula": lambda x, w: np.linalg.det(w[:7]) + np.sum(np.cumsum(x, 1) * np.sort(x)),
 }
