@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from .. import nn, source
@@ -62,9 +63,12 @@ class Calls:
         # Paths are those of `named_parameters()`, after the model's variable if it has company.
         self.paths: dict[int, str] = {}  # of modules and their tensors, by id
         variables = source.variable_names() if self.all else {}
+        namesakes = defaultdict[str, dict[int, int]](dict)  # layers that no variable tells apart
         is_alone = len({id(x.module) for x in self.roots}) == 1 and self.roots[0].children
         for call in self.all:
             name = variables.get(id(call.module), type(call.module).__name__).removeprefix("self.")
+            namesakes[name].setdefault(id(call.module), len(namesakes[name]) + 1)
+            name += f"#{namesakes[name][id(call.module)]}".removesuffix("#1")
             prefix = "" if is_alone and not call.lineage[1:] else name
             for path, _, _, x in () if id(call.module) in self.paths else members(call.module):
                 if isinstance(x, nn.Module | Tensor):
@@ -76,6 +80,8 @@ class Calls:
 
     def down_to(self, depth: int) -> set[str]:
         """The paths to open for a box for each module `depth` levels inside the outermost."""
+        # With no model around them, as after `net.forward(x)`, the blocks are the first level.
+        depth -= sum(bool(x.children) for x in self.roots) > 2
         worth = (x for x in self.all if x.children or not (x.lineage[1:] or x.is_built_in))
         return {x.path for x in worth if len(x.lineage) <= depth}
 

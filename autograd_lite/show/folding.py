@@ -104,7 +104,7 @@ def layouts(
         return
     opened = calls.down_to(int(depth != 0))
     # If there is room, show the inside of the first block of the class that does most work.
-    blocks = [x for x in calls.all if x.lineage[1:] and x.children[1:] and depth is None]
+    blocks = [x for x in calls.all if x.path not in opened and x.children[1:] and depth is None]
     sizes = Counter(type(x.module) for x in blocks for _ in x.nodes)
     if blocks := [x for x in blocks if not isinstance(x.module, Sequential | Recurrent)]:
         block = max(blocks, key=lambda x: sizes[type(x.module)])

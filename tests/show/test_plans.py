@@ -193,6 +193,22 @@ def test_modules_called_at_each_step_of_a_users_loop():
     assert "loop ×300" in found and len(found) < 6
 
 
+def test_blocks_with_no_model_around_them():
+    net, inputs, measure = networks.case("transformer 24")
+    loss = measure(net.forward(*inputs))
+    found = set(headings(ag.draw(loss)).values())
+    assert {"net.blocks.0.attention", "net.blocks.1 … net.blocks.23 ×23"} <= found
+    assert " · ∂net.blocks.23[" in str(ag.explain(loss, net.embedding.weight))
+
+
+def test_layers_that_no_variable_holds_are_told_apart():
+    x = normal(2, 3)
+    for seed in range(30):
+        x = np.tanh(nn.Linear(3, 3, seed)(x))
+    picture = ag.draw(np.sum(x))
+    assert "Linear#30" in picture.source and "shared" not in picture.source
+
+
 def test_results_in_a_dataclass():
     @dataclasses.dataclass
     class Answer:
