@@ -83,7 +83,7 @@ function mount(next) {
   for (const id of Object.keys(view.opens)) {
     const { x, y, width } = byId(id).getBBox();
     byId(id).insertAdjacentHTML("afterend", `<g class="opener" data-box="${id}"
-      transform="translate(${x + width - 6} ${y - 4})"><circle r="11"/><path d="M-5 0H5M0 -5V5"/></g>`);
+      transform="translate(${x + width - 6} ${y - 6})"><circle r="11"/><path d="M-5 0H5M0 -5V5"/></g>`);
   }
   byId("trail").replaceChildren(...lineage(view).map((v) => element("button", v.name)));
   [...byId("trail").children].forEach((crumb, at) => (crumb.onclick = () => closeModule(lineage(view)[at + 1])));

@@ -43,13 +43,13 @@ def page(svg: str, views: Sequence[Fields] = ({"name": "Graph", "steps": [], "op
 def _for_a_phone(dot: str) -> str:
     """DOT text with no small print and no long lines, so that a box can be read whole.
 
-    Text at a box's right side shares its row, and so gets less room.
+    Text at a box's right side shares its row, and so gets less room. A shape is not split.
     """
 
     def rewritten(match: re.Match[str]) -> str:
         size = max(12, float(match[2] or 0))
         most = LETTERS_ACROSS // size * (0.6 if dot.endswith('"right">', 0, match.start()) else 1)
-        lines = re.findall(rf"\S.{{0,{most:.0f}}}(?<! )(?= |$)|\S+", match[4])
+        lines = re.findall(rf"\S(?:.{{0,{most:.0f}}}|.*?)(?<! )(?= (?!\d+[,)])|$)", match[4])
         text = "".join(f'{line}<br align="left"/>' for line in lines) if lines[1:] else match[4]
         return f'{match[1]} point-size="{size}">{match[3]}{text}'
 
