@@ -12,7 +12,7 @@ from ..core.complexes import is_complex, side_by_side
 from ..core.graph import Array
 from ..core.tensor import Tensor, values_of
 from ..core.trees import Tree, branches, leaves
-from ..wording import entry_name, listed, number
+from ..wording import entry_name, listed
 from . import numerical
 from .channels import uneven
 from .differences import AGREES, DIFFERS, RATIO, Verdict, central
@@ -154,13 +154,14 @@ def _least_like_kinks(target: Target, form: Array, entries: Array) -> Array:
 def _truth(trial: Trial, k: int, rtol: float, first: int = 0) -> Truth:
     """The true gradient: all of backward's, or a sample by differences that has `first` in it."""
     target = trial.target(k)
-    entries = np.flatnonzero(target.free & np.isfinite(target.claimed[0]))
+    entries = np.flatnonzero(target.free)
     values, errors = target.claimed[0, entries], np.zeros(entries.size)
     if isinstance(trial, ByDifferences):
-        entries = np.random.default_rng(0).permutation(np.flatnonzero(target.free))
-        entries = entries[np.argsort(target.claimed[0, entries] == 0, kind="stable")]
-        entries = np.unique([first, *entries[:SAMPLE], *entries[-SAMPLE:]])  # of both kinds
-        values, errors = np.array([_slope(target, int(entry)) for entry in entries]).T
+        mixed = np.random.default_rng(0).permutation(entries)
+        mixed = mixed[np.argsort(target.claimed[0, mixed] == 0, kind="stable")]  # zeros last
+        entries = np.intersect1d(entries, [first, *mixed[:SAMPLE], *mixed[-SAMPLE:]])
+        values, errors = np.reshape([_slope(target, int(x)) for x in entries], (-1, 2)).T
+    entries, values, errors = (x[np.isfinite(values)] for x in (entries, values, errors))
     errors = errors + rtol * (abs(values) + abs(values).max(initial=0)) + 1e-300
     return Truth(trial.variables[k], entries, values, errors)
 
@@ -184,16 +185,16 @@ def _fault(trial: Trial, k: int, form: Array, eps: float, entry: int, row: Row) 
     if not target.channels.change(target.outputs(target.x + uneven(form.size) / 100)).any():
         mistake = f"is not zero, but the result does not change with {name}"
         advice = " Does the function use the value that it is given?"
+    elif (misses[at] <= 4 * truth.errors[at]).all():  # then any mistake would seem to fit
+        mistake, advice = "is wrong", " There may be a kink or a pole: check at other values too."
     elif not (mistake := value_mistake(form.astype(float), truth)):
         off, known = np.count_nonzero(misses > truth.errors), misses.size
         mistake = "is wrong" + f" in {off:,} of {known:,} entries" * (1 < known == form.size)
         if misses.max() < 1e-3 * abs(truth.values).max() and off > known / 4:
-            mistake = f"is close, but off by {number(misses.max() / abs(truth.values).max(), 1)}"
-            advice = " If forward clips or adds a constant that yours ignores, set rtol."
-        elif (truth.errors[at] > misses[at] / 10).any():
-            advice = " The function may have a kink there: check at other values too."
+            advice = " That is close. If forward clips a value and yours ignores that, set rtol."
     place, pair = entry_name(name, form.shape, entry), apart(float(form.flat[entry]), true)
-    return f"{mistake}. At {place} yours is {pair[0]}, and the true one {pair[1]}.{advice}"
+    other = pair[1] if at.any() else "is not finite"
+    return f"{mistake}. At {place} yours is {pair[0]}, and the true one {other}.{advice}"
 
 
 def _is_unseen(trial: Trial, k: int, findings: list[Finding]) -> bool:

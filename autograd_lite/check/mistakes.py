@@ -24,7 +24,7 @@ class Truth:
 
     def fits(self, gradient: Array) -> bool:
         own = gradient.ravel()[self.entries] if gradient.size == self.variable.x.size else np.nan
-        return bool((abs(own - self.values) <= self.errors).all())
+        return self.values.size > 0 and bool((abs(own - self.values) <= self.errors).all())
 
     def solve(self, rest: Array, *terms: Array) -> Array | None:
         """The multiples of `terms` that add up to `rest`, if that can be no coincidence."""
@@ -33,8 +33,9 @@ class Truth:
         multiples = np.linalg.lstsq(columns / scales, rest / self.errors)[0] / scales
         is_exact = (abs(rest - multiples @ np.array(terms)) <= 2 * self.errors).all()
         # A pair such as (a, -a) is a multiple of any other, so equal sizes count once.
-        witnesses = np.unique(np.log(abs(self.values[abs(rest) > 20 * self.errors])).round(3)).size
-        is_round = _whole(multiples[0]) > 1 and len(terms) == 1 and self.variable.x.size <= 2
+        clear = np.log(abs(self.values[abs(rest) > 20 * self.errors]))
+        is_round = _whole(multiples[0]) > 1 and len(terms) == 1 and clear.size == rest.size
+        witnesses = np.unique(clear.round(3)).size
         return multiples if is_exact and witnesses + is_round > len(terms) else None
 
 

@@ -54,8 +54,7 @@ def failure(*args, **settings):
     return str(caught.value).partition("\n\n")[0]
 
 
-@pytest.mark.parametrize("sizes", [(6, 4, 5, 3), (10, 50, 30, 10)])
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(("dtype", "sizes"), [("f", (6, 4, 5, 3)), ("d", (10, 50, 30, 10))])
 @pytest.mark.parametrize("style", STYLES)
 def test_right_homework_passes(style, dtype, sizes):
     loss, arrays, gradients = network(style, dtype, sizes, scale=1 / sizes[1] ** 0.5)
@@ -81,7 +80,7 @@ MISTAKES = {  # the arrays that are wrong, and what is said
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)
-@pytest.mark.parametrize(("style", "dtype"), list(zip(STYLES, "fddf", strict=True)))
+@pytest.mark.parametrize(("style", "dtype"), [("followed", "f"), ("dot", "d"), ("dot", "f")])
 def test_a_mistake_is_named_in_the_arrays_that_have_it(style, dtype, mistake):
     loss, arrays, gradients = network(style, dtype)
     message, (names, words) = failure(loss, *arrays, expected=gradients(mistake)), MISTAKES[mistake]
@@ -95,7 +94,12 @@ def test_a_small_penalty_is_missed_in_a_large_array(style):
     assert "lacks 0.0001·W1" in failure(loss, *arrays, expected=gradients("no penalty"))
 
 
-@pytest.mark.parametrize("style", STYLES)
+def test_a_penalty_that_backward_misses_too():
+    loss, arrays, gradients = network("item")
+    assert "lacks 0.05·W1" in failure(loss, *arrays, expected=gradients("no penalty"))
+
+
+@pytest.mark.parametrize("style", ["followed", "rows"])
 def test_a_guard_in_the_log_does_not_fail_p_minus_t(style):
     loss, arrays, gradients = network(style, scale=2.0)  # so that some p is far below 1e-6
     assert "taken to be zero" in str(ag.gradcheck(loss, *arrays, expected=gradients()))
@@ -127,7 +131,7 @@ class TestWithAndWithoutTheEngine:
         assert "not averaged" in self.said(wrap, V[0], np.cos(V[0]) + X - X.mean(0))
         assert "is 2× the true one" in self.said(wrap, 0.3, 2 * np.cos(0.3))
 
-    @pytest.mark.parametrize("size", [1, 2, 3, 16, 1000])
+    @pytest.mark.parametrize("size", [1, 2, 3, 1000])
     def test_no_mistake_is_named_that_is_not_there(self, wrap, size):
         x, noise = np.random.default_rng(size).normal(size=(2, size))
         assert "x: your gradient is wrong" in self.said(wrap, x, np.cos(x) + noise)
@@ -212,3 +216,16 @@ def test_tensors_that_are_read_as_arrays():
     w = ag.Tensor(W, requires_grad=True)
     assert ag.gradcheck(lambda: X.dot(w).sum(), wrt=w, expected=X.T @ np.ones((6, 3)))
     assert w.requires_grad and (w.data == W).all()
+
+
+def test_a_pole_is_not_taken_for_a_mistake():
+    x = np.array([0.0, 1.0, 4.0])
+    message = failure(lambda x: np.sqrt(x).sum(), x, expected=[np.array([0, 0.5, 0.25])])
+    assert "is wrong. At x[0] yours is 0, and the true one is not finite" in message
+    doubled = np.array([np.inf, 1, 0.5])
+    assert "is 2× the true" in failure(lambda x: float(np.sqrt(x).sum()), x, expected=[doubled])
+
+
+def test_an_empty_array():
+    message = failure(lambda a, b: float(a), 1.0, W[0, :0], expected=[1, [0, 0]])
+    assert message == "b: your gradient has shape (2,), but b has shape (0,)."

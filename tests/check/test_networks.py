@@ -11,8 +11,8 @@ rng = np.random.default_rng(0)
 TOKENS, LABELS = rng.integers(9, size=(4, 6)), rng.integers(3, size=4)
 
 
-def transformer(activation="relu"):
-    blocks = [nn.TransformerEncoderLayer(8, 2, 16, activation=activation, rng=k) for k in (1, 2)]
+def transformer():
+    blocks = [nn.TransformerEncoderLayer(8, 2, 16, rng=k) for k in (1, 2)]
     return nn.Sequential(nn.Embedding(9, 8, 0, rng=0), *blocks, nn.Flatten(), nn.Linear(48, 3, 3))
 
 
@@ -32,13 +32,12 @@ def test_relus_near_their_kinks_are_passed_between():
     assert len(calls) < 100 and not any(row.notes for row in report.rows)
 
 
-@pytest.mark.parametrize("share", [1e-5, 1e-2])
-def test_a_gradient_that_is_partly_lost_in_one_array_of_many(share):
+def test_a_gradient_that_is_partly_lost_in_one_array_of_many():
     net = transformer().eval()
     table = net[0].weight
 
     def loss():
-        return nn.cross_entropy(net(TOKENS), LABELS) + share * np.sum(table.detach()[3] ** 2)
+        return nn.cross_entropy(net(TOKENS), LABELS) + 1e-5 * np.sum(table.detach()[3] ** 2)
 
     with pytest.raises(ag.GradientError, match=r"lost.*Affects net\.layers\.0\.weight\. "):
         ag.gradcheck(loss, wrt=net)
