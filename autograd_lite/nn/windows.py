@@ -7,8 +7,10 @@ from numpy.typing import ArrayLike
 
 from ..core.careful.sums import longest_run
 from ..core.graph import Array, Shape
+from ..core.mutation.indexing import setitem
 from ..core.record import operation
 from ..core.standin import kernel
+from ..core.tensor import values_of
 from ..ops.composites import as_floats
 
 Pair = tuple[int, int]
@@ -65,8 +67,11 @@ def as_images(x: ArrayLike, function: str) -> Array:
 
 
 def with_margins(x: Array, slide: Slide, fill: float = 0) -> Array:
-    margins = (0, 0), (0, 0), *slide.margins
-    return np.pad(x, margins, constant_values=fill) if any(map(any, margins)) else x
+    if not any(map(any, slide.margins)):
+        return x
+    # Unlike np.pad, this keeps the order that the axes have in memory.
+    frame = np.zeros_like(values_of(x), shape=slide.padded(x.shape)) + fill
+    return setitem(x, frame, index=slide.inside(x.shape))
 
 
 @operation(lambda g, out, x, **how: overlap_add(g, shape=x.shape, **how), rearranges=True)
@@ -95,7 +100,8 @@ def overlap_add(patches: Array, shape: Shape, **how: Array) -> Array:
 
 
 def patches_of(x: Array, **how: Array) -> Array:
-    return windows(with_margins(x, Slide(**how)), **how)
+    margins = (0, 0), (0, 0), *how["margins"]
+    return windows(np.pad(x, margins) if any(map(any, margins)) else x, **how)
 
 
 @kernel(formula=patches_of, batches_as="examples first")

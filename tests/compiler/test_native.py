@@ -12,7 +12,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import SAMPLES, function_of, name_of
 
 import autograd_lite as ag
-from autograd_lite.compiler.native import elementwise, graph, loops, machine, runtime, tiles
+from autograd_lite.compiler.native import (
+    builder,
+    contractions,
+    elementwise,
+    loops,
+    machine,
+    runtime,
+    tiles,
+)
 from autograd_lite.compiler.native.fuse import fuse
 from autograd_lite.compiler.native.memory import Memory
 from autograd_lite.compiler.native.partition import Partition
@@ -41,11 +49,34 @@ def test_random_programs_agree_eager_as_numpy_and_native(seed):
     check_random_program(seed)
 
 
-@pytest.mark.parametrize(("vector_bytes", "registers"), [(16, 32), (32, 16)])
-def test_narrower_processors(vector_bytes, registers, monkeypatch):
-    other = machine.machine()._replace(vector_bytes=vector_bytes, registers=registers)
-    for module in (graph, loops, tiles):
+@pytest.fixture(params=[(16, 32), (32, 16), (64, 32)])
+def vector_bytes(request, monkeypatch):
+    """Plan for another processor. LLVM makes do with the vectors that this one has."""
+    other = machine.machine()._replace(vector_bytes=request.param[0], registers=request.param[1])
+    for module in (builder, contractions, loops, tiles):
         monkeypatch.setattr(module, "machine", lambda: other)
+    monkeypatch.setattr(runtime, "_compiled", {})
+    return other.vector_bytes
+
+
+@pytest.mark.parametrize(
+    ("x", "w", "settings"),
+    [
+        ((5, 70, 7, 9), (75, 70, 3, 3), {"padding": 1}),  # sums in sections, and a last short one
+        ((33, 131, 4, 5), (67, 131, 3, 2), {"padding": 2, "dilation": 2}),
+        ((3, 5, 1, 1543), (19, 5, 1, 3), {"stride": (1, 2)}),  # a batch of a prime length
+        ((7, 24, 9, 9), (24, 1, 3, 3), {"padding": 1, "stride": 2, "groups": 24}),
+        ((1, 389, 3, 3), (50, 389, 3, 3), {}),
+    ],
+)
+def test_long_sums_of_products_on_other_processors(x, w, settings, vector_bytes):
+    rng = np.random.default_rng(0)
+    x, w = rng.normal(size=x), rng.normal(size=w) / np.prod(w[1:]) ** 0.5
+    plain = ag.value_and_grad(lambda x, w: np.sum(np.sin(ag.nn.conv2d(x, w, **settings))), (0, 1))
+    assert_close(ag.compile(plain, native=True)(x, w), plain(x, w))
+
+
+def test_random_programs_on_other_processors(vector_bytes):
     for seed in range(vector_bytes * 10, vector_bytes * 10 + 6):
         check_random_program(seed)
 
@@ -147,7 +178,16 @@ def test_a_nan_reaches_every_reduction():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
-    "shape", [(1, 7, 5), (13, 9, 3), (31, 65, 67), (130, 200, 129), (1030, 20, 33), (600, 500, 520)]
+    "shape",
+    [
+        (1, 7, 5),
+        (13, 9, 3),
+        (31, 65, 67),
+        (130, 200, 129),
+        (1030, 20, 33),
+        (7, 70_001, 9),
+        (600, 500, 520),
+    ],
 )
 def test_matrix_products_of_any_shape_and_layout(shape, dtype):
     rng, (m, k, n) = np.random.default_rng(0), shape

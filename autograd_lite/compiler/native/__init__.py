@@ -1,7 +1,7 @@
 """A program as native code, through LLVM. The passes, in order:
 
 pairs.py      complex arithmetic as real arithmetic
-partition.py  which calls have a native form (lower/, graph.py, ir.py); the rest stay NumPy
+partition.py  which calls have a native form (lower/, graph.py, contractions.py, ir.py)
 fuse.py       which nodes share a loop nest
 memory.py     where each buffer lies
 flatten.py    each group of nodes as a Nest: loops around straight-line code

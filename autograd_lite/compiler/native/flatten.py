@@ -66,9 +66,11 @@ def flatten(group: Group, inlined: Container[IRNode]) -> tuple[Nest, Slots]:
     loops, axes = _merged(first.loops, group.order, [*strides, *(x[:rank] for x in factors), apart])
     summed: Ints = ()
     if factors:
-        larger = max(reversed(operands), key=lambda x: x.node.size)
-        order = ir.memory_order(larger.strides[rank:])
-        summed, inner = _merged(larger.shape[rank:], order, [x[rank:] for x in factors])
+        # The sum follows the single numbers, unless too few read the vectors to make a panel pay.
+        rows = math.prod(n for n, s in zip(first.shape, factors[1], strict=False) if not s)
+        lead = operands[rows < 48 and operands[1].node.size >= operands[0].node.size]
+        order = ir.memory_order(lead.strides[rank:])
+        summed, inner = _merged(lead.shape[rank:], order, [x[rank:] for x in factors])
 
     def along(strides: Ints, axes: list[int]) -> Ints:
         return tuple(strides[k] if k >= 0 else 0 for k in axes)

@@ -11,10 +11,9 @@ import numpy as np
 from ...core.careful.sums import DType
 from . import ir
 from .ir import BOOL, Access, Ints, IRNode, memory_order, packed_strides, squeeze, whole
-from .machine import chunk_count, machine
+from .machine import chunk_count
 
 SPLIT_SUMS_FROM = 2**16  # elements
-SHORT_SUM = 256  # products
 COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
 Order = Sequence[int] | None  # of axes in memory, from the outermost
 
@@ -101,57 +100,6 @@ class Graph:
         node = self.add(ir.REDUCE, kept, x.dtype, [x], op=op, axes=reduced, strides=strides)
         return whole(node, shape)
 
-    def contract(self, a: Access, b: Access, shape: Ints) -> Access:
-        """Sum `a * b` over their trailing axes, which leaves `shape`."""
-        a, b, kept = a.squeezed(), b.squeezed(), squeeze(shape)
-        rank = len(kept)
-        own = [
-            [k for k in range(rank) if any(x.moves[k]) and not any(y.moves[k])]
-            for x, y in ((a, b), (b, a))
-        ]
-        if len(a.shape) == rank or not all(own):  # no operand is reused, so tiles gain nothing
-            return self.reduce("add", self.map("multiply", a, b), range(rank, len(a.shape)), shape)
-
-        if (pieces := _pieces_of_sum(a, b, rank)) > 1:
-            a, b = (_cut(x, rank, pieces) for x in (a, b))
-            return self.reduce("add", self.contract(a, b, (pieces, *kept)), [0], shape)
-
-        def cost(choice: tuple[Access, Access, int]) -> float:
-            _, x, axis = choice
-            vectors = math.ceil(kept[axis] * x.dtype.itemsize / machine().vector_bytes)
-            packing = 0 if x.strides[axis] == 1 else min(x.node.size, _distinct_elements(x))
-            # What reads a matrix most likely wants its rows.
-            transposed = math.prod(kept) * 6 if rank <= 3 and axis != rank - 1 else 0
-            # Vectors of overlapping windows straddle cache lines.
-            unaligned = 1.5 if _distinct_elements(x) > x.node.size else 1
-            return a.size / kept[axis] * vectors * unaligned + 1.5 * packing + transposed
-
-        choices = [(a, b, k) for k in reversed(own[1])] + [(b, a, k) for k in reversed(own[0])]
-        scalars, vectors, axis = min(choices, key=cost)
-        operands = [self.in_memory(scalars), self.in_memory(self._contiguous_along(vectors, axis))]
-        strides = packed_strides(kept, [*(k for k in range(rank) if k != axis), axis])
-        node = self.add(ir.CONTRACT, kept, a.dtype, operands, axes=(axis,), strides=strides)
-        return whole(node, shape)
-
-    def _contiguous_along(self, x: Access, axis: int) -> Access:
-        """`x`, or a copy of it in which `axis` is the innermost."""
-        if x.strides[axis] == 1:
-            return x
-        move = x.moves[axis]
-        if _distinct_elements(x) > x.node.size and sorted(move) == [0] * (len(move) - 1) + [1]:
-            packed = self._with_innermost(whole(x.node), move.index(1))  # windows overlap
-            return x._replace(node=packed.node)
-        moving = [k for k, move in enumerate(x.moves) if any(move)]
-        distinct = x.arranged(tuple(x.shape[k] for k in moving), moving)
-        back = [moving.index(k) if k in moving else None for k in range(len(x.shape))]
-        return self._with_innermost(distinct, moving.index(axis)).arranged(x.shape, back)
-
-    def _with_innermost(self, x: Access, axis: int) -> Access:
-        if (x, axis) not in self.packed:  # a loop packs its weights once
-            order = [*(k for k in memory_order(x.strides) if k != axis), axis]
-            self.packed[x, axis] = self.copy(self.in_memory(x), order)
-        return self.packed[x, axis]
-
     def update(
         self, op: str, target: Access, value: Access, offset: Access | None = None
     ) -> IRNode:
@@ -168,27 +116,6 @@ class Graph:
         node = self.add(ir.UPDATE, base.shape, base.dtype, operands, op=op, strides=base.strides)
         node.target = target.squeezed()
         return node
-
-
-def _pieces_of_sum(a: Access, b: Access, rank: int) -> int:
-    """Every tile reads the whole length of a sum, as over a batch for the gradient of weights. If
-    that would not stay in the cache, its pieces are summed by themselves."""
-    terms, size = a.shape[rank], math.prod(a.shape[:rank])
-    if len(a.shape) > rank + 1 or terms < 2 * SHORT_SUM or 1 in (a.strides[rank], b.strides[rank]):
-        return 1
-    most = min(terms // SHORT_SUM, (_distinct_elements(a) + _distinct_elements(b)) // size // 2)
-    return next(n for n in range(max(most, 1), 0, -1) if terms % n == 0)
-
-
-def _cut(x: Access, axis: int, pieces: int) -> Access:
-    """`x` with its last axis in pieces, which lie along a new first one."""
-    length = x.shape[axis] // pieces
-    moves = tuple(length * step for step in x.moves[axis]), *x.moves
-    return Access(x.node, (pieces, *x.shape[:axis], length), moves, x.offsets)
-
-
-def _distinct_elements(x: Access) -> int:
-    return math.prod(n for n, move in zip(x.shape, x.moves, strict=True) if any(move))
 
 
 def _regrouped(x: Access, shape: Ints) -> Access | None:

@@ -11,7 +11,7 @@ from ....core.mutation.indexing import Index, assigned
 from ...program import CONSTANT, Value, is_literal, values_in
 from .. import ir
 from ..graph import Order
-from ..ir import BOOL, INDEX, Access, squeeze, whole
+from ..ir import BOOL, INDEX, Access, memory_order, squeeze, whole
 from .operands import Lowering, require
 from .views import sliced
 
@@ -128,7 +128,10 @@ def update(
         return whole(graph.update("copy", start, new), call.shape) if reuse else new
     shape: Shape = getattr(value, "shape", ())
     may_spread = op == "copy" and shape[:1] == (1,)  # one row may be written to many
-    memory = start if reuse else graph.copy(start)
+    order = None
+    if start.node.kind == ir.LITERAL and len(squeeze(shape)) == len(squeeze(call.shape)) > 2:
+        order = memory_order(lowering.array(value).squeezed().strides)  # a frame around an image
+    memory = start if reuse else graph.copy(start, order)
     target, offset = _picked(lowering, memory, index, () if may_spread else shape)
     if not target.size:
         return start

@@ -10,7 +10,7 @@ from ....core.careful.sums import longest_run
 from ....core.graph import Function
 from ...program import Value, values_in
 from .. import ir
-from ..ir import Access, memory_order, squeeze, whole
+from ..ir import Access, memory_order, packed_strides, squeeze, whole
 from .indexing import masked_update
 from .operands import Lowering, require
 from .views import sliced, view
@@ -27,8 +27,12 @@ def reshape(lowering: Lowering, call: Value, x: Value, shape: object = None) -> 
 
 def join(lowering: Lowering, call: Value, parts: Sequence[object], axis: int = 0) -> Access:
     require(type(parts) in (list, tuple) and type(axis) is int)
-    node, start = lowering.graph.add(ir.EMPTY, squeeze(call.shape), call.dtype), 0
-    for part in [lowering.array(x, call.dtype) for x in parts if getattr(x, "size", 1)]:
+    arrays = [lowering.array(x, call.dtype) for x in parts if getattr(x, "size", 1)]
+    shape, largest = squeeze(call.shape), max(arrays, key=lambda x: x.size).squeezed()
+    is_image = len(shape) == len(largest.shape) > 2  # which keeps the order that it has in memory
+    strides = packed_strides(shape, memory_order(largest.strides) if is_image else None)
+    node, start = lowering.graph.add(ir.EMPTY, shape, call.dtype, strides=strides), 0
+    for part in arrays:
         length = 1 if call.function is np.stack else part.shape[axis]
         place = start if call.function is np.stack else slice(start, start + length)
         index = (*[slice(None)] * (axis % len(call.shape)), place)

@@ -9,6 +9,7 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...program import Value, values_in
+from ..contractions import contract
 from ..ir import BOOL, Access, Ints
 from .operands import Lowering, NoNativeForm, require
 
@@ -27,7 +28,7 @@ def _summed(lowering: Lowering, call: Value, x: Access, y: Access) -> Access:
     is_large = math.prod(shape) >= BLAS_FROM and min(sizes) >= 2**15
     require(not is_large or rank > 3 or len(shape) > rank + 1)
     x, y = (z.arranged(shape, axes) for z in (x, y))
-    return lowering.graph.contract(x, y, shape[:rank]).broadcast(call.shape)
+    return contract(lowering.graph, x, y, shape[:rank]).broadcast(call.shape)
 
 
 def _contract(
