@@ -110,8 +110,11 @@ class Graph:
         moved = [] if offset is None else [offset.broadcast(target.shape).squeezed()]
         if op == "add often":
             lost = self.add(ir.EMPTY, base.shape, base.dtype, strides=base.strides)
-            errors = target._replace(node=lost)
-            moved.append(whole(self.update("copy", errors, self.literal(0, base.dtype), offset)))
+            # Only what will be used need start from zero, unless that is most of it.
+            errors, places = target._replace(node=lost), offset
+            if target.size >= base.size:
+                errors, places = whole(lost), None
+            moved.append(whole(self.update("copy", errors, self.literal(0, base.dtype), places)))
         operands = [whole(base), *moved, value.broadcast(target.shape).squeezed()]
         node = self.add(ir.UPDATE, base.shape, base.dtype, operands, op=op, strides=base.strides)
         node.target = target.squeezed()

@@ -13,7 +13,9 @@ from ..contractions import contract
 from ..ir import BOOL, Access, Ints
 from .operands import Lowering, NoNativeForm, require
 
-BLAS_FROM = 2**27  # multiplications, in a product that is large on every side
+# Multiplications, in a product that is large on every side. BLAS is a little faster well before
+# that, but its threads and ours then get in each other's way.
+BLAS_FROM = 2**31
 Axes = list[int | None]
 
 
