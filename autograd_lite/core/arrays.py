@@ -47,7 +47,7 @@ def laid_out_like(x: Array, g: Array) -> Array:
     A convolution leaves its images in an order of its own. NumPy is several times slower on
     operands in different orders, and its result would pass the difference on.
     """
-    if not (is_concrete(x) and is_concrete(g)) or x.flags.c_contiguous or g.size < 10_000:
+    if not is_concrete(x) or x.flags.c_contiguous or g.size < 10_000:
         return g
     if not any(g.strides) or np.array_equal(np.argsort(g.strides), np.argsort(x.strides)):
         return g

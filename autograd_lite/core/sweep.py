@@ -107,7 +107,7 @@ def sweep(
             continue
         op: Operation = node.op  # type: ignore[assignment]
         shares = None
-        if g.ndim > 3 and not (op.rearranges or op.indexes):
+        if type(g) is np.ndarray and g.ndim > 3 and not (op.rearranges or op.indexes):
             g = laid_out_like(node.out, g)
         if pull is not None:
             shares = pull(node, g, pending)

@@ -131,6 +131,11 @@ def _norm(x: Array, ord: object = None, axis: Axis = None, keepdims: bool = Fals
     return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
 
 
+def _variance(a: Array, *args: Array, **settings: Array) -> Array:
+    require(a.dtype.kind == "f" or "mean" not in settings)  # NumPy would subtract integers
+    return _as_for_tensors(np.var, a, *args, **settings)
+
+
 def _bincount(length: int, x: Array, weights: Array = None, minlength: int = 0) -> Array:
     if type(x) is _Lowered:  # NumPy refuses a negative entry, and the largest sets the length
         ((x >= 0) & ((np.maximum.reduce(x) == length - 1) | (length == minlength))).check()
@@ -167,6 +172,7 @@ _FORMULAS: dict[object, Function] = {
     np.linalg.norm: _norm,
     np.logaddexp.reduce: _log_sum_exp,
     last_writes: _last_writes,
+    np.var: _variance,
     np.std: lambda *args, **settings: np.sqrt(np.var(*args, **settings)),
     np.full: lambda shape, fill_value: np.broadcast_to(fill_value, shape),
     np.round: lambda a: np.rint(a),
@@ -176,7 +182,7 @@ _FORMULAS: dict[object, Function] = {
 _COMPOSITES = """amax amin append average clip column_stack cross diag diagflat diff dot dstack
     einsum fliplr flipud gradient hstack kron matrix_power matrix_transpose matvec max min multi_dot
     outer pad polyval prod repeat rot90 select sum take take_along_axis tile trace trapezoid tril
-    triu var vdot vecdot vecmat vstack"""
+    triu vdot vecdot vecmat vstack"""
 for _name in _COMPOSITES.split():
     if _function := getattr(np, _name, None) or getattr(np.linalg, _name, None):  # some are new
         _FORMULAS[_function] = functools.partial(_as_for_tensors, _function)
