@@ -18,7 +18,7 @@ from .budget import SPARE
 from .capture.dry_run import Capture
 from .locks import building, without_collections
 from .numpy.body import Body, numpy_body
-from .program import Arguments, Program
+from .program import EXPECT, Arguments, Program
 from .program.costs import costs_of, is_long
 from .program.passes import drop_dead, simplify
 from .program.writes import tidy_writes
@@ -68,7 +68,9 @@ class Version:
             return OTHER_CALL
         with self.lock:
             costs, is_first = self.costs, self.run == self._first_run
-            pays_at_once = costs.compiling < 2 * (costs.writing + costs.numpy)
+            # NumPy code is skipped if it would cost half as much, unless branches may well turn.
+            branches = sum(call.function is EXPECT for call in self.program.calls)
+            pays_at_once = costs.compiling < (1 + (branches < 8)) * costs.writing + 2 * costs.numpy
             if is_first and self.native:
                 self._use(self._native_body)
             elif is_first and not (pays_at_once and self._try_native()):

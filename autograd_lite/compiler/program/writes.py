@@ -29,6 +29,8 @@ class _Tidying:
         for place, call in enumerate(calls):
             if call.function is np.copy and self._is_needless(call):
                 self._replace(call, call.args[0])
+            elif call.function is operator.getitem and not call.shape:
+                self._recall(call)
             elif call.function is assigned or call.function is added_at:
                 value = call.args[0]
                 if type(value) is float and value == 0 and call.function is assigned:
@@ -46,12 +48,29 @@ class _Tidying:
             return new if x is old else x
 
         self.dropped.add(old)
-        self.uses[new].append(max(self.uses[new][-1:] + self.uses[old][-1:]))
+        self.uses[new] += self.uses[old]
         for user in map(self.calls.__getitem__, self.uses[old]):
-            if _only_computes(user) and {*map(type, user.args)} == {Value} and not user.settings:
+            if old.dtype.kind == "f" and _is_simple(user):
                 user.args = tuple(map(renamed, user.args))  # the usual case, and much quicker
             else:
                 user.args, user.settings = substitute((user.args, user.settings), renamed)
+
+    def _recall(self, read: Value) -> None:
+        """A number that has just been written need not be read back, nor kept if it is replaced."""
+        write = read.args[0]
+        if getattr(write, "function", None) is not assigned or not _is_read(read):
+            return
+        value, index = write.args[0], write.settings["index"]
+        if getattr(value, "kind", None) is not read.kind or read.kind is np.ndarray:
+            return
+        if not (is_literal(index) and index == read.args[1]):
+            return
+        self._replace(read, value)
+        last = self.calls[self.uses[write][-1]]
+        if len(self.uses[write]) == 2 and last.function is assigned and last.args[1] is write:
+            where = last.settings["index"]
+            if is_literal(where) and where == index:
+                self._replace(write, write.args[1])
 
     def _is_needless(self, copy: Value) -> bool:
         """A copy keeps a part safe from later writes. Arithmetic may be done before those."""
@@ -99,6 +118,13 @@ def _is_read(x: Value) -> bool:
     if x.function is not operator.getitem or type(x.args[1]) is not tuple:
         return False
     return getattr(x.args[0], "kind", None) is np.ndarray and is_literal(x.args[1])
+
+
+def _is_simple(call: Value) -> bool:
+    """Whether any float that it uses stands by itself among its arguments."""
+    if call.function is operator.getitem or call.function is assigned or call.function is added_at:
+        return type(call.args[0]) is not list and type(call.args[0]) is not tuple
+    return not call.settings and {*map(type, call.args)} <= {Value, int, float}
 
 
 def _only_computes(call: Value) -> bool:

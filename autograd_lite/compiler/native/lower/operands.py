@@ -26,7 +26,7 @@ def require(condition: object) -> None:
 
 
 def is_supported(dtype: DType | None) -> bool:
-    return dtype is not None and (dtype.kind in "biu" or dtype in (np.float32, np.float64))
+    return dtype is not None and dtype.char in "?bBhHiIlLqQfd" and dtype.isnative
 
 
 def dtype_of(x: Value) -> DType:
