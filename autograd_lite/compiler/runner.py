@@ -97,7 +97,7 @@ def commit_dry_run(capture: Capture) -> object:
     for k, example in enumerate(capture.examples):
         if is_concrete(example):
             is_own = is_fresh(capture.program.outputs[k]) and example.flags.owndata
-            if is_own and id(example) not in handed_out:
+            if is_own and example.flags.c_contiguous and id(example) not in handed_out:
                 handed_out.add(id(example))
                 example.flags.writeable = True
             else:

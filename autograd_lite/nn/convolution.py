@@ -74,7 +74,7 @@ def _by_filters(y: Array, patches: Array) -> Array:
         total = _einsum("hgfwn,gijchwn->gijcf", y, patches)
     else:
         total = add_along(_einsum("hgfwn,gijchwn->hgijcf", y, patches), 0)
-    return _joined(total.transpose(0, 4, 3, 1, 2), 0)
+    return _joined(total.transpose(0, 4, 3, 1, 2), 0).copy()
 
 
 @operation(

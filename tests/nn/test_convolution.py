@@ -91,3 +91,19 @@ IMAGES = np.ones((1, 4, 5, 5))
 def test_bad_input(call, words):
     with pytest.raises(ValueError, match=words):
         call()
+
+
+@pytest.mark.parametrize("layer", [nn.conv2d, lambda x, w: np.einsum("nchw,fcij->nfji", x, w)])
+def test_one_trace_serves_whatever_order_a_gradient_has_in_memory(layer):
+    w = ag.Tensor(np.full((5, 4, 3, 3), 0.01), requires_grad=True)
+    optimizer = ag.optim.SGD([w], 0.001)
+
+    def step(x):
+        np.sum(np.sin(layer(x, w))).backward()
+        optimizer.step()
+
+    step = ag.compile(step, native=False)
+    for _ in range(4):
+        step(IMAGES)
+        assert w.flags.c_contiguous
+    assert len(step._versions) == 1

@@ -267,10 +267,13 @@ class Writer:
         return [f"{name} = {start}", write]
 
     def output(self, value: Value) -> str:
-        """An output, in memory that nothing else refers to."""
+        """An output, in memory that nothing else refers to. It is in C order, as native code's
+        are, or a parameter would need another trace whenever the tier changed."""
         is_own = value.kind is not np.ndarray or (self._is_own(value) and value not in self._shared)
         self._shared.add(value)
-        return self.text(value) if is_own else f"np.array({self.text(value)}, order='C')"
+        if is_own and sum(n > 1 for n in value.shape) < 2:
+            return self.text(value)
+        return f"np.{'asarray' if is_own else 'array'}({self.text(value)}, order='C')"
 
 
 _HOMES = [("np.", np), ("np.linalg.", np.linalg), ("np.lib.stride_tricks.", np.lib.stride_tricks)]
