@@ -114,6 +114,7 @@ def compare(
         )
     if not lines and surveys is not None and rtol < AGREES:
         lines.append(f"Differences alone cannot confirm rtol={rtol:g}. Raise it to {AGREES:g}.")
+        lines.append("Or let the engine follow: X @ W for X.dot(W), and no float() or np.zeros.")
     report.passed, culprits = not lines, broken.culprits if broken else ()
     return GradientError("\n".join(lines), report, culprits) if lines else None
 
@@ -191,7 +192,7 @@ def _fault(trial: Trial, k: int, form: Array, eps: float, entry: int, row: Row) 
         off, known = np.count_nonzero(misses > truth.errors), misses.size
         mistake = "is wrong" + f" in {off:,} of {known:,} entries" * (1 < known == form.size)
         if misses.max() < 1e-3 * abs(truth.values).max() and off > known / 4:
-            advice = " That is close. If forward clips a value and yours ignores that, set rtol."
+            advice = " That is close. If yours ignores a clip or a tiny constant, set rtol."
     place, pair = entry_name(name, form.shape, entry), apart(float(form.flat[entry]), true)
     other = pair[1] if at.any() else "is not finite"
     return f"{mistake}. At {place} yours is {pair[0]}, and the true one {other}.{advice}"
@@ -200,4 +201,11 @@ def _fault(trial: Trial, k: int, form: Array, eps: float, entry: int, row: Row) 
 def _is_unseen(trial: Trial, k: int, findings: list[Finding]) -> bool:
     """With no graph to fall back on, differences that confirm too little must not pass."""
     least = np.linalg.norm(trial.claimed[k]) / 100 + max(1e-5, 1e4 * trial.eps) * trial.largest[0]
-    return any(f.verdict == Verdict.BLURRED and f.miss > least for f in findings)
+    miss = max((f.miss for f in findings if f.verdict == Verdict.BLURRED), default=0)
+    if not miss > least:
+        return False
+    # At a minimum the gradient is all rounding, so the slope nearby has to give the scale.
+    target = trial.target(k)
+    shift = np.where(target.x, target.x, target.typical) * uneven(target.x.size) / 100
+    rise = np.nan_to_num(abs(target.channels.change(target.outputs(target.x + shift))), posinf=0)
+    return bool(miss * np.linalg.norm(shift) >= AGREES * rise[0])

@@ -139,7 +139,7 @@ class BoxWriter:
         elif box.calls:
             rows = self._module(box) * bool(parameters_of(box.calls))
             remark = shortened(_kinds(reading, box)) + f"  {remark}" * (not rows)
-        elif box.kind == "function" and node in reading.names.variables:
+        elif box.kind == "function" and (node in reading.names.variables or self._is_cited(box)):
             remark = f"{reading.names[node]}  {remark}"
         elif node.parents and not (is_plan or node in reading.names.given):
             remark = f"{op_of(node).name}  " * (op_of(node).name not in heading) + remark
@@ -162,6 +162,12 @@ class BoxWriter:
             is_seen = self.values and not (is_plan or box.nodes[1:])  # in red, in its array
             rows += [text(fault, ALARM, 11, bold=True)] * (not is_seen)
         return card(heading, remark, rows, look, 2 if is_plan else 4, **frame)
+
+    def _is_cited(self, box: Box) -> bool:
+        """Whether another box's formula calls this one's result by its name."""
+        heads = (y for x, y in self.layout.arrows if x is box and y.kind == "node")
+        name = self.reading.names[box.nodes[-1]]
+        return any(name in re.findall(r"[\w.]+", title(self.reading, x)) for x in heads)
 
     def _first_fault(self, box: Box, gradients: list[Array]) -> str:
         reading = self.reading

@@ -110,12 +110,20 @@ def layouts(
         block = max(blocks, key=lambda x: sizes[type(x.module)])
         layout = arrange(reading, opened | {x.path for x in block.lineage}, keep)
         yield from [layout] * (len(layout.boxes) <= FEW_BOXES)
+    # A Sequential that is only a row of blocks opens, so that each block's gradient shows.
+    rows = {x.path for x in calls.all if depth is None and _is_row(x)}
+    yield from [arrange(reading, opened | rows, keep)] if rows else ()
     yield arrange(reading, opened, keep)
     yield (layout := arrange(reading, opened, keep, 2))
     boxes = [box for box in layout.boxes if box.nodes[-1].parents]
     for size in (-(-len(boxes) // count) for count in STRETCHES if count < len(boxes)):
         merged = [_merged("stretch", boxes[at : at + size]) for at in range(0, len(boxes), size)]
         yield _layout(reading, merged, keep, 2, layout.opened)
+
+
+def _is_row(call: Call) -> bool:
+    kinds = {type(x.module) if x.children else None for x in call.children}
+    return isinstance(call.module, Sequential) and len(kinds) == 1 and None not in kinds
 
 
 def arrange(

@@ -49,6 +49,8 @@ def _written(node: Node, operand: Callable[[int], Written]) -> Written:
         return _within(parts[0], ATOM) + index_text(node), ATOM
     if op.symbol == ".T" and settings["axes"] == tuple(range(node.out.ndim))[::-1]:
         return _within(parts[0], ATOM) + ".T", ATOM
+    if op.name == "setitem":  # in Python's order: the array, the place, the value
+        return f"setitem({parts[1][0]}, {index_text(node)}, {parts[0][0]})", ATOM
     arguments = [text for text, _ in parts]
     if len(node.inputs) > MAX_OPERANDS:
         arguments[2:] = ["…", operand(len(node.inputs) - 1)[0]]

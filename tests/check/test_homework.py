@@ -107,6 +107,31 @@ def test_a_guard_in_the_log_does_not_fail_p_minus_t(style):
     assert failure(loss, *arrays, expected=gradients(), rtol=1e-7)
 
 
+@pytest.mark.parametrize(
+    "scores", [X.dot, lambda W: np.dot(X, W), lambda W: np.einsum("ij,jk", X, W)]
+)
+@pytest.mark.parametrize("guard", [1e-10, np.float32(1e-7)])
+def test_a_guard_is_seen_however_the_scores_are_made(scores, guard):
+    def loss(W):
+        e = np.exp(scores(W))
+        return -np.log((e / e.sum(axis=1, keepdims=True) + guard)[:, 0]).sum()
+
+    gradient = X.T @ (ag.nn.softmax(X @ (20 * W)) - [1, 0, 0])
+    assert "taken to be zero" in str(ag.gradcheck(loss, 20 * W, expected=[gradient]))
+    assert "has the wrong sign" in failure(loss, 20 * W, expected=[-gradient])
+
+
+def test_a_minimum_is_judged_by_the_slopes_around_it():
+    def loss(w):
+        return float(np.sum((X.dot(w) - np.arange(6)) ** 2))
+
+    best = np.linalg.lstsq(X, np.arange(6))[0]
+    gradient = 2 * X.T @ (X @ best - np.arange(6))
+    assert gradient.any() and ag.gradcheck(loss, best, expected=[gradient])
+    assert "is wrong" in failure(loss, best, expected=[gradient + 1e-6])
+    assert "cannot be confirmed" in failure(lambda x: float(1e14 + x.sum()), W, expected=[W**0])
+
+
 def test_a_gradient_may_also_allow_for_the_guard():
     p = np.array([1e-10, 0.5, 1e-9])
     assert not ag.gradcheck(lambda p: np.log(p + 1e-10).sum(), p, expected=[1 / (p + 1e-10)]).notes

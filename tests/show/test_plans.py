@@ -373,3 +373,35 @@ def test_slope_across_a_module_is_its_jacobians_entry_and_depth_goes_inside():
     assert term.value + step.rest == pytest.approx(np.sum(np.cos(out.data) * column))
     assert "∂layers.0.self_attn[" in str(ag.explain(loss, x, (0, 1, 2), depth=2))
     assert "in_proj_weight" in str(ag.explain(loss, x, (0, 1, 2), depth=3))
+
+
+class Wide(nn.Module):
+    def __init__(self):
+        self.layers = [nn.Linear(n, 7 - n, rng=0) for n in (3, 4)] * 6
+
+    def forward(self, x):
+        for layer in self.layers:
+            x = np.tanh(layer(x))
+        return x
+
+
+def test_a_sequential_of_blocks_shows_the_gradient_after_each(monkeypatch):
+    monkeypatch.setattr(folding, "FEW_BOXES", 0)
+    net = nn.Sequential(nn.Linear(3, 3, rng=0), nn.Sequential(*[Wide() for _ in range(4)]))
+    assert "after each block" in ag.draw(np.sum(net(normal(2, 3))), gradients=True).source
+
+
+def test_a_name_in_a_formula_is_on_its_box():
+    class Halves(Wide):
+        def forward(self, x):
+            h = super().forward(x)
+            return h[:, :1], h[:, 1:]
+
+    net = Halves()
+    picture = ag.draw(np.sum(np.multiply(*net(normal(2, 3)))), depth=1)
+    assert "net₁ * net₂" in picture.source
+    assert picture.source.count("net₁") == picture.source.count("net₂") == 2
+
+
+def test_the_rule_of_a_slice_puts_the_gradient_into_zeros():
+    assert "setitem(0, [:2], g)" in ag.draw(np.sum(tracked(4)[:2]), derivatives=True).source
