@@ -3,6 +3,7 @@
 import functools
 import operator
 import types
+from collections import deque
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -50,6 +51,7 @@ class Snapshot:
 
     def __init__(self, *roots: object) -> None:
         self.holders: list[tuple[object, dict[object, object] | list[object]]] = []
+        self.bags: list[tuple[set[object] | deque[object], list[object]]] = []
         self.arrays: list[tuple[Array, Array]] = []
         self.generators: list[tuple[Generator, dict[str, Any]]] = []
         self.tensors: dict[Tensor, tuple[Array, bool]] = {}  # its value, and if it is a parameter
@@ -58,6 +60,8 @@ class Snapshot:
                 self.add(x)
             elif isinstance(x, _MUTABLE):
                 self.holders.append((x, contents(x).copy()))
+            elif isinstance(x, set | deque):
+                self.bags.append((x, list(x)))
             elif isinstance(x, np.ndarray) and is_weight(x) and x.flags.writeable:
                 self.arrays.append((x, snapshot(np.asarray(x))))
             elif isinstance(x, Generator):
@@ -89,6 +93,10 @@ class Snapshot:
             elif not (_identical(now, before) and _identical(now.values(), before.values())):
                 now.clear()
                 now.update(before)
+        for bag, items in self.bags:
+            if not _identical(bag, items):
+                bag.clear()
+                (bag.update if isinstance(bag, set) else bag.extend)(items)
         for array, before in self.arrays:
             if not same_bits(np.asarray(array), before):
                 np.asarray(array)[...] = before

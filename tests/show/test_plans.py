@@ -1,5 +1,6 @@
 """Pictures and derivations of real models."""
 
+import collections
 import dataclasses
 import re
 import xml.etree.ElementTree as ElementTree
@@ -405,3 +406,17 @@ def test_a_name_in_a_formula_is_on_its_box():
 
 def test_the_rule_of_a_slice_puts_the_gradient_into_zeros():
     assert "setitem(0, [:2], g)" in ag.draw(np.sum(tracked(4)[:2]), derivatives=True).source
+
+
+def test_drawing_leaves_sets_and_queues_as_they_were():
+    class Keeper(nn.Module):
+        def __init__(self):
+            self.sizes, self.recent = {7}, collections.deque([1, 2], maxlen=2)
+
+        def forward(self, x):
+            self.sizes.add(len(x))
+            self.recent.append(3)
+            return 2 * x
+
+    ag.draw(net := Keeper(), normal(4))
+    assert net.sizes == {7} and list(net.recent) == [1, 2]
