@@ -204,5 +204,5 @@ def test_scipy_is_not_imported_until_it_is_used():
 
 def test_a_scipy_function_with_no_rule_is_named():
     special = pytest.importorskip("scipy.special")
-    with pytest.raises(NotImplementedError, match=r"scipy\.special\.j0"):
-        special.j0(ag.Tensor(X, requires_grad=True))
+    with pytest.raises(NotImplementedError, match=r"scipy\.special\.ellipk"):
+        special.ellipk(ag.Tensor(X, requires_grad=True))

@@ -207,6 +207,8 @@ def test_complex_input_is_right_or_refused(sample):
         with pytest.raises(ValueError, match="only complete a basis"):
             test_against_numpy(sample._replace(complex_at=EVERY))
         return
+    if str(sample) == "linalg.cond-1" and np.iscomplexobj(np.linalg.cond(np.eye(2) + 1j, 1)):
+        pytest.skip("This NumPy gives a condition number as a complex one.")
     count = len(sample.arrays())
     for position in range(count if count > 1 else 0):  # one complex argument among real ones
         if is_taken(mixed := sample._replace(complex_at=[position])):

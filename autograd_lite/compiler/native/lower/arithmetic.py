@@ -14,7 +14,7 @@ from ..elementwise import FLOAT_OPS, FROM_LIBM, GENERAL_OPS, INTEGER_OPS, c_func
 from ..graph import COMPARISONS
 from ..ir import BOOL, INDEX, Access
 from ..machine import has_symbol
-from .operands import Lowering, is_supported, require
+from .operands import Lowering, dtype_of, is_supported, require
 
 LIBM_UP_TO = 512  # elements; past this NumPy's vector code beats calling the C library on each
 _ON_BOOLEANS = {"add": "bitwise_or", "maximum": "bitwise_or", "logical_or": "bitwise_or"}
@@ -128,5 +128,5 @@ def count_nonzero(
     lowering: Lowering, call: Value, x: Value, axis: Axis = None, *, keepdims: object = False
 ) -> Access:
     axes = _reduced_axes(x, axis, keepdims)
-    ones = lowering.graph.cast(lowering.array(x, BOOL), call.dtype)
+    ones = lowering.graph.cast(lowering.array(x, BOOL), dtype_of(call))
     return lowering.graph.reduce("add", ones, axes, call.shape)

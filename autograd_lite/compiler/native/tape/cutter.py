@@ -44,7 +44,7 @@ def _survey(calls: list[Value]) -> tuple[list[bool], list[bool]]:
         index = call.args[1] if call.function is operator.getitem else call.settings.get("index")
         if index is not None and first.setdefault(around, index) != index:
             moving.add(around)
-    return (context == least).tolist(), np.isin(context, np.array([*moving], np.uint64)).tolist()
+    return (context == least).tolist(), [x in moving for x in context.tolist()]
 
 
 def _kind(call: Value) -> object:
