@@ -67,16 +67,18 @@ class Version:
         if shapes_of((*args, *settings.values())) != self.shapes:
             return OTHER_CALL
         with self.lock:
-            costs, is_first = self.costs, self.run == self._first_run
-            # NumPy code is skipped if it would cost half as much, unless branches may well turn.
-            branches = sum(call.function is EXPECT for call in self.program.calls)
-            pays_at_once = costs.compiling < (1 + (branches < 8)) * costs.writing + 2 * costs.numpy
+            is_first = self.run == self._first_run
             if is_first and self.native:
                 self._use(self._native_body)
-            elif is_first and not (pays_at_once and self._try_native()):
+            elif is_first and not (self._native_pays_at_once() and self._try_native()):
                 self._use(lambda: numpy_body(self.simplified()))
-                self.run, self._spent = self._counting_run, costs.writing
+                self.run, self._spent = self._counting_run, self.costs.writing
         return self.run(args, settings)
+
+    def _native_pays_at_once(self) -> bool:
+        """NumPy code is skipped if it would cost half as much, unless branches may well turn."""
+        costs, branches = self.costs, sum(call.function is EXPECT for call in self.program.calls)
+        return costs.compiling < (2 if branches < 8 else 1) * costs.writing + 2 * costs.numpy
 
     def _counting_run(self, args: Arguments, settings: Settings) -> object:
         if self.gain + self.runs * self.costs.eager * SPARE < self.costs.compiling:

@@ -35,10 +35,10 @@ def _joined(x: Array, axis: int) -> Array:
     return x.reshape(*x.shape[:axis], x.shape[axis] * x.shape[axis + 1], *x.shape[axis + 2 :])
 
 
-def _patches(x: Array, slide: Slide, groups: int) -> Array:
-    """As gijchwn."""
+def _patches(x: Array, w: Array, slide: Slide) -> Array:
+    """What the filters `w` see of `x`, as gijchwn."""
     patches = (packed_patches if isinstance(x, np.ndarray) else patches_of)(x, **vars(slide))
-    return _in_groups(patches, 1, groups).transpose(1, 5, 6, 2, 3, 4, 0)
+    return _in_groups(patches, 1, x.shape[1] // w.shape[1]).transpose(1, 5, 6, 2, 3, 4, 0)
 
 
 def _filtering(subscripts: str, w: Array, x: Array) -> Array:
@@ -50,7 +50,7 @@ def _filtering(subscripts: str, w: Array, x: Array) -> Array:
 
 
 def _with_patches(x: Array, w: Array, slide: Slide) -> tuple[Array, Array]:
-    patches = _patches(x, slide, x.shape[1] // w.shape[1])
+    patches = _patches(x, w, slide)
     return _joined(_filtering("gijchwn->hwngf", w, patches), 3).transpose(2, 3, 0, 1), patches
 
 
@@ -80,7 +80,7 @@ def _by_filters(y: Array, patches: Array) -> Array:
 @operation(
     lambda g, out, x, w, memo, slide: _spread(g, w, x.shape, slide),
     lambda g, out, x, w, memo, slide: _by_filters(
-        g, _patches(x, slide, x.shape[1] // w.shape[1]) if memo is None else memo
+        g, _patches(x, w, slide) if memo is None else memo
     ),
     with_memo=_with_patches,
     product=True,
@@ -91,7 +91,7 @@ def _conv2d(x: Array, w: Array, slide: Slide) -> Array:
 
 @operation(
     lambda g, out, x, w, shape, slide: _with_patches(g, w, slide)[0],
-    lambda g, out, x, w, shape, slide: _by_filters(x, _patches(g, slide, shape[1] // w.shape[1])),
+    lambda g, out, x, w, shape, slide: _by_filters(x, _patches(g, w, slide)),
     product=True,
 )
 def _conv_transpose2d(x: Array, w: Array, shape: Shape, slide: Slide) -> Array:
