@@ -3,6 +3,8 @@
 python examples/demo.py        # writes to ./output/; needs the [viz] extra
 """
 
+import io
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -115,6 +117,8 @@ def networks():
 
 
 if __name__ == "__main__":
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows has no ∂ or λ otherwise
     OUTPUT.mkdir(exist_ok=True)
     toy_network()
     regression()

@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -19,9 +20,18 @@ settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session")
-def shared():
-    """The folder of reference data beside the checkout. Tests that need it skip without it."""
-    folder = Path(__file__).resolve().parents[2] / "shared"
-    if not folder.is_dir():
-        pytest.skip("the reference data is not beside this checkout")
-    return folder
+def reference():
+    return Path(__file__).resolve().parent / "reference"
+
+
+@pytest.fixture(scope="session")
+def r_values(reference):
+    return json.loads((reference / "r_values.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def nist_file(reference):
+    file = reference.parents[2] / "shared/data/nist.json"
+    if not file.exists():
+        pytest.skip("NIST's reference sets are not beside this checkout")
+    return file

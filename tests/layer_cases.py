@@ -33,7 +33,7 @@ def digest(arrays):
 
 
 def reference(name):
-    return json.loads(Path(__file__).with_name("references.json").read_text())[name]
+    return json.loads((Path(__file__).parent / "reference/pytorch.json").read_text())[name]
 
 
 def layer(name, *args, shapes, call=(), **settings):

@@ -1,4 +1,4 @@
-"""Writes references.json from PyTorch, and prints the coefficients of nn/normal_cdf.py.
+"""Writes reference/pytorch.json from PyTorch, and prints the coefficients of nn/normal_cdf.py.
 
 python tests/make_references.py
 """
@@ -104,4 +104,5 @@ if __name__ == "__main__":
     for name in OPTIMIZERS:
         numbers |= {name + "-complex" * z: after_20_steps(name, z) for z in (False, True)}
     lines = (f'"{name}": {json.dumps([round(x, 10) for x in xs])}' for name, xs in numbers.items())
-    Path(__file__).with_name("references.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    file = Path(__file__).parent / "reference/pytorch.json"
+    file.write_text("{\n" + ",\n".join(lines) + "\n}\n")

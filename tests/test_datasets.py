@@ -9,10 +9,10 @@ from sklearn.datasets import load_digits
 from autograd_lite import datasets
 
 
-def test_mtcars_and_iris_are_those_of_r(shared):
-    cars = pd.read_csv(shared / "data/mtcars.csv")
+def test_mtcars_and_iris_are_those_of_r(reference):
+    cars = pd.read_csv(reference / "mtcars.csv")
     assert pd.DataFrame(datasets.mtcars()).to_dict("list") == cars.to_dict("list")
-    flowers = pd.read_csv(shared / "data/iris.csv")
+    flowers = pd.read_csv(reference / "iris.csv")
     X, y = datasets.iris()
     assert_array_equal(X, flowers[list(datasets.IRIS_COLUMNS)].to_numpy(), strict=True)
     assert [datasets.IRIS_SPECIES[label] for label in y] == flowers["Species"].tolist()

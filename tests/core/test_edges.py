@@ -13,21 +13,21 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 NAN, INF = np.nan, np.inf
 
 
-def reference_cases(shared):
-    for case in json.loads((shared / "cases" / "gradients.json").read_text()):
+def reference_cases(reference):
+    for case in json.loads((reference / "gradients.json").read_text()):
         names = {"np": np}
         exec(case["code"], names)
         derivative = (ag.grad if case["order"] == 1 else ag.hessian)(names["f"])
         yield case["name"], derivative, np.array(case["x"]), case["expect"]
 
 
-def test_the_reference_cases(shared):
-    for name, derivative, x, expected in reference_cases(shared):
+def test_the_reference_cases(reference):
+    for name, derivative, x, expected in reference_cases(reference):
         assert_allclose(derivative(x), expected, 1e-9, 1e-12, err_msg=name)
 
 
-def test_the_reference_cases_compiled(shared):
-    for name, derivative, x, expected in reference_cases(shared):
+def test_the_reference_cases_compiled(reference):
+    for name, derivative, x, expected in reference_cases(reference):
         compiled, nearby = ag.compile(derivative), np.array(x + 0.03125)
         for at, wanted in [(x, expected), (nearby, derivative(nearby)), (x, expected)]:
             assert_allclose(compiled(at), wanted, 1e-9, 1e-12, err_msg=name)

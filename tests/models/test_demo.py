@@ -1,13 +1,18 @@
-import runpy
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 
-def test_the_demo_prints_its_tables_and_writes_its_pictures(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(Path(__file__).parents[2] / "examples/demo.py"), run_name="__main__")
-    lines = capsys.readouterr().out.splitlines()
+def test_the_demo_prints_its_tables_into_a_windows_pipe_and_writes_its_pictures(tmp_path):
+    lines = subprocess.check_output(
+        [sys.executable, Path(__file__).parents[2] / "examples/demo.py"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+        encoding="utf-8",
+    ).splitlines()
 
     table = next(at for at, line in enumerate(lines) if "finite differences" in line)
     for line in lines[table + 1 : table + 4]:

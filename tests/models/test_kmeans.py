@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,9 +28,9 @@ def assert_at_rest(model, data):
 
 
 @both_starts
-def test_the_defaults_reach_rs_best(shared, init):
-    for case in json.loads((shared / "data/r_values.json").read_text())["kmeans"]:
-        table = pd.read_csv(shared / "data" / case["file"])[case["x"]]
+def test_the_defaults_reach_rs_best(reference, r_values, init):
+    for case in r_values["kmeans"]:
+        table = pd.read_csv(reference / case["file"])[case["x"]]
         for seed in range(2):
             model = KMeans(case["k"], init=init, random_state=seed).fit(table)
             order = np.argsort(model.counts_)

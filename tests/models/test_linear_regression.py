@@ -24,13 +24,8 @@ def coefficients(model):
 
 
 @pytest.fixture(scope="module")
-def r(shared):
-    return json.loads((shared / "data/r_values.json").read_text())
-
-
-@pytest.fixture(scope="module")
-def nist(shared):
-    cases = {case["name"]: case for case in json.loads((shared / "data/nist.json").read_text())}
+def nist(nist_file):
+    cases = {case["name"]: case for case in json.loads(nist_file.read_text())}
     for case in cases.values():
         case["x"], case["y"] = np.array(case["x"], float), np.array(case["y"], float)
         if case["degree"] > 1:
@@ -39,8 +34,8 @@ def nist(shared):
 
 
 @pytest.mark.parametrize(("solver", "rtol"), [("exact", 1e-11), ("gd", 1e-8)])
-def test_mtcars_equals_r(r, solver, rtol):
-    for case in r["lm"]:
+def test_mtcars_equals_r(r_values, solver, rtol):
+    for case in r_values["lm"]:
         model = LinearRegression(solver, fit_intercept=case["intercept"])
         model.fit(CARS[case["x"]], CARS[case["y"]])
         assert_allclose(coefficients(model), case["coef"], rtol=rtol)
@@ -76,8 +71,8 @@ def test_the_normal_residual_equals_rational_arithmetic():
 
 
 @both_solvers
-def test_a_collinear_column_is_named_and_gives_rs_fit(r, solver):
-    case = r["collinear"]
+def test_a_collinear_column_is_named_and_gives_rs_fit(r_values, solver):
+    case = r_values["collinear"]
     table = CARS.assign(**{"2*hp": 2 * CARS["hp"]})[case["x"]]
     with pytest.warns(UserWarning, match=r"collinear columns: column '2\*hp'\."):
         model = LinearRegression(solver).fit(table, Y)

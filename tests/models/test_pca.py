@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,11 +17,9 @@ def with_spectrum(rows, deviations, rng):
     return (U * deviations * (rows - 1) ** 0.5) @ V
 
 
-def test_equals_r(shared):
-    for case in json.loads((shared / "data/r_values.json").read_text())["prcomp"]:
-        model = PCA(scale=case["scaled"]).fit(
-            pd.read_csv(shared / "data" / case["file"])[case["x"]]
-        )
+def test_equals_r(reference, r_values):
+    for case in r_values["prcomp"]:
+        model = PCA(scale=case["scaled"]).fit(pd.read_csv(reference / case["file"])[case["x"]])
         rotation = np.transpose(case["rotation"])
         signs = np.sign(np.sum(model.components_ * rotation, axis=1, keepdims=True))
         assert_allclose(model.components_ * signs, rotation, rtol=1e-11)

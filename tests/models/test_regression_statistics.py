@@ -33,8 +33,8 @@ def assert_withheld(model, reason):
 
 
 @pytest.mark.parametrize(("solver", "rtol"), [("exact", 1e-12), ("gd", 1e-7)])
-def test_every_statistic_equals_r(shared, solver, rtol):
-    for case in json.loads((shared / "data/r_values.json").read_text())["lm"]:
+def test_every_statistic_equals_r(r_values, solver, rtol):
+    for case in r_values["lm"]:
         model = LinearRegression(solver, fit_intercept=case["intercept"])
         summary = model.fit(CARS[case["x"]], CARS[case["y"]]).summary()
         for field in FIELDS:
@@ -45,8 +45,8 @@ def test_every_statistic_equals_r(shared, solver, rtol):
             assert_allclose(found, case[f"{kind}_interval"], rtol, strict=True)
 
 
-def test_standard_errors_on_the_nist_sets(shared):
-    for case in json.loads((shared / "data/nist.json").read_text()):
+def test_standard_errors_on_the_nist_sets(nist_file):
+    for case in json.loads(nist_file.read_text()):
         x = np.array(case["x"], float)
         x = x ** np.arange(1, case["degree"] + 1) if case["degree"] > 1 else x
         summary = LinearRegression(fit_intercept=case["intercept"]).fit(x, case["y"]).summary()

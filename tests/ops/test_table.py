@@ -237,8 +237,8 @@ def test_every_operation_is_reached_by_a_sample():
     assert all(EXAMPLES.values())
 
 
-def test_every_listed_numpy_function_is_registered(shared):
-    names = (shared / "numpy_functions.txt").read_text().splitlines()[1:]
+def test_every_listed_numpy_function_is_registered(reference):
+    names = (reference / "numpy_functions.txt").read_text().splitlines()[1:]
     functions = [functools.reduce(getattr, name.split("."), np) for name in names]
     assert len(functions) > 100
     assert [f.__name__ for f in functions if f not in EXAMPLES] == []
