@@ -10,7 +10,8 @@ compiled.py  keeps the traces, and decides when to make another (budget.py)
 
 from ..core import packages
 from .compiled import Compiled, compile
+from .version import Native
 
-__all__ = ["Compiled", "compile"]
+__all__ = ["Compiled", "Native", "compile"]
 
 packages.READERS.add(__name__)

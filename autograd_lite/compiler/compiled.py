@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 import functools
-import importlib.util
+import importlib
 import os
 import sys
 import threading
@@ -26,7 +26,7 @@ from .numpy import listing
 from .program import Arguments
 from .program.costs import costs_of
 from .runner import OTHER_CALL, OTHER_PATH, commit_dry_run, forget_dry_run, recogniser
-from .version import Version, for_one_run, shapes_of
+from .version import Native, Version, for_one_run, shapes_of
 
 MAX_VERSIONS = 64  # traces kept for one function
 WITH_SCRATCH = 8  # the newest of them keep their working memory between runs
@@ -54,12 +54,12 @@ if hasattr(os, "register_at_fork"):
 class Compiled(Wrapper):
     """What `ag.compile` returns. `.source`, `.fallback` and `.tier` describe the latest call."""
 
-    def __init__(self, f: Function, native: bool | None = None) -> None:
+    def __init__(self, f: Function, native: Native = None) -> None:
         if not callable(f):
             raise TypeError(
                 f"compile takes a function, but got {f!r}. Write ag.compile(step), uncalled."
             )
-        if native:
+        if native is True:
             require("llvmlite", "fast")
         functools.update_wrapper(self, f, updated=())
         self.fallback: str | None = None  # why the latest call ran eagerly
@@ -208,7 +208,7 @@ def compile(f: Function, *, native: bool | None = None) -> Compiled:
     """A function with `f`'s results and effects, faster. `f` may be pure or a whole training step.
 
     It starts as generated NumPy. With the [fast] extra it moves to native code once it has run
-    long enough for that to pay; `native=True` moves at once, and `native=False` never does.
+    long enough for that to pay. `native=False` never moves; `native=True` moves at once, or raises.
     What cannot be proved unchanged runs eagerly, and `.fallback` then says why.
     """
     return Compiled(f, native)

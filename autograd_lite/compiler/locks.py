@@ -21,8 +21,8 @@ if hasattr(os, "register_at_fork"):
 @contextmanager
 def without_collections() -> Iterator[None]:
     """Python would spend half of a long trace's time looking for garbage among its calls."""
-    was_on = gc.isenabled()
-    gc.disable()
+    if was_on := gc.isenabled():  # if not, another thread may be about to turn it on again
+        gc.disable()
     try:
         yield
     finally:

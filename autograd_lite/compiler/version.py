@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import functools
-import importlib.util
 import operator
-import warnings
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import islice
 from threading import RLock
+from typing import Literal
 
 import numpy as np
 
 from ..core.graph import Function, Settings, Shape
 from ..core.tensor import Tensor
+from ..extras import require
 from .budget import SPARE
 from .capture.dry_run import Capture
 from .locks import building, without_collections
@@ -24,13 +25,14 @@ from .program.passes import drop_dead, simplify
 from .program.writes import tidy_writes
 from .runner import OTHER_CALL, runner
 
+# When to go native: at once, never, once that pays, or at once but with no error if that fails.
+Native = Literal[True, False, None, "if possible"]
+
 
 class Version:
     """`run(args, settings)` is its current code, which is written only when it is first needed."""
 
-    def __init__(
-        self, capture: Capture, shapes: list[Shape], native: bool | None, lock: RLock
-    ) -> None:
+    def __init__(self, capture: Capture, shapes: list[Shape], native: Native, lock: RLock) -> None:
         self.capture, self.program, self.lock = capture, capture.program, lock
         self.native, self.is_native, self.is_simplified = native, False, False
         self.costs, self.runs, self.false_starts = costs_of(self.program), 0, 0
@@ -68,9 +70,9 @@ class Version:
             return OTHER_CALL
         with self.lock:
             is_first = self.run == self._first_run
-            if is_first and self.native:
-                self._use(self._native_body)
-            elif is_first and not (self._native_pays_at_once() and self._try_native()):
+            if is_first and not (
+                (self.native or self._native_pays_at_once()) and self._try_native()
+            ):
                 self._use(lambda: numpy_body(self.simplified()))
                 self.run, self._spent = self._counting_run, self.costs.writing
         return self.run(args, settings)
@@ -89,25 +91,31 @@ class Version:
         return self.run(args, settings)
 
     def _try_native(self) -> bool:
-        if self.native is None and importlib.util.find_spec("llvmlite") is not None:
-            try:
-                self._use(self._native_body)
-                self._spent += self.costs.compiling
-            except Exception as error:  # a long run must not die for want of a speed-up
-                warnings.warn(f"Staying with NumPy code: {error!r}", RuntimeWarning, 4)
-                self.native = False
+        try:
+            if self.native is not False:
+                self._use(lambda: _native_body(self.simplified()))
+                self.is_native = True
+                self._spent += 0 if self.native else self.costs.compiling
+        except Exception as error:  # a run must not die for want of a speed-up
+            if self.native is True:
+                raise RuntimeError(
+                    f"Native code cannot be made here: {error}\n"
+                    "Leave out native=True, and the function runs as NumPy code."
+                ) from error
+            self.native = False
         return self.is_native
 
     def _use(self, write: Callable[[], Body]) -> None:
         with building, without_collections():
             body, self.spare_scratch = write(), []
             self.run = self._code = runner(self.capture, body, self.lock, self.spare_scratch)
-        self.is_native = write == self._native_body
 
-    def _native_body(self) -> Body:
-        from .native import native_body
 
-        return native_body(self.simplified())
+def _native_body(program: Program) -> Body:
+    require("llvmlite.binding", "fast")
+    from .native import native_body
+
+    return native_body(program)
 
 
 def shapes_of(things: Iterable[object], depth: int = 2) -> list[Shape]:
@@ -123,13 +131,11 @@ def shapes_of(things: Iterable[object], depth: int = 2) -> list[Shape]:
     return shapes
 
 
-def for_one_run(program: Program, native: bool | None) -> Function:
+def for_one_run(program: Program, native: Native) -> Function:
     """The program as a function, in whichever tier gets it done soonest."""
     simplify(program)
     costs = costs_of(program)
-    if native is False or costs.numpy < costs.compiling or not importlib.util.find_spec("llvmlite"):
-        return numpy_body(program).function()
-    with building:
-        from .native import native_body
-
-        return native_body(program).function()
+    if native is not False and costs.numpy >= costs.compiling:
+        with building, suppress(Exception):
+            return _native_body(program).function()
+    return numpy_body(program).function()

@@ -1,6 +1,5 @@
 """Training on Dask arrays. The blocks stay where they are, and the parameters go to them."""
 
-import importlib.util
 from functools import cached_property, partial
 from typing import Any
 
@@ -51,7 +50,7 @@ class RemoteSource(Source):
 
     @cached_property
     def _sent(self) -> tuple[Parcel, Holdings]:
-        return Parcel.of(self.steps, bool(self._is_long and importlib.util.find_spec("llvmlite")))
+        return Parcel.of(self.steps, bool(self._is_long))
 
     def _tasks(self, job: Job, seed: int, only: int | None = None) -> list[Any]:
         parcel, holdings = self._sent

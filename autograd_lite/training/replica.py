@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from ..compiler import Native
 from ..core.arrays import NUMBERS
 from ..core.graph import history
 from ..core.tensor import Tensor, node_of, values_of
@@ -137,7 +138,8 @@ class Replica:
         module, loss, optimizer, penalty, report, clip, seen = unpickler.load()
         # By default a step turns to native code after some calls. Each worker would then switch
         # at another moment, and the rounding would depend on which of them ran a block.
-        self.steps = Steps(module, loss, optimizer, penalty, report, parcel.native)
+        native: Native = "if possible" if parcel.native else False
+        self.steps = Steps(module, loss, optimizer, penalty, report, native)
         self.steps.seen = seen
         self.steps.clip_at(clip)
         self.holdings, self.token = Holdings(self.steps, *unpickler.load()), parcel.token

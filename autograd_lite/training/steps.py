@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..compiler import compile
+from ..compiler import Compiled, Native
 from ..core.arrays import all_finite
 from ..core.buffers import call_with_buffers
 from ..core.graph import Function
@@ -80,21 +80,21 @@ class Steps:
         optimizer: Optimizer,
         penalty: Function | None,
         report: Function | None,
-        native: bool | None = None,
+        native: Native = None,
     ) -> None:
         self.module, self.loss, self.optimizer = module, loss, optimizer
         self.penalty, self.report, self.native = penalty, report, native
         self.clip: float | None = None
         self.seen = 0, 0.0  # rows, and their total weight
-        self.step = compile(self._make_step(optimizer, penalty), native=native)
-        self._backward = compile(self._make_step(None, None), native=native)
+        self.step = Compiled(self._make_step(optimizer, penalty), native)
+        self._backward = Compiled(self._make_step(None, None), native)
         self.first_loss: float | None = None  # of the first batch since this was last cleared
 
     def clip_at(self, clip: float | None) -> None:
         """From now on, limit the norm of each step's gradient."""
         if clip != self.clip:
             self.clip = clip
-            self.step = compile(self._make_step(self.optimizer, self.penalty), native=self.native)
+            self.step = Compiled(self._make_step(self.optimizer, self.penalty), self.native)
 
     def count(self, rows: int, weights: Floats | None) -> None:
         """Note rows that are about to be trained on."""

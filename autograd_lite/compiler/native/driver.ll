@@ -1,9 +1,11 @@
 ; Runs a stretch of nests, and shares the large ones with worker threads.
-; OBJECT_HEADER, PAUSE and YIELD are filled in by runtime.py.
+; runtime.py fills in OBJECT_HEADER and YIELD, and uncovers the lines for one kind of processor.
 
 ; The job that is open: its ticket holds the next chunk (low half) and the end (high half).
 ; The caller takes chunks from the front and workers from the back, so that each core tends to
 ; meet the same data again. A job's other fields are read only after a chunk has been claimed.
+; ARM may reorder memory accesses, so each hand-over is a release that an acquire reads: of the
+; job through @ticket, of its results through @finished, and of these fields through @busy.
 @ticket = global i64 0, align 64
 @finished = global i64 0, align 64
 @failed = global i64 0
@@ -15,14 +17,18 @@
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare ptr @PyBool_FromLong(i64)
+declare i32 @YIELD()
+;X86 declare void @llvm.x86.sse2.pause()
+;ARM declare void @llvm.aarch64.isb(i32)
 
 define internal void @relax(i64 %waited) {
-  PAUSE
+  ;X86 call void @llvm.x86.sse2.pause()
+  ;ARM call void @llvm.aarch64.isb(i32 15)
   %low = and i64 %waited, 63
   %long = icmp eq i64 %low, 63
   br i1 %long, label %yield, label %done
 yield:
-  YIELD
+  call i32 @YIELD()
   br label %done
 done:
   ret void

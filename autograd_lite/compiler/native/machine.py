@@ -1,7 +1,8 @@
-"""What the processor offers."""
+"""What the processor offers, and whether this LLVM can write code for it."""
 
 import functools
 import os
+from contextlib import suppress
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
@@ -10,6 +11,7 @@ FEWEST_CHUNKS, MOST_CHUNKS = 8, 256
 
 
 class Machine(NamedTuple):
+    is_arm: bool
     cpu: str
     features: str
     vector_bytes: int
@@ -22,26 +24,22 @@ class Machine(NamedTuple):
 
 @functools.cache
 def machine() -> Machine:
+    """Raises where native code cannot run, since LLVM itself would end the process."""
+    if llvm.llvm_version_info < (15,):
+        raise OSError('llvmlite is too old. Run: pip install "llvmlite>=0.44"')
+    architecture = llvm.get_process_triple().partition("-")[0]
+    if architecture not in ("x86_64", "aarch64", "arm64"):
+        raise OSError(f"it is written for x86-64 and 64-bit ARM, and this is {architecture}.")
+    llvm.check_jit_execution()
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
+    features = llvm.FeatureMap()
+    with suppress(RuntimeError):  # on Apple's processors LLVM knows them only by the name
+        features = llvm.get_host_cpu_features()
+    is_arm = architecture != "x86_64"
     vector_bytes = 64 if features.get("avx512f") else 32 if features.get("avx") else 16
-    registers = 32 if features.get("avx512f") or features.get("neon") else 16
-    return Machine(cpu, features.flatten(), vector_bytes, registers)
-
-
-@functools.cache
-def _search_the_process() -> None:
-    """LLVM looks for a symbol in the process's libraries only once it has made an engine."""
-    machine()
-    processor = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
-    llvm.create_mcjit_compiler(llvm.parse_assembly(""), processor).close()
-
-
-def has_symbol(name: str) -> bool:
-    """Whether native code can call this C function. LLVM would link a missing one to address 0."""
-    _search_the_process()
-    return bool(llvm.address_of_symbol(name))
+    registers = 32 if is_arm or vector_bytes == 64 else 16
+    return Machine(is_arm, llvm.get_host_cpu_name(), features.flatten(), vector_bytes, registers)
 
 
 def thread_count() -> int:

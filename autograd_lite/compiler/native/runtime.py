@@ -3,12 +3,13 @@
 import ctypes
 import functools
 import os
-import platform
 import re
 import threading
 import weakref
 from collections.abc import Iterable, Sequence
-from importlib import resources
+from contextlib import ExitStack
+from pathlib import Path
+from typing import ClassVar
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -18,7 +19,7 @@ from ...core.packages import ROOT
 from ..locks import building
 from .flatten import Nest
 from .loops import NestWriter
-from .machine import has_symbol, machine, thread_count
+from .machine import machine, thread_count
 from .tiles import TileWriter
 
 PATIENCE = 8000  # looks for work, about half a millisecond, before a worker goes to sleep
@@ -26,30 +27,46 @@ _METH_FASTCALL = 0x80
 
 
 class Library:
-    """Machine code. It is freed when the last program that uses it is."""
+    """Machine code, built under the lock `building`. It lasts as long as a program uses it.
 
-    _building = building  # at exit, a module's globals may be gone before its objects
+    The collector may run in any thread, and takes objects in any order. So it only sets a dead
+    library's parts aside, and whoever builds the next one frees them, the engine first.
+    """
+
+    _unused: ClassVar[list[ExitStack]] = []
 
     def __init__(self, text: str) -> None:
-        host = machine()
-        target = llvm.Target.from_triple(llvm.get_process_triple())
-        processor = target.create_target_machine(host.cpu, host.features, opt=2, jit=True)
-        self._context = llvm.create_context()  # of its own, since a context keeps its constants
+        while self._unused:
+            self._unused.pop().close()
+        host, parts = machine(), ExitStack()
+        weakref.finalize(self, self._unused.append, parts)
         for name in re.findall(r"^declare [^@]*@(\w+)\(", text, re.MULTILINE):
             if not has_symbol(name):
-                raise OSError(f"Native code needs {name}(), which is missing. Pass native=False.")
-        module = llvm.parse_assembly(text, self._context)
-        self._engine = llvm.create_mcjit_compiler(module, processor)
+                raise OSError(f"it needs the C function {name}(), which is missing.")
+        target = llvm.Target.from_triple(llvm.get_process_triple())
+        processor = target.create_target_machine(host.cpu, host.features, opt=2, jit=True)
+        module = llvm.parse_assembly(text, parts.enter_context(_new_context()))
+        self._engine = parts.enter_context(llvm.create_mcjit_compiler(module, processor))
         self._engine.finalize_object()
 
     def address(self, name: str) -> int:
         engine = self._engine
         return engine.get_function_address(name) or engine.get_global_value_address(name)
 
-    def __del__(self) -> None:
-        with self._building:
-            self.__dict__.pop("_engine", None)  # before its context
-            self.__dict__.pop("_context", None)
+
+def _new_context() -> llvm.ContextRef:
+    """One for each library: a context keeps its constants, and numba uses the global one."""
+    if llvm.llvm_version_info < (16,):  # llvmlite 0.44 reads `ptr` only if it is asked to
+        return llvm.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True))
+    return llvm.create_context()
+
+
+@functools.cache
+def has_symbol(name: str) -> bool:
+    """Whether native code can call this C function. LLVM would link a missing one to address 0."""
+    with building:
+        Library("")  # LLVM looks in the process's libraries only once it has made an engine
+        return bool(llvm.address_of_symbol(name))
 
 
 class Code:
@@ -89,18 +106,16 @@ class Driver:
     """driver.ll, and the threads that help it."""
 
     def __init__(self) -> None:
-        machine()
+        is_arm, is_windows = machine().is_arm, os.name == "nt"
         for name in ("PyEval_SaveThread", "PyEval_RestoreThread", "PyBool_FromLong"):
             address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
             llvm.add_symbol(name, address)
-        text = resources.files(__package__).joinpath("driver.ll").read_text("utf-8")
+        text = Path(__file__).with_name("driver.ll").read_text("utf-8")
         text = text.replace("OBJECT_HEADER", str(object.__basicsize__))
-        for mark, function, available in (
-            ("  PAUSE", "llvm.x86.sse2.pause", platform.machine() in ("x86_64", "AMD64")),
-            ("  YIELD", "sched_yield", os.name == "posix"),
-        ):
-            text = text.replace(mark, f"call void @{function}()" * available)
-            text += f"declare void @{function}()\n" * available
+        text = text.replace("@YIELD", "@SwitchToThread" if is_windows else "@sched_yield")
+        text = text.replace(";ARM " if is_arm else ";X86 ", "")
+        # On Windows, LLVM has a function call this before it takes much of the stack.
+        text += "declare void @__chkstk()" * is_windows
         self._library = library = Library(text)
         self._definitions = {
             name: _MethodDefinition(name.encode(), library.address(name), _METH_FASTCALL, None)

@@ -13,7 +13,7 @@ from .. import ir
 from ..elementwise import FLOAT_OPS, FROM_LIBM, GENERAL_OPS, INTEGER_OPS, c_function
 from ..graph import COMPARISONS
 from ..ir import BOOL, INDEX, Access
-from ..machine import has_symbol
+from ..runtime import has_symbol
 from .operands import Lowering, dtype_of, is_supported, require
 
 LIBM_UP_TO = 512  # elements; past this NumPy's vector code beats calling the C library on each
