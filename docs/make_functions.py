@@ -13,6 +13,7 @@ PAGE = Path(__file__).with_name("functions.md")
 MODULES = {"": np, "fft.": np.fft, "linalg.": np.linalg, "lib.stride_tricks.": np.lib.stride_tricks}
 # Names that only some of the supported NumPy versions have.
 VERSION_BOUND = {"cumulative_prod", "cumulative_sum", "unstack", "matvec", "vecmat"}
+VERSION_BOUND |= {"minmax", "top_k", "row_stack"}
 
 TEMPLATE = """\
 # Supported functions
@@ -30,7 +31,7 @@ In `np`:
 {differentiable}
 
 From NumPy 2.1 on, also `cumulative_prod`, `cumulative_sum` and `unstack`; from 2.2 on, `matvec`
-and `vecmat`.
+and `vecmat`; from 2.6 on, `minmax` and `top_k`.
 
 In `np.linalg`:
 

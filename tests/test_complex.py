@@ -140,7 +140,7 @@ def test_eigenvectors_whose_phase_does_not_matter_may_have_a_zero_entry():
         lambda x, y: np.abs(b @ np.linalg.eigh(x + 1j * y)[1]) ** 2, a.real, a.imag
     )
     assert ag.gradcheck(lambda a: np.abs(np.linalg.eigvals(a)), normal(6, 6).real)
-    assert_allclose(ag.grad(lambda a: np.sum(np.linalg.eig(a)[0]))(np.eye(2)), np.eye(2))
+    assert_allclose(ag.grad(lambda a: np.sum(np.linalg.eig(a)[0].real))(np.eye(2)), np.eye(2))
 
 
 @pytest.mark.parametrize("density", [False, True])

@@ -320,7 +320,8 @@ def test_classes_are_numpys_own_unless_called():
         over, columns = np.ndarray(3, buffer=X), np.ndarray((2, 2), order="F")
         assert row.dtype == entry.dtype == np.float32 and type(parsed) is numpy.float32
         assert over.base is X and columns.flags.fortran
-        kinds.extend([np.float32, np.ndarray])
+        listed = np.float32, *[np.ndarray]
+        kinds.extend(listed)
         return x[0]
 
     def g(x):

@@ -15,4 +15,4 @@ careful/     keeps gradients right where zero meets infinity, and sums right whe
 
 from . import packages, tensor  # noqa: F401  (tensor.py comes first: see its last lines)
 
-packages.add_engine(__name__, f"{__name__}.mutation", f"{__name__}.careful")
+packages.ENGINE.add(__name__)

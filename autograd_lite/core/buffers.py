@@ -1,10 +1,8 @@
 """When `autograd_lite.numpy.zeros` and its kin give a tensor, which can take tracked values."""
 
-from contextvars import ContextVar
+from .graph import Array, Function, mode
 
-from .graph import Array, Function
-
-buffers_wanted: ContextVar[bool] = ContextVar("buffers", default=False)
+buffers_wanted = mode("buffers", False)
 
 
 def call_with_buffers(wanted: bool, f: Function, /, *args: object, **settings: object) -> Array:

@@ -25,7 +25,7 @@ _NAMES = """getitem setitem add_at add.at output astype copy real imag real_if_c
     atleast_1d atleast_2d atleast_3d transpose swapaxes matrix_transpose moveaxis rollaxis flip
     flipud fliplr rot90 broadcast_to broadcast_arrays copyto put put_along_axis putmask place
     fill_diagonal concatenate stack hstack vstack dstack column_stack append block array_split split
-    vsplit hsplit dsplit apply_along_axis unstack pad sort partition
+    vsplit hsplit dsplit apply_along_axis unstack pad sort partition top_k minmax
     sum mean prod max amax min amin add.reduce multiply.reduce maximum.reduce minimum.reduce
     cumsum cumprod cumulative_sum cumulative_prod add.accumulate multiply.accumulate average var std
     cov corrcoef nansum nanprod nancumsum nancumprod nanmean nanvar nanstd histogram

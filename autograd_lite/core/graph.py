@@ -6,13 +6,15 @@ Nothing ever writes to an array that a node holds, so a node always shows what f
 from __future__ import annotations
 
 import itertools
+import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, Token
 from dataclasses import dataclass, field
 from operator import attrgetter
 from types import CodeType
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar, cast
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -129,16 +131,40 @@ def history(root: Node, since: int = 0) -> list[Node]:
     return order
 
 
-recording: ContextVar[bool] = ContextVar("recording", default=True)
+class _NotInherited(Generic[T]):
+    """A context variable whose value holds only in the thread that set it."""
+
+    def __init__(self, name: str, default: T) -> None:
+        self._default = default
+        self._pair: ContextVar[tuple[threading.Thread, T]] = ContextVar(name)
+        self.reset = self._pair.reset
+
+    def get(self) -> T:
+        pair = self._pair.get(None)
+        return pair[1] if pair and pair[0] is threading.current_thread() else self._default
+
+    def set(self, value: T) -> Token[tuple[threading.Thread, T]]:
+        return self._pair.set((threading.current_thread(), value))
+
+
+def mode(name: str, default: T) -> ContextVar[T]:
+    """A variable that each thread and asyncio task sets for itself. A new thread finds `default`,
+    even where it starts with a copy of its parent's context, as on free-threaded Python."""
+    if getattr(sys.flags, "thread_inherit_context", False):
+        return cast(ContextVar[T], _NotInherited(name, default))
+    return ContextVar(name, default=default)
+
+
+recording = mode("recording", True)
 
 # The variables of each call of `ag.grad` that is under way, and the tensors that they stand for.
-variables_in_use: ContextVar[frozenset[Node]] = ContextVar("variables", default=frozenset())
+variables_in_use = mode("variables", frozenset[Node]())
 
 # The one hook: observer(order, seed, gradients) sees each backward pass before it is delivered.
-observer: ContextVar[Function | None] = ContextVar("observer", default=None)
+observer: ContextVar[Function | None] = mode("observer", None)
 
 # Set while a checker has to see every operation, and not one checkpoint that stands for many.
-inspecting: ContextVar[bool] = ContextVar("inspecting", default=False)
+inspecting = mode("inspecting", False)
 
 
 @contextmanager

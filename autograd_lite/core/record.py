@@ -14,7 +14,7 @@ from .complexes import TAKES_COMPLEX, require_real
 from .graph import NEW, Array, Function, Node, Operation, recording, serials
 from .lists import LISTS, holds_tensors, stacked
 from .mutation.snapshots import snapshot
-from .packages import HIDDEN
+from .packages import is_hidden
 from .table import OPERATIONS
 from .tensor import Tensor, as_constant, wrap
 
@@ -90,7 +90,7 @@ def recorded(op: Operation) -> Function:
         node.serial, node.stage, node.memo = next(serials), NEW, memo
         node.name = node.block = None
         frame = get_frame(2)  # an operation is always reached through a library function
-        while frame.f_globals.get("__package__") in HIDDEN and frame.f_back:
+        while is_hidden(frame.f_globals.get("__name__")) and frame.f_back:
             frame = frame.f_back
         node.code, node.offset = frame.f_code, frame.f_lasti
         return tensor

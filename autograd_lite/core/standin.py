@@ -10,6 +10,7 @@ stand-ins has three things to mind:
 - Each branch on its values has to be checked at every run, so branch on shapes if you can.
 """
 
+import abc
 import functools
 import operator
 from collections.abc import Callable
@@ -22,6 +23,13 @@ from .methods import ArrayMethods
 from .table import F
 
 _NUMPYS_OWN = np.ndarray.__array_function__
+
+
+class MatchesAsArray(abc.ABC):  # noqa: B024
+    """From NumPy 2.5 on, `case [x, y]:` takes an array. So it does a class registered here, which
+    like an array is still no Sequence to isinstance."""
+
+    __abc_tpflags__ = np.ndarray.__flags__ & 1 << 5  # the flag that `match` looks at
 
 
 class StandIn(ArrayMethods):

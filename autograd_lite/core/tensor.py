@@ -23,6 +23,7 @@ from .lists import stacked
 from .methods import ArrayMethods
 from .mutation.ledger import Ledger
 from .mutation.snapshots import read_only
+from .standin import MatchesAsArray
 from .table import FUNCTIONS
 
 _FLOATS = (np.float64, np.float32)  # their own .item() is slow
@@ -53,6 +54,7 @@ def _part(part: Function) -> Any:
     return property(part, assign, doc=f"`np.{part.__name__}` of this tensor.")
 
 
+@MatchesAsArray.register
 class Tensor(Ledger, ArrayMethods):
     """A copy of `data` that works in `np.*` calls and records them if `requires_grad` is set.
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from ..core import packages as _packages
 from . import _modules
 
-_packages.add_engine(__name__)
+_packages.ENGINE.add(__name__)
 
 if _TYPE_CHECKING:
     from numpy import *  # noqa: F403

@@ -66,8 +66,8 @@ def _use_of(code: CodeType, offset: int) -> str:
     spans = [(name, (p[0], p[2]), (p[1], p[3])) for name, p in later if p and None not in p]
     for _, start, end in spans:
         if start <= spans[0][1] and end >= spans[0][2] and (start, end) != spans[0][1:]:
-            names = " ".join(name for name, *span in spans if span == [start, end])
-            is_called = "CALL" in names and start == spans[0][1]
+            names = {name for name, *span in spans if span == [start, end]}
+            is_called = names & {"CALL", "CALL_KW", "CALL_FUNCTION_EX"} and start == spans[0][1]
             return "called" if is_called else "is" if "IS_OP" in names else ""
     return ""
 

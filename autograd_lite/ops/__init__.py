@@ -30,4 +30,4 @@ from . import (  # noqa: F401
     ufunc_methods,
 )
 
-packages.add_engine(__name__)
+packages.ENGINE.add(__name__)

@@ -15,25 +15,30 @@ from .statistics import weights_for
 
 
 @composite(np.sort, examples=[lambda f, r: f(r(2, 4)), lambda f, r: f(r(3, 2), None)])
-def sort(
-    a: Array, axis: int | None = -1, kind: Any = None, order: Any = None, *, stable: Any = None
-) -> Array:
-    np.sort(np.zeros(0), kind=kind, order=order, stable=stable)  # only checked: all sorts agree
-    return np.take_along_axis(a, np.argsort(a, axis, stable=True), axis)
+def sort(a: Array, axis: int | None = -1, kind: Any = None, order: Any = None, **how: Any) -> Array:
+    np.sort(np.zeros(0), kind=kind, order=order, **how)  # only checked: all sorts agree
+    return np.take_along_axis(a, np.argsort(a, axis, **how | {"stable": True}), axis)
 
 
 @composite(np.partition, examples=[lambda f, r: f(r(2, 5), 2), lambda f, r: f(r(4, 2), [1, 2], 0)])
 def partition(
-    a: Array,
-    kth: ArrayLike,
-    axis: int | None = -1,
-    kind: str | None = "introselect",
-    order: str | None = None,
+    a: Array, kth: ArrayLike, axis: int | None = -1, *more: object, **how: object
 ) -> Array:
     # np.argpartition may arrange the two sides differently, so match the elements by rank.
-    expected = on_values(np.partition, a, kth, axis, kind, order)
+    expected = on_values(np.partition, a, kth, axis, *more, **how)
     ranks = np.argsort(np.argsort(expected, axis, stable=True), axis)
     return np.take_along_axis(sort(a, axis), ranks, axis)
+
+
+if hasattr(np, "top_k"):  # new in NumPy 2.6
+
+    @implements(
+        np.top_k,
+        examples=[lambda f, r: f(r(2, 4), 2), lambda f, r: f(r(3, 2), 4, axis=None)],
+    )
+    def top_k(a: Array, k: int, /, *, axis: int | None = -1, **how: object) -> tuple[Array, Array]:
+        _, indices = on_values(np.top_k, a, k, axis=axis, **how)  # type: ignore[attr-defined]
+        return np.take_along_axis(a, indices, axis), indices
 
 
 @implements(np.unique, examples=[lambda f, r: f(r(2, 3)), lambda f, r: f(r(3, 2), True, axis=0)])

@@ -164,8 +164,8 @@ def cross(
     if axis is not None:
         axisa = axisb = axisc = axis
     a, b = np.moveaxis(operand(a), axisa, 0), np.moveaxis(operand(b), axisb, 0)
-    if not {len(a), len(b)} <= {2, 3}:
-        raise ValueError(f"np.cross needs vectors of length 2 or 3, not {len(a)} and {len(b)}.")
+    if not len(a) == len(b) == 3:  # NumPy raises, or before 2.5 may take vectors in a plane
+        np.cross(np.zeros(len(a)), np.zeros(len(b)))
 
     def term(i: int, j: int) -> Array:  # a plane vector's third entry is zero
         return a[i] * b[j] if i < len(a) and j < len(b) else 0

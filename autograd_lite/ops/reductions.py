@@ -171,6 +171,14 @@ def _extreme(call: Function, *functions: Function) -> Function:
 max_, min_ = _extreme(_max, np.max, np.amax), _extreme(_min, np.min, np.amin)
 
 
+if hasattr(np, "minmax"):  # new in NumPy 2.6
+
+    @implements(np.minmax, examples=[*REDUCTION, *_FROM_INITIAL])
+    def minmax(a: Array, axis: Axis = None, out: Array = None, *more: Array, **how: Array) -> Array:
+        low, high = out or (None, None)
+        return min_(a, axis, low, *more, **how), max_(a, axis, high, *more, **how)
+
+
 def products_before(x: Array) -> Array:
     """For each element, the product of those that come before it along the last axis."""
     ones = np.ones((*x.shape[:-1], 1), x.dtype)

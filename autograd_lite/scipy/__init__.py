@@ -14,7 +14,7 @@ from ..numpy._modules import Submodules
 
 _scipy = require("scipy", "stats")
 _OURS = ("integrate", "linalg", "optimize", "signal", "sparse", "special", "stats")
-packages.add_engine(__name__)
+packages.ENGINE.add(__name__)
 sys.meta_path.insert(0, Submodules("scipy", _OURS))
 
 

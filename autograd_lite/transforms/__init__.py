@@ -12,4 +12,4 @@ no_grad.py      a function, or a block, that is not recorded
 
 from ..core import packages
 
-packages.add_engine(__name__)
+packages.ENGINE.add(__name__)

@@ -14,6 +14,7 @@ import functools
 import gc
 import operator
 import pickle
+import re
 import sys
 import types
 import zlib
@@ -23,7 +24,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ..core.graph import Array, Function
+from ..core.graph import Array, Function, mode
 from ..core.packages import READERS, ROOT
 from ..core.standin import StandIn, parts_of
 from ..core.tensor import Tensor, state_of
@@ -42,6 +43,9 @@ _UNSEEN = {"default_rng", "RandomState", "SeedSequence", "PCG64", "MT19937", "Ph
 _UNSEEN |= {"save", "savez", "savez_compressed", "savetxt", "tofile", "to_csv"}
 _ANY_NAME = {"getattr", "vars", "__dict__"}
 _CONSTRUCTORS = {"__init__", "__new__", "__post_init__"}
+# Members of a class that no use of an instance leads to.
+_UNUSED = {*_CONSTRUCTORS, "__dict__", "__weakref__", "__annotations__"}
+_UNUSED |= {"__annotate_func__", "__annotations_cache__", "__classdictcell__"}  # from Python 3.14
 
 
 class DryRun(Protocol):
@@ -56,7 +60,7 @@ class DryRun(Protocol):
         """Forget the calls from `start` to `middle`, and those up to `stop` that they lead to."""
 
 
-dry_run_under_way: ContextVar[DryRun | None] = ContextVar("dry run", default=None)
+dry_run_under_way: ContextVar[DryRun | None] = mode("dry run", None)
 
 
 class Reach:
@@ -162,7 +166,7 @@ class Reach:
             self._instance(thing)
 
     def _function(self, f: types.FunctionType) -> None:
-        scope, (names, words, imports) = f.__globals__, _mentioned(f.__code__)
+        scope, words = f.__globals__, names_in(f.__code__)
         if hasattr(f, "operation"):  # built in, or a primitive
             self._queue.append(getattr(f, "definition", None))
         elif str(scope.get("__name__")).startswith(tuple(READERS)):
@@ -172,6 +176,7 @@ class Reach:
             self._queue += f.__closure__ or ()
             self._hear(words - _ANY_NAME)  # as Module's `__call__` mentions `forward`
         else:
+            names, imports = _globals_and_imports(f.__code__)
             self._is_blind |= bool(words & _UNSEEN) or not all(map(self.trusts, imports))
             if type(scope) is dict:  # a dry run watches its own
                 self.variables += [(scope, name) for name in names]
@@ -207,8 +212,7 @@ class Reach:
                 self._watch(lambda members=members: list(members.values()), base)
             elif not base.__module__.startswith(ROOT):
                 continue
-            unused = {*_CONSTRUCTORS, "__dict__", "__weakref__", "__annotations__"}
-            used = {name: x for name, x in members.items() if name not in unused}
+            used = {name: x for name, x in members.items() if name not in _UNUSED}
             self._follow(used)
             self._queue += [x for name, x in used.items() if name.startswith("__")]  # operators
 
@@ -261,20 +265,25 @@ def _checksum(x: Array) -> object:
     return total, x.flat[:: x.size // 1021].tobytes()
 
 
-def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
+def with_inner(code: types.CodeType) -> Iterator[types.CodeType]:
+    """`code`, and that of the functions and generators inside it."""
+    yield code
     for inner in code.co_consts:
         if type(inner) is types.CodeType:
-            yield from _instructions(inner)
+            yield from with_inner(inner)
 
 
 @functools.lru_cache(1024)
-def _mentioned(code: types.CodeType) -> tuple[frozenset[str], ...]:
-    """The globals in `code`; those along with its attributes and strings; and what it imports."""
-    named = [op for op in _instructions(code) if type(op.argval) is str]
-    kinds = (
-        ("GLOBAL", "LOAD_NAME"),
-        ("GLOBAL", "NAME", "ATTR", "METHOD", "CONST", "FROM"),
-        "IMPORT_NAME",
-    )
-    return tuple(frozenset(op.argval for op in named if op.opname.endswith(k)) for k in kinds)
+def names_in(code: types.CodeType) -> frozenset[str]:
+    """The globals and attributes that `code` mentions, and its strings, for `getattr`."""
+    mentioned = (x for part in with_inner(code) for x in part.co_names + part.co_consts)
+    return frozenset(x for x in mentioned if type(x) is str and x.isidentifier())
+
+
+@functools.lru_cache(1024)
+def _globals_and_imports(code: types.CodeType) -> tuple[frozenset[str], frozenset[str]]:
+    """Any name counts as a global unless it is known to be none, since opcodes come and go."""
+    ops = [op for part in with_inner(code) for op in dis.get_instructions(part)]
+    named = [op for op in ops if op.opcode in dis.hasname]
+    names = (op.argval for op in named if not re.search("ATTR|METHOD|IMPORT", op.opname))
+    return frozenset(names), frozenset(op.argval for op in named if op.opname == "IMPORT_NAME")

@@ -2,13 +2,12 @@
 
 import functools
 import inspect
-from contextvars import ContextVar
 from typing import Any, cast
 
-from ..core.graph import recording
+from ..core.graph import mode, recording
 from ..core.table import F
 
-_outer: ContextVar[tuple[bool, ...]] = ContextVar("outer", default=())
+_outer = mode("outer", tuple[bool, ...]())
 
 
 class no_grad:

@@ -23,6 +23,7 @@ from scenarios import Scenarios, parameter
 
 import autograd_lite as ag
 from autograd_lite.compiler.capture import known
+from autograd_lite.compiler.capture.bytecode import uses_is
 
 X = np.array([1.0, 2.0, 3.0])
 
@@ -482,6 +483,66 @@ def patterns(wrap):
     for make in OBJECTS.values():
         f = wrap(classify)
         yield [f(make(k)) for k in (1, 2, 3)]
+
+
+@program(None)
+def a_pattern_that_takes_any_sequence(wrap):
+    def is_several(thing):
+        match thing:
+            case [*_]:
+                return True
+        return False
+
+    f = wrap(is_several)
+    yield [f(x) for x in (1.0, 2.0, 3.0, X, [1])]
+
+
+@program(True)
+def idioms_that_newer_pythons_compile_another_way(wrap):
+    @dataclasses.dataclass
+    class Money:
+        amount: float
+        kind: type = float
+
+        def plus(self, other):
+            is_like = isinstance(other, self.__class__)
+            return Money(self.amount + other.amount if is_like else other)
+
+    class Pair(typing.NamedTuple):
+        first: np.ndarray
+        second: float = 1.0
+
+        def total(self):
+            return self.first + self.second
+
+    def step(x, rate):
+        def twice(y: np.ndarray) -> np.ndarray:
+            return 2 * y
+
+        parts = tuple(twice(x)[k:2] for k in range(2))
+        with contextlib.nullcontext(rate) as scale:
+            sizes = [len(part) for part in parts]
+        assert all(size > 0 for size in sizes) and not any(size > 2 for size in sizes)
+        return Money(rate).plus(Money(1.0)).amount, Pair(parts[0], scale).total()
+
+    f = wrap(step)
+    yield [f(X * k, k / 2) for k in range(4)]
+
+
+def test_only_the_users_own_is_counts():
+    assert not uses_is((lambda xs: all(x for x in xs) or tuple(x for x in xs)).__code__)
+    assert uses_is((lambda x: x is True).__code__) and uses_is((lambda x: x is all).__code__)
+
+
+def test_tensors_and_stand_ins_match_the_patterns_that_arrays_do():
+    def f(x):
+        match x:
+            case [first, _, last]:
+                return first * last
+        return np.sum(x)
+
+    assert ag.value_and_grad(f)(X)[0] == ag.compile(f)(X) == ag.vmap(f)(np.stack([X, X]))[1] == f(X)
+    assert not isinstance(ag.Tensor(X), collections.abc.Sequence)
 
 
 @program(True)

@@ -5,6 +5,8 @@ import copy
 import gc
 import math
 import pickle
+import subprocess
+import sys
 import threading
 import tracemalloc
 
@@ -307,6 +309,39 @@ def test_no_grad_is_private_to_its_thread_and_task():
         thread.join()
         seen.append((w * 2).requires_grad)
     assert seen + asyncio.run(both()) == [True, False, False, True]
+
+
+INHERITING = """
+import asyncio, concurrent.futures, numpy as np, autograd_lite as ag, autograd_lite.numpy as anp
+w = ag.Tensor(1.0, requires_grad=True)
+
+def look():
+    with ag.no_grad():
+        pass
+    square = ag.compile(lambda x: x * x)
+    square(np.ones(2))
+    return (w * 2).requires_grad, type(anp.zeros(2)), square.fallback
+
+def in_a_new_thread(x):
+    with concurrent.futures.ThreadPoolExecutor() as pool, ag.no_grad():
+        assert pool.submit(look).result() == (True, np.ndarray, None)
+    return np.sum(x)
+
+async def in_a_task():
+    return (w * 2).requires_grad
+
+ag.grad(in_a_new_thread)(np.ones(2))
+with ag.find_nan():
+    in_a_new_thread(w)
+with ag.no_grad():
+    assert not asyncio.run(in_a_task())
+"""
+
+
+def test_a_new_thread_starts_afresh_where_python_hands_it_the_context():
+    command = [sys.executable, "-X", "thread_inherit_context=1", "-c", INHERITING]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])

@@ -50,7 +50,7 @@ np.cov(x[:1], rowvar=False, ddof=0), np.cov(x, x[0]), np.corrcoef(x, rowvar=Fals
 np.add(x, [1, 2, 3, 4], dtype=np.float64)
 np.multiply(2, x, np.zeros_like(x))
 np.exp(x[0], out=np.ones_like(x), where=MASK)
-np.add(x.astype(np.float64), 1, order="F", casting="no", subok=True)
+np.add(x.astype(np.float64), X, order="F", casting="no", subok=True)
 np.maximum(x, 0.5, out=(np.ones_like(x),), where=[True, False, True, True])
 divmod(x, 0.3), divmod(2, x), 2 % x, 2**x, 2 // x, round(x[0, 0] * 0 + x.size)
 np.float64(2) * x, np.int8(2) ** x, [1, 2, 3] @ x, x * True, x / np.uint8(3)
@@ -80,7 +80,7 @@ np.pad(x, 5, "reflect", reflect_type="odd"), np.pad(x[0], 1, "maximum", stat_len
 np.dot(x, 2), np.dot(a=[1, 2, 3], b=x), np.inner(x, [1, 2, 3, 4]), np.inner(2, x), np.kron(2, x)
 np.tensordot(x, x, (0, 0)), np.tensordot(x, x, [[], []]), np.tensordot(x[:0], x[:0].T, 1)
 np.dot(x[:, None], x.T[None]), np.outer(x[0, 0], [1, 2]), np.vecdot(x, x[0], keepdims=True)
-np.cross(x[:, :2], x[0, :2]), np.cross(x[:, :2], [1, 2, 3]), np.cross(x, x[::-1], axis=0)
+np.cross(x[:, :3], [1, 2, 3]), np.cross(x, x[::-1], axis=0)
 np.einsum("ij", x), np.einsum("ji", x), np.einsum("ii", x[:, :3]), np.einsum(",->", x[0, 0], 2)
 np.einsum("i...,...->...", x, x[0]), np.einsum(x, [1, 0]), np.einsum("ij,j", x, [1, 2, 3, 4])
 np.einsum("ij,kj,kl", x, x, x, optimize=["einsum_path", (0, 1), (0, 1)]), np.einsum("ij->j", x[:0])
@@ -109,7 +109,6 @@ x.strides, x.flags.c_contiguous, x.itemsize, 0.5 in x, np.size(x, 1), np.shape(x
 """.strip().splitlines()
 
 
-@pytest.mark.filterwarnings("ignore:Arrays of 2-dimensional vectors")
 @pytest.mark.skipif(
     np.lib.NumpyVersion(np.__version__) < "2.4.0", reason="older ones lack or botch some of these"
 )
@@ -119,6 +118,30 @@ def test_call(call):
         return eval(call, {**globals(), "x": x})
 
     assert_agrees_with_numpy(f, X)
+
+
+@pytest.mark.filterwarnings("ignore:Arrays of 2-dimensional vectors")
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.cross(x[:, :2], x[0, :2]),
+        lambda x: np.cross(x[:, :2], [1, 2, 3]),
+        lambda x: np.sort(x, descending=True),
+        lambda x: np.sort(x, None, stable=True, descending=False),
+        lambda x: np.partition(x, 1, 0, descending=True),
+        lambda x: np.take_along_axis(x, x.argsort(0, descending=True), 0),
+        lambda x: np.top_k(x, 2, axis=0, sorted=False)[0],
+        lambda x: np.minmax(x, 1, None, True),
+    ],
+)
+def test_what_only_some_versions_of_numpy_have(f):
+    try:
+        f(X)
+    except (AttributeError, TypeError, ValueError) as error:
+        with pytest.raises(type(error)):
+            f(ag.Tensor(X, requires_grad=True))
+    else:
+        assert_agrees_with_numpy(f, X)
 
 
 @pytest.mark.parametrize(

@@ -115,6 +115,7 @@ def test_compiled_equals_eager(sample):
 
 # Their shapes depend on values, or NumPy has them for one example only.
 LOOPED = {"convolve", "correlate", "interp", "linalg.lstsq", "partition", "trim_zeros", "unique"}
+LOOPED |= {"top_k"} & set(dir(np))
 LOOPED |= {"bincount", "nanpercentile", "nanquantile", "percentile", "quantile"}  # with weights
 LOOPED |= {f"autograd_lite.scipy.linalg.{x}" for x in ("solve_banded", "solve_sylvester", "sqrtm")}
 LOOPED |= {f"autograd_lite.scipy.signal.{x}" for x in ("convolve", "convolve2d", "fftconvolve")}

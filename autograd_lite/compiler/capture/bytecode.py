@@ -2,15 +2,17 @@
 
 import dis
 import functools
+import itertools
+import re
 import types
-from collections.abc import Iterator
 
 import numpy as np
 
 from ...core.tensor import Tensor
+from ...transforms.effects import names_in, with_inner
 from .guards import Guards
 from .known import is_stable
-from .refusals import DO_IT_OUTSIDE, About, line_about
+from .refusals import DO_IT_OUTSIDE, About, line_about, operands
 
 Objection = tuple[str, str, About]  # the cause, the fix and the place
 
@@ -23,20 +25,8 @@ _HARMLESS |= {"__main__", "__module__", "__name__", "__next__", "__post_init__",
 _HARMLESS |= {"__file__", "__version__"}
 UNDERSTOOD = {"contextlib", "dataclasses"}  # they use such names, in ways that the copies bear
 _SINGLETONS = {"True_", "False_"}  # a stand-in cannot answer `flag is np.True_`
-
-
-def _with_inner(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for inner in code.co_consts:
-        if type(inner) is types.CodeType:
-            yield from _with_inner(inner)
-
-
-@functools.lru_cache(1024)
-def names_in(code: types.CodeType) -> frozenset[str]:
-    """The globals and attributes that `code` mentions, and its strings, for `getattr`."""
-    mentioned = (x for part in _with_inner(code) for x in part.co_names + part.co_consts)
-    return frozenset(x for x in mentioned if type(x) is str and x.isidentifier())
+# For `all(x for ...)` and its like, Python 3.14 asks whether `all` still is the built-in one.
+_SHORTCUT = re.compile(r"LOAD_COMMON_CONSTANT .*\b(all|any|list|set|tuple)\b")
 
 
 @functools.lru_cache(1024)
@@ -46,16 +36,18 @@ def _escape(code: types.CodeType, filename: str) -> Objection | None:
         if name in _SINGLETONS or (name[:2] == name[-2:] == "__" and name not in _HARMLESS):
             fix = "Write `if flag:`, with no `is`." if name in _SINGLETONS else DO_IT_OUTSIDE
             return f"which uses {name}", fix, line_about(name, [code]) or name
-    for part in _with_inner(code):
-        if part.co_exceptiontable or "__class__" in part.co_names:
-            ops = list(dis.get_instructions(part))
-            for before, op, after in zip(ops, ops[1:], ops[2:], strict=False):
-                line = part, (after.positions and after.positions.lineno) or part.co_firstlineno
-                if op.opname == "PUSH_EXC_INFO" and after.opname == "POP_TOP":
-                    return "which has a bare `except:`", "Name the error after `except`.", line
-                reads_class = op.opname == "LOAD_ATTR" and op.argval == "__class__"
-                is_plain_use = "self" in (before.argval, after.argval) or after.argval == "__name__"
-                if reads_class and not is_plain_use:
+    for part in with_inner(code):
+        ops = list(dis.get_instructions(part))
+        for k, (before, op, after) in enumerate(zip(ops, ops[1:], ops[2:], strict=False)):
+            line = part, (after.positions and after.positions.lineno) or part.co_firstlineno
+            if op.opname == "PUSH_EXC_INFO" and after.opname == "POP_TOP":
+                return "which has a bare `except:`", "Name the error after `except`.", line
+            # Only by asking for its length does `match` find that a stand-in is a number.
+            if op.opname == "MATCH_SEQUENCE" and all(x.opname != "GET_LEN" for x in ops[k : k + 6]):
+                return "which matches a sequence of any length", "Use isinstance.", line
+            if op.opname == "LOAD_ATTR" and op.argval == "__class__":
+                beside = operands(before)[-1], operands(after)[0]
+                if "self" not in beside and after.argval != "__name__":
                     return "which uses __class__", "Write type(x) instead.", line
     return None
 
@@ -63,7 +55,9 @@ def _escape(code: types.CodeType, filename: str) -> Objection | None:
 @functools.lru_cache(1024)
 def uses_is(code: types.CodeType) -> bool:
     """Whether it has an `is`, other than the usual test for None."""
-    return any(dis.opmap["IS_OP"] in part.co_code[::2] for part in _with_inner(code))
+    ops = (op for part in with_inner(code) for op in dis.get_instructions(part))
+    compared = (x for x, op in itertools.pairwise(ops) if op.opname == "IS_OP")
+    return not all(_SHORTCUT.match(f"{x.opname} {x.argrepr}") for x in compared)
 
 
 def _is_ours(member: object) -> bool:

@@ -2,7 +2,7 @@
 
 from types import CellType, FunctionType
 
-from ...core import packages
+from ...core.packages import ENGINE, READERS, is_in
 from . import bytecode
 from .guards import Place
 from .known import is_stable
@@ -15,12 +15,11 @@ from .refusals import is_installed
 
 def copy_function(mirror: Mirror, f: FunctionType, name: str, place: Place) -> object:
     guards, module = mirror.guards, f.__globals__.get("__name__") or ""
-    stable, package = is_stable(module), f.__globals__.get("__package__") or ""
-    is_engine = package in packages.ENGINE
+    stable, is_engine = is_stable(module), is_in(ENGINE, module)
     is_ufunc = hasattr(f, "nin")  # autograd_lite.numpy's: like NumPy's, it defers to a stand-in
     if is_engine and (hasattr(f, "operation") or is_ufunc or not f.__closure__):
         return f
-    if package.startswith(tuple(packages.READERS)) or module.partition(".")[0] in ("numpy", "copy"):
+    if is_in({*READERS, "numpy", "copy"}, module):
         title = f.__code__.co_qualname.partition(".<locals>")[0]  # for a wrapper, what made it
         return for_callable(mirror, f) or Opaque(mirror.trace, f, title)
     if not is_installed(f.__code__.co_filename):

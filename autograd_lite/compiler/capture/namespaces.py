@@ -21,7 +21,7 @@ class Namespace(dict[str, object]):
     is_users = False  # a library's own code is taken to see the same globals at every call
 
     def __init__(self, mirror: Mirror, real: dict[str, object]) -> None:
-        super().__init__({key: real.get(key) for key in ("__name__", "__package__")})
+        super().__init__(__name__=real.get("__name__"))
         self["__builtins__"] = {"__import__": self._import}
         self.mirror, self.real, self.found = mirror, real, dict(self)
         self.title = str(real.get("__name__"))

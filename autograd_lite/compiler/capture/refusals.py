@@ -90,6 +90,11 @@ def running_line() -> Line | None:
     return _innermost(_frames())
 
 
+def operands(step: dis.Instruction) -> tuple[object, ...]:
+    """What an instruction names. From Python 3.13 on, one may load or store two variables."""
+    return step.argval if type(step.argval) is tuple and step.argval else (step.argval,)
+
+
 def line_about(path: str, codes: Sequence[CodeType]) -> Line | None:
     """The first line that mentions the end of `path`; or else the outermost function's return."""
     steps = [(code, step) for code in codes for step in dis.get_instructions(code)]
@@ -97,8 +102,7 @@ def line_about(path: str, codes: Sequence[CodeType]) -> Line | None:
         (code, step)
         for name in re.findall(r"[^\W\d]\w*", path.rpartition(":")[2])[::-1]
         for code, step in steps
-        if step.opname.startswith(("LOAD", "STORE"))
-        and name in (step.argval if type(step.argval) is tuple else [step.argval])
+        if step.opname.startswith(("LOAD", "STORE")) and name in operands(step)
     ]
     found += [(c, step) for c, step in steps[::-1] if c is codes[0] and "RETURN" in step.opname]
     lines = ((code, step.positions.lineno) for code, step in found if step.positions)

@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike
 from ...core.graph import Array, Function, Settings, Shape, T
 from ...core.mutation.indexing import Index, assigned, is_basic, picked
 from ...core.mutation.snapshots import read_only
-from ...core.standin import StandIn, is_plain
+from ...core.standin import MatchesAsArray, StandIn, is_plain
 from ...core.tensor import Tensor, as_constant, values_of
 from ...transforms.batching.batched import Batched
 from ..program import (
@@ -130,6 +130,7 @@ def _operate(ufunc: np.ufunc, *operands: Array) -> Array:
     return trace.call(ufunc, operands, {})
 
 
+@MatchesAsArray.register
 class Traced(StandIn):
     """The compiler's stand-in. Its example is the array or number of this dry run."""
 

@@ -5,7 +5,4 @@ forms.py    what each NumPy function becomes when its arrays have one more axis
 passes.py   one pass over all examples, or else a loop; and the graph that the pass leaves behind
 """
 
-from ...core import packages
 from . import forms  # noqa: F401  (fills the table of batched.py)
-
-packages.add_engine(__name__)

@@ -10,7 +10,6 @@ import functools
 import itertools
 import operator
 from collections.abc import Iterable, Iterator, Sequence
-from contextvars import ContextVar
 from typing import Literal, NoReturn
 
 import numpy as np
@@ -18,17 +17,17 @@ from numpy.typing import DTypeLike
 
 from ...core.complexes import conj
 from ...core.dispatch import WITH_LIKE, call_function
-from ...core.graph import Array, Function, Settings
+from ...core.graph import Array, Function, Settings, mode
 from ...core.lists import stacked
 from ...core.mutation.indexing import added_at, picked
 from ...core.mutation.snapshots import read_only
-from ...core.standin import StandIn, is_concrete, is_plain, meaning_of
+from ...core.standin import MatchesAsArray, StandIn, is_concrete, is_plain, meaning_of
 from ...core.tensor import Tensor, values_of, wrap
 from ...core.trees import Tree, leaves, mapped, rebuild
 
 # `form(level, function, *args, **settings)` gives a Batched, or NotImplemented. forms.py has them.
 FORMS: dict[object, Function] = {}
-is_batching: ContextVar[bool] = ContextVar("is_batching", default=False)
+is_batching = mode("is_batching", False)
 _numbers = itertools.count()
 _AN_ARRAY = np.zeros(0)
 _BY_NUMBER = operator.attrgetter("number")
@@ -65,6 +64,7 @@ class _Themselves(dict[object, Function]):
         return function
 
 
+@MatchesAsArray.register
 class Batched(StandIn):
     """`rows[k]` for every `k` at once. With no axes, it is a NumPy scalar unless `is_array`."""
 

@@ -3,7 +3,3 @@
 turns.py   what the compiler provides, and how a turn's values are handed to it
 rolled.py  the loop as one operation, with its derivatives
 """
-
-from ...core import packages
-
-packages.add_engine(__name__)

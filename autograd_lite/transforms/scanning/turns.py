@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from ...core.graph import Array, Function, Node
+from ...core.graph import Array, Function, Node, mode
 from ...core.tensor import Tensor, is_tracked, values_of, wrap
 from ..batching.batched import Level, broadcast_to_levels, put_together, taken_apart
 from ..derivatives import ARGUMENT
@@ -47,7 +47,7 @@ class Loops(Protocol[B]):
     ) -> B: ...
 
 
-tracer: ContextVar[Loops[Any] | None] = ContextVar("tracer", default=None)
+tracer: ContextVar[Loops[Any] | None] = mode("tracer", None)
 
 
 class Kind(NamedTuple):
