@@ -17,6 +17,7 @@ from types import CodeType, FrameType
 import numpy as np
 
 from .core.graph import Array, Node
+from .core.packages import ROOT
 from .core.tensor import Tensor
 from .core.trees import Tree, branches
 from .nn.module import Module, members
@@ -125,7 +126,7 @@ def is_meaningful(name: object) -> bool:
 def user_frames() -> Iterator[FrameType]:
     frame = inspect.currentframe()
     while frame is not None:
-        if str(frame.f_globals.get("__name__")).partition(".")[0] != __package__:
+        if str(frame.f_globals.get("__name__")).partition(".")[0] != ROOT:
             yield frame
         frame = frame.f_back
 

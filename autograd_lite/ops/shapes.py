@@ -45,7 +45,7 @@ def _view_if_it_can_be(a: Array, take: Function, settings: Settings) -> Array:
 
 def _is_fortran(a: Array, order: str | None) -> bool:
     if order in ("A", "a"):
-        return bool(np.isfortran(layout_of(a)))
+        return layout_of(a).flags.fnc
     if order not in ("C", "c", "F", "f", None):
         raise ValueError(f"order must be 'C', 'F' or 'A' here, not {order!r}.")
     return order in ("F", "f")

@@ -102,7 +102,7 @@ class Writer:
             counts = self._array(array.astype(np.int64), path)
             return {"type": "times", "dtype": array.dtype.str, "array": counts}
         if kind == "c" and array.itemsize <= 16:  # safetensors has no complex128
-            order = {"order": "F"} if np.isfortran(array) else {}
+            order = {"order": "F"} if array.flags.fnc else {}
             return {"type": "complex", "array": self._array(side_by_side(array), path)} | order
         if kind not in "fiub" or array.itemsize > 8:
             raise TypeError(
@@ -113,7 +113,7 @@ class Writer:
             name = f"{name}#{len(self.arrays)}"
         self.arrays[name] = array
         # The layout decides the order of a product's sums, and so its last digit.
-        return {"type": "array", "name": name} | ({"order": "F"} if np.isfortran(array) else {})
+        return {"type": "array", "name": name} | ({"order": "F"} if array.flags.fnc else {})
 
     def _shared(self, value: Shared, path: str) -> Description:
         """An object that is one object again after loading, however often it is met."""

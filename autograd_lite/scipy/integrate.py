@@ -56,7 +56,7 @@ def _sensitivities(problem_at: Function, point: Array, solution: Array) -> Array
     def side(size: Array, state_and_time: Array, nudge: float = 0) -> Array:
         """The velocity, in units of this `size` of y and of the whole time."""
         step, t = nudge * direction, np.clip(state_and_time[-1], times.min(), times.max())
-        y = np.append(1, step) @ state_and_time[:-1].reshape(-1, n)
+        y = np.append([1], step) @ state_and_time[:-1].reshape(-1, n)
         return velocity(y, point + step, t) * np.ptp(times) / size
 
     def with_slopes(state: Array, t: float) -> Array:
@@ -66,7 +66,7 @@ def _sensitivities(problem_at: Function, point: Array, solution: Array) -> Array
             if tried and dropped[-1] != t:  # the solver has backed off, as it does at any jump
                 size = abs(state[:n]) + 1e-9 * np.max(abs(solution), 0) + 1e-30
                 _refuse_moving_jump(functools.partial(side, size), tried[-1], dropped)
-        tried.append(np.append(state, t))
+        tried.append(np.append(state, [t]))
         by_y, by_point = slopes_at(state[:n], point, np.float64(t))
         slopes = state[n:].reshape(-1, n) @ by_y.T + by_point.T
         return np.concatenate([velocity(state[:n], point, t), slopes.ravel()])

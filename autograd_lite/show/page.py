@@ -32,7 +32,9 @@ Fields = dict[str, object]  # which page.js reads
 
 def page(svg: str, views: Sequence[Fields] = ({"name": "Graph", "steps": [], "opens": {}},)) -> str:
     """The page around a picture. The first of `views` has its steps; the others are modules."""
-    files = (resources.files(__package__) / f"page.{kind}" for kind in ("html", "css", "js"))
+    files = (
+        resources.files("autograd_lite.show") / f"page.{kind}" for kind in ("html", "css", "js")
+    )
     html, style, script = (file.read_text("utf-8") for file in files)
     inner = base64.b64encode(zlib.compress(json.dumps(views[1:]).encode())).decode()
     # Inside <script>, only "<" can end the element or open a comment.

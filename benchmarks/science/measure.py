@@ -38,7 +38,7 @@ def side_by_side(workload, engines, first_calls, options):
     """Each engine's `first_calls` and steady state. An eager one only makes three calls."""
 
     def worker(engine, calls):
-        return ["-m", f"{__package__}.worker", engine, workload, str(calls), str(options.limit)]
+        return ["-m", f"{__spec__.parent}.worker", engine, workload, str(calls), str(options.limit)]
 
     eager = {e: worker(e, 3) for e in engines if e.startswith("eager")}
     others = {e: worker(e, first_calls) for e in engines if e not in eager}
@@ -48,7 +48,7 @@ def side_by_side(workload, engines, first_calls, options):
 
 def whole_runs(name, rounds):
     """The median times of a run that keeps changing, each in a new process."""
-    workers = {e: ["-m", f"{__package__}.changing", e, name] for e in ("eager", "compiled")}
+    workers = {e: ["-m", f"{__spec__.parent}.changing", e, name] for e in ("eager", "compiled")}
     runs = [checked(name, take_turns(workers, 0, 0)) for _ in range(rounds)]
     return {
         e: {part: statistics.median(run[e][part] for run in runs) for part in ("first", "rest")}
