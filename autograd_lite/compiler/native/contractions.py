@@ -77,7 +77,8 @@ def _with_innermost(graph: Graph, x: Access, axis: int) -> Access:
 
 def _cut_of_sum(a: Access, b: Access, rank: int) -> tuple[int, int] | None:
     """The gradient of weights is a small result of a long sum over a batch. In pieces, that stays
-    in the cache, and threads can share it. This gives an axis, and its number of pieces."""
+    in the cache, and threads can share it, which they cannot do with the sections of tiles.py.
+    This gives an axis, and its number of pieces."""
     read = sum(_elements_read(x) for x in (a, b))
     most = min(math.prod(a.shape[rank:]) // SHORT_SUM, read // math.prod(a.shape[:rank]) // 2)
     axis = rank + memory_order(a.strides[rank:])[0]

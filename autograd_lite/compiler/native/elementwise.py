@@ -9,8 +9,8 @@ from ...core.careful.sums import DType
 from .builder import Builder, Term, constant, type_of
 from .ir import BOOL
 
-_COMPARISONS = {"less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge"}
-_COMPARISONS |= {"equal": "eq", "not_equal": "ne"}
+COMPARISONS = {"less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge"}
+COMPARISONS |= {"equal": "eq", "not_equal": "ne"}
 _ARITHMETIC = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "div"}
 _BITWISE = {"bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor"}
 _ROUNDING = {"floor", "ceil", "trunc", "rint"}
@@ -22,7 +22,7 @@ FROM_LIBM = {name: name for name in ("tan", "sinh", "cosh", "cbrt", "exp2", "log
 FROM_LIBM |= {f"arc{name}": f"a{name}" for name in ("sinh", "cosh", "tanh")}
 FROM_LIBM["power"] = "pow"
 GENERAL_OPS = {"add", "subtract", "multiply", "negative", "positive", "square", "absolute", "sign"}
-GENERAL_OPS |= {"maximum", "minimum", "fmod", "remainder", "floor_divide", *_COMPARISONS}
+GENERAL_OPS |= {"maximum", "minimum", "fmod", "remainder", "floor_divide", *COMPARISONS}
 FLOAT_OPS = {"divide", "reciprocal", "isnan", "isinf", "isfinite", *_INTRINSICS, *_LONG}
 INTEGER_OPS = {"invert", *_BITWISE}
 
@@ -56,8 +56,8 @@ class Elementwise:
             return b.term(f"{'f' * (kind == 'f')}{_ARITHMETIC[op]} {x}, {y.name}", x)
         if op in _BITWISE:
             return b.term(f"{_BITWISE[op]} {x}, {y.name}", x)
-        if op in _COMPARISONS:
-            test = _COMPARISONS[op]
+        if op in COMPARISONS:
+            test = COMPARISONS[op]
             if kind == "f":
                 test = "une" if test == "ne" else f"o{test}"
                 return b.term(f"fcmp {test} {x}, {y.name}", x, BOOL)

@@ -10,11 +10,11 @@ import numpy as np
 
 from ...core.careful.sums import DType
 from . import ir
+from .elementwise import COMPARISONS
 from .ir import BOOL, Access, Ints, IRNode, memory_order, packed_strides, squeeze, whole
 from .machine import chunk_count
 
 SPLIT_SUMS_FROM = 2**16  # elements
-COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
 Order = Sequence[int] | None  # of axes in memory, from the outermost
 
 

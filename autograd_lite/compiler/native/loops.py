@@ -157,19 +157,15 @@ class NestWriter:
         """Away from the edges of the slices, a stencil's vectors need no masks."""
         b, lines, limits = self.b, self.nest.lines, dict[tuple[int, str], int]()
         for line in filter(self._is_bound, lines):
-            key, limit = (
-                (line.args[0], line.op),
-                np.frombuffer(lines[line.args[1]].detail, INDEX)[0],
-            )
+            key = line.args[0], line.op
+            limit = np.frombuffer(lines[line.args[1]].detail, INDEX)[0]
             limits[key] = (min if line.op == "less" else max)(limits.get(key, limit), limit)
         if not limits or mask is not None or self.numbers:
             return self.body(counters, mask, carried)
         inside = "true"
         for (k, op), limit in limits.items():
-            first, across = (
-                b.position(counters, lines[k].strides),
-                lines[k].strides[-1] * (self.lanes - 1),
-            )
+            first = b.position(counters, lines[k].strides)
+            across = lines[k].strides[-1] * (self.lanes - 1)
             test, limit = (
                 ("slt", limit - max(across, 0)) if op == "less" else ("sge", limit - min(across, 0))
             )
@@ -285,8 +281,6 @@ class NestWriter:
         return b.emit(f"zext i1 {b.emit(f'icmp ne i{passed.lanes} {bits}, -1')} to i64")
 
     def function(self, name: str, more: str = "i64 %chunk") -> str:
-        head, failed = (
-            f"define i64 @{name}(ptr %bases, ptr %slots, {more}) nounwind {{",
-            self.write(),
-        )
+        head = f"define i64 @{name}(ptr %bases, ptr %slots, {more}) nounwind {{"
+        failed = self.write()
         return "\n".join([head, *self.b.lines, f"ret i64 {failed}", "}"])

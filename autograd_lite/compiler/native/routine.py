@@ -1,6 +1,6 @@
 """A routine: a piece of a program that is planned once, and then runs on one memory after another.
 
-The body of a scan is one, and so is each passage of a long program (tape.py).
+The body of a scan is one, and so is each passage of a long program (tape/).
 """
 
 from __future__ import annotations

@@ -66,18 +66,24 @@ class _Tiled(NestWriter):
         self.columns = [min(k * lanes, max(loops[-1] - lanes, 0)) for k in range(self.tile[-1])]
 
     def _loops(
-        self, turns: Sequence[int], carried: Terms, body: Inner, blocks: Blocks | None = None
+        self,
+        turns: Sequence[int],
+        carried: Terms,
+        body: Inner,
+        blocks: Blocks | None = None,
+        span: tuple[Counter, Counter] | None = None,
     ) -> list[Term]:
-        """Loops inside one another, the first outermost."""
+        """Loops inside one another. The first is the outermost, and may run only over `span`."""
         if not turns:
             return list(body([], list(carried)))
 
         def turn(k: Counter, xs: list[Term]) -> Terms:
             return self._loops(turns[1:], xs, lambda ks, ys: body([k, *ks], ys), blocks)
 
+        start, stop = span or (0, turns[0])
         if blocks is None:
-            return self.b.loop(0, turns[0], carried, turn)
-        return blocks.loop(0, turns[0], turns, carried, turn)
+            return self.b.loop(start, stop, carried, turn)
+        return blocks.loop(start, stop, turns, carried, turn)
 
 
 class _Finisher(_Tiled):
@@ -186,7 +192,7 @@ class TileWriter(_Tiled):
 
             vectors, across = address(1, shared), [self.counts[k] for k in self.across]
             if self.panel:
-                self._over_section(0, length, [], lambda ks, _: self._fill_panel(vectors, ks))
+                self._fill_panel(vectors, length)
             return b.loop(0, tiles, failed, one_tile)
 
         return b.loop(0, math.prod(self.sections), failed, one_section)
@@ -212,21 +218,6 @@ class TileWriter(_Tiled):
         later = b.index("sub", math.prod(self.sections) - 1, section) if self.is_cut else 0
         return b.loop(later, 1, failed, finish)  # one turn if no section is left, else none
 
-    def _over_section(
-        self,
-        first: Counter,
-        stop: Counter,
-        totals: Terms,
-        body: Inner,
-        blocks: Blocks | None = None,
-    ) -> list[Term]:
-        def turn(k: Counter, xs: list[Term]) -> Terms:
-            return self._loops(self.section[1:], xs, lambda ks, ys: body([k, *ks], ys), blocks)
-
-        if blocks is None:
-            return self.b.loop(first, stop, totals, turn)
-        return blocks.loop(first, stop, self.section, totals, turn)
-
     def _within(self, slot: int, corner: str, counters: list[Counter]) -> str:
         strides = self.nest.factors[slot][len(self.tile) + self.level :]
         return self.b.moved(corner, self.dtype, self.b.position(counters, strides))
@@ -243,11 +234,14 @@ class TileWriter(_Tiled):
         row = b.moved(self.panel, self.dtype, b.position(counters, strides))
         return [b.moved(row, self.dtype, k * self.lanes) for k in range(width)]
 
-    def _fill_panel(self, corner: str, counters: list[Counter]) -> list[Term]:
-        places = self._panel_row(counters)
-        for x, place in zip(self._vectors(corner, counters), places, strict=True):
-            self.b.store(x, place)
-        return []
+    def _fill_panel(self, corner: str, length: Counter) -> None:
+        def one_row(counters: list[Counter], nothing: list[Term]) -> Terms:
+            places = self._panel_row(counters)
+            for x, place in zip(self._vectors(corner, counters), places, strict=True):
+                self.b.store(x, place)
+            return nothing
+
+        self._loops(self.section, [], one_row, span=(0, length))
 
     def _sums(self, start: list[Counter], scalars: str, vectors: str, length: Counter) -> Terms:
         nest, b, dtype, lanes = self.nest, self.b, self.dtype, self.lanes
@@ -267,7 +261,7 @@ class TileWriter(_Tiled):
             self._prefetch([*start[:-2], b.index("add", start[-2], row), start[-1]])
             ends = (b.index("mul", b.index("add", row, k), length) for k in range(2))
             first, last = (b.index("udiv", end, self.tile[-2]) for end in ends)
-            return self._over_section(first, last, totals, add_products)
+            return self._loops(self.section, totals, add_products, span=(first, last))
 
         def merge(old: Terms, new: Terms) -> Terms:
             return [self.math("add", x, y) for x, y in zip(old, new, strict=True)]
@@ -278,7 +272,7 @@ class TileWriter(_Tiled):
             return b.loop(0, self.tile[-2], zeros, part_of_sum)
         is_long = math.prod(self.section) >= 1.5 * PRODUCTS_IN_BLOCK
         blocks = Blocks(b, PRODUCTS_IN_BLOCK, zeros, merge) if is_long else None
-        return self._over_section(0, length, zeros, add_products, blocks)
+        return self._loops(self.section, zeros, add_products, blocks, (0, length))
 
     def _prefetch(self, row: list[Counter]) -> None:
         """Fetch what finishing one row of the tile will touch, while the products run."""

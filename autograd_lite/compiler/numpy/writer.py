@@ -27,6 +27,7 @@ from ..program import (
     Program,
     Value,
     cast,
+    is_write,
     item,
     uniform,
     values_in,
@@ -187,8 +188,7 @@ class Writer:
             lines = [f"if not ({quick} or np.isfinite({x}).all()): raise OtherPath"]
         else:
             name = self.names.setdefault(call, f"v{self._turn[call]}")
-            is_update = call.function is assigned or call.function is added_at
-            lines = self._update(call, name) if is_update else [self._assignment(call, name)]
+            lines = self._update(call, name) if is_write(call) else [self._assignment(call, name)]
             if call.varies:
                 lines.append(f"if {self._differs(call, name)}: raise OtherPath")
         return lines + self.release(call)

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ...core.graph import Array, Settings, Shape
+from ...core.mutation.indexing import added_at, assigned
 from ...core.standin import is_concrete, meaning_of
 from ...core.trees import Tree
 
@@ -109,6 +110,11 @@ class Loop:
 def is_part(call: Value) -> bool:
     """Whether the call takes one result out of a tuple."""
     return call.function is operator.getitem and type(call.args[1]) is int
+
+
+def is_write(call: Value) -> bool:
+    """Whether the call gives `args[1]` with `args[0]` put or added at `settings["index"]`."""
+    return call.function is assigned or call.function is added_at
 
 
 def values_in(tree: Tree) -> Iterator[Value]:

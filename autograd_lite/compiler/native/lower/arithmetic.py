@@ -10,8 +10,7 @@ from ....core.careful.sums import DType
 from ....core.graph import Axis
 from ...program import Value, values_in
 from .. import ir
-from ..elementwise import FLOAT_OPS, FROM_LIBM, GENERAL_OPS, INTEGER_OPS, c_function
-from ..graph import COMPARISONS
+from ..elementwise import COMPARISONS, FLOAT_OPS, FROM_LIBM, GENERAL_OPS, INTEGER_OPS, c_function
 from ..ir import BOOL, INDEX, Access
 from ..runtime import has_symbol
 from .operands import Lowering, dtype_of, is_supported, require

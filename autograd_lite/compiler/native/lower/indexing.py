@@ -67,10 +67,8 @@ def _window(lowering: Lowering, x: Access, index: Index, shape: Shape) -> tuple[
         graph.check(graph.map("equal", found, shape[0]))
         lowering.shared[key] = shape[0], graph.map("minimum", start, n - shape[0])
     length, start = lowering.shared[key]
-    part, offset = (
-        sliced(x, (slice(length), *index[1:])),
-        graph.map("multiply", start, x.strides[0]),
-    )
+    part = sliced(x, (slice(length), *index[1:]))
+    offset = graph.map("multiply", start, x.strides[0])
     return part, graph.in_memory(offset).broadcast(part.shape)
 
 

@@ -8,8 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....core.mutation.indexing import Index, added_at, assigned
-from ...program import CONSTANT, INPUT, NO_SETTINGS, Program, Value, constant, is_literal, is_part
+from ....core.mutation.indexing import Index, added_at
+from ...program import (
+    CONSTANT,
+    INPUT,
+    NO_SETTINGS,
+    Program,
+    Value,
+    constant,
+    is_literal,
+    is_part,
+    is_write,
+)
 from ..lower import is_supported, is_view
 from ..lower.indexing import MASKED_SLICES_FROM
 from ..routine import NeedsNumPy
@@ -123,7 +133,7 @@ class Cutter:
             if length and in_numpy != now.in_numpy:
                 return self._end(turn)
             now.in_numpy = in_numpy
-            if function is assigned or function is added_at:
+            if is_write(call):
                 args = self._as_input(args[0], call), args[1]
                 if not in_numpy and self._writes_in_place(call, turn):
                     return self._write(call, args[0], turn)

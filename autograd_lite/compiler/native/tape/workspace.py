@@ -1,4 +1,4 @@
-"""Place the values between passages lie. A view of one is only another place in the same memory."""
+"""Where the values between passages lie. A view of one is only another place in the same memory."""
 
 from __future__ import annotations
 
