@@ -26,7 +26,7 @@ class Network(Protocol):
     def parameters(self) -> Iterable[Tensor]: ...
 
 
-Params = Iterable[Tensor] | Iterable[Settings] | Network
+Params = Iterable[Tensor | Network] | Iterable[Settings] | Network
 Rate = float | Callable[[int], float]
 
 
@@ -84,8 +84,11 @@ class CosineDecay:
 
 
 def _listed(params: Any) -> list[Any]:
-    params = params.parameters() if hasattr(params, "parameters") else params
-    return list({id(p): p for p in ([params] if isinstance(params, Tensor) else params)}.values())
+    """Each tensor or group once, with every module replaced by its parameters."""
+    is_one = isinstance(params, Tensor) or hasattr(params, "parameters")
+    items = [params] if is_one else params
+    found = (p for x in items for p in (x.parameters() if hasattr(x, "parameters") else [x]))
+    return list({id(p): p for p in found}.values())
 
 
 def clip_grad_norm(params: Params, max_norm: float) -> float:

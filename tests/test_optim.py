@@ -221,3 +221,14 @@ def test_clipping_survives_squares_that_overflow_and_leaves_small_gradients():
 def test_bad_settings_name_the_cause(call, cause):
     with pytest.raises(ValueError, match=cause):
         call(parameter())
+
+
+def test_a_list_may_hold_modules_and_what_they_share_is_stepped_once():
+    first, second = ag.nn.Linear(2, 2, rng=0), ag.nn.Linear(2, 2, rng=1)
+    second.weight, scale = first.weight, ag.Tensor(2.0, requires_grad=True)
+    wanted = [first.weight, first.bias, second.bias, scale]
+    for params in ([first, second, scale], [{"params": (first, second)}, {"params": scale}]):
+        assert list(map(id, ag.optim.SGD(params).params)) == list(map(id, wanted))
+    for p in wanted:
+        p.grad = np.ones(p.shape)
+    assert ag.optim.clip_grad_norm([first, second, scale], 1) == 3

@@ -136,7 +136,8 @@ class Module:
         return self
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({sum(p.size for p in self.parameters()):,} parameters)"
+        count = sum(p.size for p in self.parameters())
+        return f"{type(self).__name__}({count:,} parameter{'s' * (count != 1)})"
 
 
 _HOLDERS = (Module, dict, list, tuple)

@@ -25,7 +25,7 @@ def require_arrays(node: Node) -> None:
         )
     if node.inputs is None:
         raise RuntimeError(
-            "An earlier backward() freed this graph's arrays. To use the graph again, call\n"
+            "An earlier backward() freed this graph's arrays. To draw it or use it again, call\n"
             "    loss.backward(keep_graph=True)\n"
             "or, to use the old loss as a constant, write loss.item()."
         )
