@@ -1,5 +1,8 @@
 """What a user does first, with the base install, beside a models.py of their own."""
 
+from importlib.metadata import version
+from importlib.util import find_spec
+
 import numpy as np
 from autograd_lite.models import FFNNClassifier, LinearRegression, ToyNetwork
 
@@ -22,3 +25,15 @@ loss.backward()
 assert "digraph" in ag.draw(loss).source and "digraph" in ag.draw(ToyNetwork()).source
 assert np.isclose(ag.explain(loss, W, (0, 1)).value, W.grad[0, 1])
 print(f"The base install works with NumPy {np.__version__}.")
+
+
+def swing(x):
+    for _ in range(1000):
+        x = x - 0.01 * np.sin(x)
+    return x.sum()
+
+
+if find_spec("llvmlite"):
+    slope = ag.compile(ag.grad(swing), native=True)
+    assert np.allclose(slope(X[0]), ag.grad(swing)(X[0]), 1e-9, 0) and slope.tier == "native"
+    print(f"Native code works with llvmlite {version('llvmlite')}.")

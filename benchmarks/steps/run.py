@@ -1,4 +1,4 @@
-"""Time a training step in every engine, side by side: `make bench`. See docs/speed.md."""
+"""Time a training step in every engine, side by side: `python run.py bench`. See docs/speed.md."""
 
 import argparse
 import json
