@@ -17,7 +17,8 @@ from .statistics import weights_for
 @composite(np.sort, examples=[lambda f, r: f(r(2, 4)), lambda f, r: f(r(3, 2), None)])
 def sort(a: Array, axis: int | None = -1, kind: Any = None, order: Any = None, **how: Any) -> Array:
     np.sort(np.zeros(0), kind=kind, order=order, **how)  # only checked: all sorts agree
-    return np.take_along_axis(a, np.argsort(a, axis, **how | {"stable": True}), axis)
+    how["stable"] = True
+    return np.take_along_axis(a, np.argsort(a, axis, **how), axis)
 
 
 @composite(np.partition, examples=[lambda f, r: f(r(2, 5), 2), lambda f, r: f(r(4, 2), [1, 2], 0)])

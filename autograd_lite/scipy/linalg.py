@@ -46,12 +46,16 @@ def cholesky(
     return np.linalg.cholesky(np.atleast_2d(reals(a)), upper=not lower)
 
 
+_KEEPS_OTHER_TRIANGLE = _scipy.cho_factor(np.eye(2) + 1)[0][1, 0] != 0  # SciPy 1.18 zeroes it
+
+
 @drop_in(_scipy.cho_factor)
 def cho_factor(
     a: Array, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> tuple[Array, bool]:
     a = np.atleast_2d(reals(a))
-    return cholesky(a, lower) + (np.triu(a, 1) if lower else np.tril(a, -1)), lower
+    other = (np.triu(a, 1) if lower else np.tril(a, -1)) if _KEEPS_OTHER_TRIANGLE else 0
+    return cholesky(a, lower) + other, lower
 
 
 @drop_in(_scipy.cho_solve)

@@ -14,6 +14,7 @@ import numpy as np
 
 from .. import source
 from ..core.graph import Array, Node, by_serial
+from ..core.packages import ROOT
 from . import expressions as ex
 from .boxes import code_lines, shape_text, shown_node, title
 from .folding import LOOP_FROM, Box, Layout, arrange
@@ -32,9 +33,7 @@ Fields = dict[str, object]  # which page.js reads
 
 def page(svg: str, views: Sequence[Fields] = ({"name": "Graph", "steps": [], "opens": {}},)) -> str:
     """The page around a picture. The first of `views` has its steps; the others are modules."""
-    files = (
-        resources.files("autograd_lite.show") / f"page.{kind}" for kind in ("html", "css", "js")
-    )
+    files = (resources.files(f"{ROOT}.show") / f"page.{kind}" for kind in ("html", "css", "js"))
     html, style, script = (file.read_text("utf-8") for file in files)
     inner = base64.b64encode(zlib.compress(json.dumps(views[1:]).encode())).decode()
     # Inside <script>, only "<" can end the element or open a comment.

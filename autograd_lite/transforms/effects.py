@@ -18,7 +18,7 @@ import re
 import sys
 import types
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Protocol
 
@@ -33,7 +33,7 @@ MOST_OBJECTS = 20_000  # a function that reaches more is not worth looking throu
 _ATOMS = {type(None), bool, int, float, complex, str, bytes, range, slice, type(...), object}
 _FIXED = (np.generic, np.dtype, np.ufunc, enum.Enum, types.CodeType)
 _CALLABLES = (types.FunctionType, types.MethodType, types.BuiltinFunctionType)
-_WRITTEN_IN_C = 1 << 8  # a flag of classes
+WRITTEN_IN_C = 1 << 8  # a flag of classes
 # Their code changes only what it is handed and NumPy's global generator, but for the names below.
 _TRUSTED = {ROOT, "numpy", "scipy", "pandas", "builtins", "math", "cmath", "operator", "functools"}
 _TRUSTED |= {"itertools", "collections", "typing", "types", "dataclasses", "contextlib", "copy"}
@@ -107,12 +107,12 @@ class Reach:
 
     def holds_other_objects(self) -> bool:
         """The quick half of `has_changed`, which does not look inside arrays and generators."""
-        return any(_differ(read(), before) for read, before in self._objects)
+        return not all(are_same(read(), before) for read, before in self._objects)
 
     def undo(self) -> None:
         """Put back what lists, dicts, attributes and variables held. Other changes stay."""
         for read, before in self._objects:
-            if read in self._undoings and _differ(read(), before):
+            if read in self._undoings and not are_same(read(), before):
                 self._undoings[read]()
 
     def _watch(
@@ -122,7 +122,7 @@ class Reach:
         if self._dry_run is None or owner is None or not self._dry_run.is_copy(owner):
             self._objects.append((read, now))
             if type(holder) in (dict, list):
-                self._undoings[read] = functools.partial(_refill, holder, holder.copy())
+                self._undoings[read] = functools.partial(refill, holder, holder.copy())
             elif type(holder) is types.CellType and now:
                 self._undoings[read] = lambda: setattr(holder, "cell_contents", now[0])
         return now
@@ -207,7 +207,7 @@ class Reach:
             self._classes.add(base)
             members = vars(base)
             if not self.trusts(base.__module__):
-                self._is_blind |= bool(base.__flags__ & _WRITTEN_IN_C)
+                self._is_blind |= bool(base.__flags__ & WRITTEN_IN_C)
                 self.found.append(base)
                 self._watch(lambda members=members: list(members.values()), base)
             elif not base.__module__.startswith(ROOT):
@@ -236,13 +236,16 @@ class Reach:
         self._queue += self._watch(parts, thing, thing)
 
 
-def _differ(these: Sequence[object], those: Sequence[object]) -> bool:
-    return len(these) != len(those) or any(map(operator.is_not, these, those))
+def are_same(these: Collection[object], those: Collection[object]) -> bool:
+    """Whether they hold the very same objects, in the same order."""
+    return len(these) == len(those) and all(map(operator.is_, these, those))
 
 
-def _refill(holder: Array, contents: Array) -> None:
+def refill(holder: Array, contents: Array) -> None:
+    """Replace what a list, a deque, a set or a dict holds. A dict's `contents` may be pairs."""
     holder.clear()
-    holder.update(contents) if type(holder) is dict else holder.extend(contents)
+    add = holder.update if isinstance(holder, dict | set) else holder.extend
+    add(dict(contents) if isinstance(holder, dict) else contents)
 
 
 def _global_generator() -> list[object]:

@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ...core import packages
+from ...transforms.effects import WRITTEN_IN_C
 from .containers import added_to_tuple, copy_container, is_plain_tuple
 from .guards import Place
 from .known import is_compiled, is_stable
@@ -35,7 +36,6 @@ _SHARED_MODULES = (
 )
 _FOR_TEXT = {"__format__", "__repr__", "__str__"}
 _FOR_ITEMS = {"__getitem__", "__iter__", "__len__", "__getattr__"}
-_IMMUTABLE_TYPE = 1 << 8  # set in the flags of classes written in C
 _SET_TO_NONE = "Set it to None instead."
 _PLAIN_SETTERS: tuple[object, ...] = (object.__setattr__, types.SimpleNamespace.__setattr__)
 
@@ -46,7 +46,7 @@ def can_copy(kind: type) -> bool:
 
 
 def _is_plain_base(base: type) -> bool:
-    if base.__flags__ & _IMMUTABLE_TYPE or base.__module__.startswith(_SHARED_MODULES):
+    if base.__flags__ & WRITTEN_IN_C or base.__module__.startswith(_SHARED_MODULES):
         return False
     new = vars(base).get("__new__")
     is_extension = base.__bases__ == (object,) and isinstance(new, types.BuiltinMethodType)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import operator
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from types import FunctionType
@@ -11,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ...transforms.effects import are_same, refill
 from .guards import Place
 from .mirror import Mirror, Store
 from .placeholders import Opaque
@@ -72,7 +72,7 @@ def copy_container(mirror: Mirror, thing: Any, name: str, place: Place) -> objec
     if not fixed and keys is not thing:
         guards.require(f"len({name}) == {len(thing)}", passing=True)
     elif not fixed and by_identity:
-        guards.require(f"{guards.name(_are_same)}({name}, {guards.name(list(thing))})", True)
+        guards.require(f"{guards.name(are_same)}({name}, {guards.name(list(thing))})", True)
     elif not fixed:
         guards.require_equal(f"list({name})", list(keys), passing=True)
         if set(kinds := list(map(type, keys))) - {str}:  # since 1 == 1.0 == True
@@ -105,7 +105,7 @@ def copy_container(mirror: Mirror, thing: Any, name: str, place: Place) -> objec
         k if _is_plain_key(k) else mirror(k, Place(None, place_of(k).path)): k for k in keys
     }
     before = {key: item(real) for key, real in real_keys.items()}
-    _refill(copy, list(before.items() if kind in DICTS else before.values()))
+    refill(copy, list(before.items() if kind in DICTS else before.values()))
 
     def watcher() -> list[Store]:
         after = copy if kind in DICTS else dict(enumerate(copy))
@@ -117,23 +117,14 @@ def copy_container(mirror: Mirror, thing: Any, name: str, place: Place) -> objec
                 fix = "Keep a running total or best, or read only a list's end, as in x[-10:]."
                 reason = f"it looks through {place.title}, which grows at each call"
                 mirror.trace.refuse(reason, fix, place.path)
-        if len(after) != len(before) or (kind in DICTS and not _are_same(after, list(before))):
+        if len(after) != len(before) or (kind in DICTS and not are_same(after, list(before))):
             contents = list(copy.items() if kind in DICTS else copy)
-            return [Store(_refill, (copy, contents), place.path)]
+            return [Store(refill, (copy, contents), place.path)]
         changed = [key for key in before if after[key] is not before[key]]
         return [Store(str(place_of(real_keys[k]).code), after[k], place.path) for k in changed]
 
     mirror.watchers.append(watcher)
     return copy
-
-
-def _are_same(items: Any, others: list[object]) -> bool:
-    return len(items) == len(others) and all(map(operator.is_, items, others))
-
-
-def _refill(container: Any, contents: list[Any]) -> None:
-    container.clear()
-    container.update(dict(contents)) if isinstance(container, dict) else container.extend(contents)
 
 
 class _SetInOrder(set[object]):

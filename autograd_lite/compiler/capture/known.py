@@ -22,38 +22,19 @@ def _named(module: ModuleType, names: str) -> set[object]:
     return {getattr(module, name) for name in names.split() if hasattr(module, name)}
 
 
-_NUMPY = _named(
-    np,
-    """all allclose amax amin any append arange argmax argmin argpartition argsort argwhere around
-    array array_equal array_split asanyarray asarray ascontiguousarray astype atleast_1d atleast_2d
-    atleast_3d average bincount block broadcast_arrays broadcast_to choose clip column_stack
-    compress concatenate convolve copy corrcoef correlate count_nonzero cov cross cumprod cumsum
-    delete diag diag_indices diagflat diagonal diff digitize dot dsplit dstack einsum empty
-    empty_like expand_dims eye flatnonzero flip fliplr flipud full full_like geomspace gradient
-    hsplit hstack identity imag indices inner insert interp isclose isin isneginf isposinf ix_ kron
-    linspace logspace matrix_transpose max mean median meshgrid min moveaxis nan_to_num nanargmax
-    nanargmin nancumprod nancumsum nanmax nanmean nanmedian nanmin nanprod nanstd nansum nanvar
-    nonzero ones ones_like outer pad partition percentile polyval prod ptp quantile
-    ravel ravel_multi_index real repeat reshape resize roll rollaxis rot90 round searchsorted
-    select sinc sort split squeeze stack std sum swapaxes take take_along_axis tensordot tile trace
-    transpose trapezoid tri tril tril_indices triu triu_indices unique unravel_index unstack vander
-    var vdot vsplit vstack where zeros zeros_like""",
-)
-_NUMPY |= _named(
-    np.linalg,
-    """cholesky cond det eig eigh eigvals eigvalsh inv lstsq matrix_norm matrix_power matrix_rank
-    multi_dot norm pinv qr slogdet solve svd svdvals vector_norm""",
-)
+# NumPy's functions that only compute: those that take tensors, less a few, and some that do not.
+_NUMPY: set[object] = {f for f in FUNCTIONS if type(f) is type(np.sum)}
+_NUMPY -= _named(np, "copyto fill_diagonal place put put_along_axis putmask")  # they write
+_NUMPY -= _named(np, "apply_along_axis array2string array_repr array_str piecewise")
 _NUMPY |= _named(
     np,
-    """angle array_equiv bartlett blackman cumulative_prod cumulative_sum diag_indices_from
-    asfortranarray ediff1d extract fix hamming hanning histogram histogram2d histogram_bin_edges i0
-    intersect1d iscomplex isreal kaiser lexsort nanpercentile nanquantile poly polyadd polyder
-    polyfit polyint polymul polysub real_if_close roots setdiff1d tril_indices_from trim_zeros
-    triu_indices_from union1d unwrap""",
+    """arange array asanyarray asarray ascontiguousarray asfortranarray bartlett blackman
+    diag_indices empty eye full geomspace hamming hanning histogram2d histogram_bin_edges i0
+    identity indices intersect1d ix_ kaiser ones poly polyadd polyder polyfit polyint polymul
+    polysub ravel_multi_index roots setdiff1d tri tril_indices triu_indices union1d unravel_index
+    unwrap zeros""",
 )
-_NUMPY |= _named(np.fft, " ".join(np.fft.__all__))
-_NUMPY |= {np.lib.stride_tricks.sliding_window_view}
+_NUMPY |= {np.fft.fftfreq, np.fft.rfftfreq}
 
 # These look only at shapes, dtypes and layouts, which guards hold fixed.
 LAYOUT_QUERIES = _named(

@@ -17,7 +17,7 @@ from .placeholders import Redirect
 from .questions import BUILTINS, Questions
 from .records import length
 from .traced import Traced, real
-from .tracer import WRITERS, Trace
+from .tracer import Trace
 
 _OF_DTYPES = (np.issubdtype, np.promote_types, np.finfo, np.iinfo)  # they need real arguments
 _NUMERIC = (int, float, np.ndarray, np.generic)
@@ -71,8 +71,6 @@ def _instead_of(mirror: Mirror, function: Function) -> Function | None:
         return lambda *lists: trace.call(function, [list(x) for x in lists], {})
     if function is len:
         return length
-    if function in WRITERS:
-        return functools.partial(_on_arrays, trace, function)
     if function is np.errstate:
         return functools.partial(_errstate, trace)
     if function is np.random.default_rng:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -32,6 +33,7 @@ class Loops:
         self.blamed: set[object] = set()  # the step that was being traced when something failed
         self.home: dict[Value, Body] = {}  # of each value that differs from turn to turn
         self.examples: dict[Value, Array] = {}  # of the values that loops read
+        self.body = functools.partial(Body, self)
 
     def first_rolled(self, step: Function) -> int | None:
         """The turns before it are traced one by one. Often only the first few are unlike the rest:
@@ -50,16 +52,6 @@ class Loops:
         except (Exception, Untraceable, Unroll):
             self.blamed = self.blamed or {attempt}
             raise Unroll from None
-
-    def body(
-        self,
-        states: list[Array],
-        rows: list[Array],
-        turns: int,
-        back: bool,
-        follows: Body | None,
-    ) -> Body:
-        return Body(self, states, rows, turns, back, follows)
 
     def noted(self, x: Array) -> Array:
         """What the program holds for `x`."""

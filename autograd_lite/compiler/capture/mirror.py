@@ -7,12 +7,12 @@ The functions that make a copy take `(mirror, thing, name, place)`: the original
 holds it in the generated code, and where it was read from.
 """
 
-import operator
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ...core.graph import Function, T
+from ...transforms.effects import are_same
 from ..program import Value
 from .guards import Guards, Place
 from .traced import Traced
@@ -101,8 +101,7 @@ class Mirror:
         before = contents()
 
         def watcher() -> list[Store]:
-            after = contents()
-            if len(after) != len(before) or any(map(operator.is_not, after, before)):
+            if not are_same(contents(), before):
                 self.trace.refuse(f"it changes {what}", fix, what)
             return []
 

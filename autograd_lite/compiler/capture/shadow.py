@@ -27,7 +27,7 @@ class Shadows(list["Shadow"]):
 
     def add(self, real: Tensor, code: str, place: Place) -> Shadow | Opaque:
         guards, value = self.mirror.guards, real._current()
-        guards.require(f"{code}._link is None or {guards.name(_settle)}({code})")
+        guards.require(f"{code}._link is None or {code}._current() is not None")  # to settle it
         if real._node is None:
             guards.require(f"{code}._node is None")
         elif real._node.op is not None:
@@ -202,9 +202,3 @@ class Shadow(Tensor):
             ways.append(f"{guards.name(latest)}.backward is {theirs}")
         with apart(self._peers.real_last_pass):
             return guards.expect(" or ".join(ways))
-
-
-def _settle(tensor: Tensor) -> bool:
-    """Bring a linked tensor's value up to date. Always true, so that it can stand in a guard."""
-    tensor._current()
-    return True

@@ -101,13 +101,12 @@ class TensorEffects(Effects):
             fix = "Call backward() inside too, or compile ag.grad(f), or hand on its .detach()."
             self._refuse("a tracked result that still awaits backward", label, fix)
         value, title = self._output(array, label), name(tensor.name)
-        if node is None:
-            return f"{name(wrap)}({value})" + f".named({title})" * (tensor.name is not None)
-        if node.op is None:
+        if node is not None and node.op is None:
             code = self._variable(f"{name(Tensor)}({value}, True, {title})")
         else:
-            released = name(_released_node(node.stage))
-            code = self._variable(f"{name(_finished_result)}({value}, {released}, {title})")
+            released = name(node and _released_node(node.stage))
+            code = self._variable(f"{name(wrap)}({value}, {released})")
+            self.lines += [f"{code}._name = {title}"] * (tensor.name is not None)
         if tensor._grad is not None:
             slots = [s for s in _LEDGER if getattr(tensor, s) is not None]
             self.lines += self._ledger(tensor, code, label, slots)
@@ -145,13 +144,6 @@ def _released_node(stage: int) -> Node:
 
 
 # The generated code calls the functions below, at each run.
-def _finished_result(value: Array, node: Node, name: str | None) -> Tensor:
-    tensor = object.__new__(Tensor)
-    tensor._value, tensor._node, tensor._name = value, node, name
-    tensor._link = tensor._grad = tensor._spent = tensor._note = None
-    return tensor
-
-
 def _lends_none(tensor: Tensor, *arrays: Array) -> bool:
     root = root_of(tensor)
     return type(root._link) is not Loan or _is_apart(root, *arrays)

@@ -207,6 +207,7 @@ class Trace:
             self.has_traced_bool |= self.sees is not None
             return traced if self.sees else bool(traced)
         if not isinstance(result, tuple | list):
+            calls.pop()  # a refusal's program is still measured, and this call has no size
             self.refuse(f"NumPy gave it a {type(result).__name__}")
         value.shape = (len(result),)
         parts = (

@@ -4,7 +4,6 @@ That call is then made again. It must draw the same random numbers, and a primit
 calls must not count twice.
 """
 
-import operator
 import pickle
 import random
 from collections import deque
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.mutation.snapshots import same_bits
+from ...transforms.effects import are_same, refill
 
 GENERATORS = (np.random.Generator, np.random.RandomState)
 RANDOM = (*GENERATORS, random.Random)
@@ -67,7 +67,7 @@ def _differs(thing: Any, then: Any) -> bool:
         return pickle.dumps(now) != pickle.dumps(then)
     if type(now) is dict:
         now, then = [*now, *now.values()], [*then, *then.values()]
-    return len(now) != len(then) or any(map(operator.is_not, now, then))
+    return not are_same(now, then)
 
 
 def restore(thing: Any, state: Any) -> None:
@@ -86,8 +86,7 @@ def restore(thing: Any, state: Any) -> None:
     elif type(thing) is Variable:
         thing.scope.update(state) if state else thing.scope.pop(thing.name)
     elif isinstance(thing, dict | set | deque):
-        thing.clear()
-        thing.extend(state) if isinstance(thing, deque) else thing.update(state)
+        refill(thing, state)
     else:
         now = state_of(thing)
         for name in now.keys() | state.keys():
