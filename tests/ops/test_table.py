@@ -180,6 +180,7 @@ def is_taken(sample):
     arrays = []
     try:
         with warnings.catch_warnings(action="error"):
+            warnings.filterwarnings("ignore", "numpy.dot received")  # about shapes, from NumPy 2.6
             arrays = sample.arrays()
     except (
         TypeError,
