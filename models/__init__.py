@@ -3,17 +3,11 @@
 from ..saving.classes import add_package as _add_package
 from . import equations, plots
 from .autoencoder import Autoencoder
-from .base import (
-    Classifier,
-    Estimator,
-    NetworkClassifier,
-    NetworkModel,
-    NetworkRegressor,
-    NetworkTransformer,
-    Regressor,
-    Standardizer,
-    Transformer,
-)
+from .base.estimator import Estimator
+from .base.kinds import Classifier, Regressor, Transformer
+from .base.network_kinds import NetworkClassifier, NetworkRegressor, NetworkTransformer
+from .base.network_model import NetworkModel
+from .base.standardizer import Standardizer
 from .cnn import CNNClassifier
 from .conformance import ConformanceError, check_model
 from .dbn import DBN
@@ -25,7 +19,7 @@ from .recursive import RecursiveClassifier
 from .regularization import l2_penalty
 from .rnn import RNNClassifier
 from .selection import choose_l2, judge
-from .solvers import ConvergenceError
+from .solvers.descent import ConvergenceError
 from .svc import LinearSVC
 from .toy_network import ToyNetwork
 

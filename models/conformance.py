@@ -3,18 +3,19 @@
     from autograd_lite.models import check_model
     print(check_model(MyModel(epochs=5), X, y))
 
-Each check is a function of a `Case`, listed in `CHECKS`. It passes by returning None, and
-returns a reason if it does not apply.
+The checks are the public functions of habits.py.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from inspect import isfunction
 
 from ..data.aliases import Table
+from . import habits
 from .base import Estimator
-from .habits import CHECKS, Case
 
-__all__ = ["CHECKS", "Case", "ConformanceError", "Report", "check_model"]
+_OWN = {k: x for k, x in vars(habits).items() if isfunction(x) and x.__module__ == habits.__name__}
+CHECKS = {name: check for name, check in _OWN.items() if not name.startswith("_")}
 
 
 class ConformanceError(AssertionError):
@@ -53,20 +54,20 @@ def check_model(
         raise ValueError(f"There is no check {min(unknown)!r}. There are {', '.join(CHECKS)}.")
     if isinstance(model, type):
         raise TypeError(f"check_model takes a model, not its class. Pass {model.__name__}().")
-    case, report = Case(model, X, y), Report(type(model).__name__, [], {}, {})
+    case, report = habits.Case(model, X, y), Report(type(model).__name__, [], {}, {})
     case.expected  # noqa: B018 - a model that cannot fit fails once, with its own traceback
     cause = None
     for name, check in CHECKS.items():
         try:
-            reason = "as asked" if name in skip else check(case)
+            if name in skip:
+                raise habits.Inapplicable("as asked")
+            check(case)
+            report.passed.append(name)
+        except habits.Inapplicable as reason:
+            report.skipped[name] = str(reason)
         except Exception as error:
             kind = "" if isinstance(error, AssertionError) else f"{type(error).__name__}: "
             report.failed[name], cause = f"{kind}{error}", cause or error
-        else:
-            if reason:
-                report.skipped[name] = reason
-            else:
-                report.passed.append(name)
     if report.failed:
         failure = ConformanceError(repr(report))
         failure.report = report

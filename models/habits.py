@@ -1,4 +1,7 @@
-"""The checks of the conformance suite: a function for each habit that a model must keep."""
+"""The conformance suite: each public function here checks a habit that a model must keep.
+
+A check passes by returning, and fails by raising. One that does not apply raises `Inapplicable`.
+"""
 
 import copy
 import pickle
@@ -7,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +18,14 @@ from .. import load, save
 from ..data.aliases import Table
 from ..data.arrays import array_or_list, take
 from ..data.labels import require_same_rows
-from .base import NetworkModel
+from .base import NetworkModel, Transformer
 
 METHODS = ("predict", "predict_proba", "decision_function", "transform")
+Results = dict[str, np.ndarray]  # by the name of a method
+
+
+class Inapplicable(Exception):
+    """A check does not apply to this model or data, for the reason given."""
 
 
 class Case:
@@ -40,11 +48,12 @@ class Case:
         return copy.deepcopy(self._y)
 
     def new(self) -> Any:
-        """An unfitted model with the same settings, and a seed if it takes one."""
+        """An unfitted model that gives arrays: the same settings, and a seed if it takes one."""
         settings = copy.deepcopy(self.model.get_params(deep=False))
         if settings.get("random_state", 0) is None:
             settings["random_state"] = 0
-        return type(self.model)(**settings)
+        model = type(self.model)(**settings)
+        return model.set_output(transform="default") if isinstance(model, Transformer) else model
 
     @cached_property
     def fitted(self) -> Any:
@@ -54,21 +63,17 @@ class Case:
         return model
 
     @cached_property
-    def expected(self) -> dict[str, np.ndarray]:
+    def expected(self) -> Results:
         """What `fitted` gives for X."""
         return self.results(self.fitted)
 
-    def results(self, model: object, X: Table | None = None) -> dict[str, np.ndarray]:
+    def results(self, model: object, X: Table | None = None) -> Results:
         """What each of the model's methods gives for X."""
         X = self.X if X is None else X
         return {name: np.array(getattr(model, name)(X)) for name in self.methods}
 
     def compare(
-        self,
-        model: object,
-        when: str,
-        X: Table | None = None,
-        expected: dict[str, np.ndarray] | None = None,
+        self, model: object, when: str, X: Table | None = None, expected: Results | None = None
     ) -> None:
         """Fail unless `model` gives the `expected` results, or by default those of `fitted`."""
         for name, result in self.results(model, X).items():
@@ -98,9 +103,9 @@ def _agree(a: np.ndarray, b: np.ndarray) -> bool:
     return np.allclose(a, b, rtol=0, atol=tolerance * np.abs(b).max())
 
 
-def _require(condition: object, fault: str) -> None:
+def _require(condition: object, fault: str, kind: type[Exception] = AssertionError) -> None:
     if not condition:
-        raise AssertionError(fault)
+        raise kind(fault)
 
 
 @contextmanager
@@ -112,16 +117,6 @@ def _refusing(what: str) -> Iterator[None]:
     raise AssertionError(f"{what} must raise a ValueError, but was accepted.")
 
 
-Check: TypeAlias = Callable[[Case], str | None]  # gives a reason if it does not apply
-CHECKS: dict[str, Check] = {}
-
-
-def _check(function: Check) -> Check:
-    CHECKS[function.__name__] = function
-    return function
-
-
-@_check
 def settings_are_kept_as_given(case: Case) -> None:
     """The constructor and `set_params` only store settings, as scikit-learn's `clone` needs."""
     settings = case.model.get_params(deep=False)
@@ -133,7 +128,6 @@ def settings_are_kept_as_given(case: Case) -> None:
     _require(not model.is_fitted(), "Attributes that end in _ must be set in fit, not __init__.")
 
 
-@_check
 def use_before_fit_is_refused(case: Case) -> None:
     """Every method raises a ValueError before `fit`."""
     for name in case.methods:
@@ -141,7 +135,6 @@ def use_before_fit_is_refused(case: Case) -> None:
             getattr(case.new(), name)(case.X)
 
 
-@_check
 def fit_changes_only_fitted_attributes(case: Case) -> None:
     """`fit` returns the model, and leaves its settings and the caller's data alone."""
     model, X, y = case.new(), case.X, case.y
@@ -154,7 +147,6 @@ def fit_changes_only_fitted_attributes(case: Case) -> None:
     _require(_is_same(X, case.X) and _is_same(y, case.y), "The caller's X or y was written to.")
 
 
-@_check
 def one_seed_gives_one_result(case: Case) -> None:
     """Fits repeat, and a second `fit` forgets the first."""
     rows = np.arange(len(case.X))[:0:-1]
@@ -162,7 +154,6 @@ def one_seed_gives_one_result(case: Case) -> None:
     case.compare(model.fit(case.X, case.y), "after a second fit with the same random_state")
 
 
-@_check
 def results_are_finite_and_repeat(case: Case) -> None:
     """There is a finite result for each row, which the caller may keep and write to."""
     model = copy.deepcopy(case.fitted)
@@ -177,7 +168,6 @@ def results_are_finite_and_repeat(case: Case) -> None:
         _require(np.isfinite(model.score(case.X, case.y)), "score is not finite.")
 
 
-@_check
 def rows_are_independent(case: Case) -> None:
     """A row's result does not depend on the rows that come with it."""
     order = np.random.default_rng(0).permutation(len(case.X))
@@ -186,7 +176,6 @@ def rows_are_independent(case: Case) -> None:
         case.compare(case.fitted, "for a row among other rows", take(case.X, rows), expected)
 
 
-@_check
 def bad_input_is_refused_and_changes_nothing(case: Case) -> None:
     """No rows, NaN, infinity, too few columns and a short y raise, and the last fit stays."""
     model, bad = copy.deepcopy(case.fitted), {"no rows": case.X[:0]}
@@ -209,11 +198,9 @@ def bad_input_is_refused_and_changes_nothing(case: Case) -> None:
     case.compare(model, "after a fit that failed")
 
 
-@_check
-def columns_are_matched_by_name(case: Case) -> str | None:
+def columns_are_matched_by_name(case: Case) -> None:
     """Named columns in another order give the same results, and a missing name raises."""
-    if not case.is_numeric or case.X.ndim != 2:
-        return "X is not a table"
+    _require(case.is_numeric and case.X.ndim == 2, "X is not a table", Inapplicable)
     table = {f"column {at}": column for at, column in enumerate(case.X.T)}
     model = case.new().fit(table, case.y)
     case.compare(model, "when the columns come in another order", dict(reversed(table.items())))
@@ -221,14 +208,11 @@ def columns_are_matched_by_name(case: Case) -> str | None:
     for name in case.methods:
         with _refusing(f"{name} on a column of another name"):
             getattr(model, name)(table)
-    return None
 
 
-@_check
-def labels_may_be_strings(case: Case) -> str | None:
+def labels_may_be_strings(case: Case) -> None:
     """Renaming the classes renames the predictions, which are the most probable classes."""
-    if case.model.kind != "classifier":
-        return "it is not a classifier"
+    _require(case.model.kind == "classifier", "it is not a classifier", Inapplicable)
     classes, indices = np.unique(case.y, return_inverse=True)
     names = np.array([f"class {at:06}" for at in range(len(classes))])
     model = case.new().fit(case.X, names[indices])
@@ -240,47 +224,36 @@ def labels_may_be_strings(case: Case) -> str | None:
         _require(p.min() >= 0 and p.max() <= 1, "predict_proba must lie between 0 and 1.")
         chosen = p[np.arange(len(p)), predicted]
         _require(_agree(chosen, p.max(axis=1)), "predict must pick the most probable class.")
-    return None
 
 
-@_check
-def fit_transform_is_fit_then_transform(case: Case) -> str | None:
+def fit_transform_is_fit_then_transform(case: Case) -> None:
     """The two agree, and `inverse_transform` leads back to the shape of X."""
-    if not hasattr(case.model, "fit_transform"):
-        return "it is not a transformer"
+    _require(hasattr(case.model, "fit_transform"), "it is not a transformer", Inapplicable)
     Z = case.new().fit_transform(case.X, case.y)
     _require(_agree(Z, case.expected["transform"]), "fit_transform differs from transform.")
     if hasattr(case.model, "inverse_transform"):
         back = case.fitted.inverse_transform(Z)
         _require(back.shape == case.X.shape, "inverse_transform must give the shape of X.")
-    return None
 
 
-@_check
-def partial_fit_starts_and_goes_on(case: Case) -> str | None:
+def partial_fit_starts_and_goes_on(case: Case) -> None:
     """`partial_fit` works on a new model, and on a fitted one without disturbing its copies."""
-    if not hasattr(case.model, "partial_fit"):
-        return "it has no partial_fit"
+    _require(hasattr(case.model, "partial_fit"), "it has no partial_fit", Inapplicable)
     for model in (case.new(), copy.deepcopy(case.fitted)):
         for _ in range(2):
             _require(model.partial_fit(case.X, case.y) is model, "It must return the model.")
         for name, result in case.results(model).items():
             _require(result.shape == case.expected[name].shape, f"{name} changed its shape.")
     case.compare(case.fitted, "after a copy of the model trained on")
-    return None
 
 
-@_check
-def every_parameter_gets_its_gradient(case: Case) -> str | None:
+def every_parameter_gets_its_gradient(case: Case) -> None:
     """No parameter is cut off from the loss, as one is by `.data` or `.detach()` in forward."""
-    if not isinstance(case.fitted, NetworkModel):
-        return "it is not a network"
+    _require(isinstance(case.fitted, NetworkModel), "it is not a network", Inapplicable)
     model = copy.deepcopy(case.fitted).set_params(l2=0.0).partial_fit(case.X, case.y)
-    cut_off = [
-        name for name, p in model.network_.named_parameters(frozen=False).items() if p.grad is None
-    ]
+    trained = model.network_.named_parameters(frozen=False)
+    cut_off = [name for name, p in trained.items() if p.grad is None]
     _require(not cut_off, f"No gradient reaches {', '.join(cut_off)}.")
-    return None
 
 
 def _require_faithful(case: Case, duplicate: Callable[[Any], Any], when: str) -> None:
@@ -294,20 +267,17 @@ def _require_faithful(case: Case, duplicate: Callable[[Any], Any], when: str) ->
         case.compare(twin.partial_fit(case.X, case.y), f"if trained on {when}", None, expected)
 
 
-@_check
 def deepcopy_is_faithful(case: Case) -> None:
     """`copy.deepcopy` keeps the model."""
     _require_faithful(case, copy.deepcopy, "after deepcopy")
 
 
-@_check
 def pickle_is_faithful(case: Case) -> None:
     """Pickling keeps the model, fitted or not, as parallel searches need."""
     _require(repr(pickle.loads(pickle.dumps(case.new()))) == repr(case.new()), "Settings changed.")
     _require_faithful(case, lambda model: pickle.loads(pickle.dumps(model)), "after pickling")
 
 
-@_check
 def saving_is_faithful(case: Case) -> None:
     """`ag.save` and `ag.load` keep the model."""
 

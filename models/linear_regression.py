@@ -13,7 +13,10 @@ from ..data.rows import Rows, rows_of
 from ..data.weights import weights_beside
 from ..optim import Rate
 from .base import Regressor, choose, require_number
-from .solvers import Inference, LeastSquares, Solution, Summary, descend
+from .solvers.descent import descend
+from .solvers.inference import Inference
+from .solvers.least_squares import LeastSquares, Solution
+from .solvers.summary import Summary
 
 
 class LinearRegression(Regressor):

@@ -1,6 +1,5 @@
 """Principal component analysis, equation (7)."""
 
-from collections.abc import Hashable
 from functools import partial
 from numbers import Integral, Real
 from typing import Self
@@ -9,7 +8,6 @@ import numpy as np
 
 from ..data.aliases import Floats, Table
 from ..data.arrays import in_blocks
-from ..data.labels import column_names, is_reordered
 from ..data.rows import rows_of
 from .base import Transformer
 from .solvers.least_squares import column_lengths
@@ -60,19 +58,8 @@ class PCA(Transformer):
     def inverse_transform(self, Z: Table) -> Floats:
         """The rows, in the units of X, that have these coordinates: x̂ = z Uᵀ + mean."""
         self.require_fitted()
-        given, names = column_names(Z) or [], self.get_feature_names_out().tolist()
-        rows = rows_of(Z)
-        Z = rows.as_numbers(rows.data, "Z")
-        if Z.shape[1:] != (self.n_components_,):
-            raise ValueError(
-                f"Z has shape {Z.shape}, but needs (rows, {self.n_components_}), a column for "
-                "each component, as transform returns."
-            )
+        Z = self.check_Z(Z, (self.n_components_,))
         mean, components = self.mean_, self.components_ * self.scale_
-        numbers: list[Hashable] = list(range(len(names)))  # the labels of DataFrame(array)
-        for labels in (names, numbers):
-            if is_reordered(given, labels):
-                components = components[[labels.index(label) for label in given]]
         return rows_of(Z).map(lambda block: block @ components + mean)
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:

@@ -53,6 +53,40 @@ def test_fashion_mnist_reads_gzipped_and_plain_files(tmp_path, images):
     assert (y.tolist(), y_test.tolist()) == ([9, 0, 3], [1, 2])
 
 
+@pytest.mark.parametrize(
+    "place",
+    [
+        lambda name: name.replace("-idx", ".idx"),
+        lambda name: f"FashionMNIST/raw/{name}",
+        lambda name: f"{name.removesuffix('.gz')}/{name}",
+        lambda name: name.removesuffix(".gz") + ".gz",  # two of them are not gzipped
+    ],
+)
+def test_fashion_mnist_reads_the_usual_layouts(tmp_path, images, place):
+    expected, home = datasets.fashion_mnist(tmp_path), tmp_path / "data [1]"
+    for path in list(tmp_path.iterdir()):
+        (home / place(path.name)).parent.mkdir(parents=True, exist_ok=True)
+        path.rename(home / place(path.name))
+    for found, wanted in zip(datasets.fashion_mnist(home), expected, strict=True):
+        assert_array_equal(found, wanted, strict=True)
+
+
+def test_fashion_mnist_does_not_choose_between_two_sets(tmp_path):
+    for name in ("MNIST", "FashionMNIST"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "train-images-idx3-ubyte").touch()
+    with pytest.raises(ValueError, match=r"each of .*FashionMNIST, .*MNIST. Pass one"):
+        datasets.fashion_mnist(tmp_path)
+
+
+def test_fashion_mnist_says_what_it_found_instead(tmp_path):
+    (tmp_path / "archive.zip").touch()
+    with pytest.raises(FileNotFoundError, match=r"holds archive.zip.*unpack"):
+        datasets.fashion_mnist(tmp_path)
+    with pytest.raises(FileNotFoundError, match="not a folder"):
+        datasets.fashion_mnist(tmp_path / "archive.zip")
+
+
 def test_fashion_mnist_says_where_to_get_missing_files(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"(?s)train-images.*zalandoresearch"):
         datasets.fashion_mnist(tmp_path)

@@ -2,20 +2,27 @@
 
 import importlib
 import sys
+from collections.abc import Iterator
 from opcode import opname
 from types import FrameType, FunctionType
 
 from .packages import ROOT
 
 IMPORT_LINE = f"import {ROOT}.numpy as np"
-_LIBRARIES = (ROOT, "numpy", "scipy")
+
+
+def _callers(*libraries: str) -> Iterator[tuple[str, FrameType]]:
+    """The frames since the user's own code, innermost first, each after its module's name."""
+    frame: FrameType | None = sys._getframe()
+    while frame and (home := frame.f_globals.get("__name__", "")).split(".")[0] in libraries:
+        yield home, frame
+        frame = frame.f_back
 
 
 def _scipy_call() -> tuple[str, str] | None:
     """The module and the name of what was called in SciPy, if that is where we are."""
-    frame: FrameType | None = sys._getframe()
     found = None
-    while frame and (home := frame.f_globals.get("__name__", "")).split(".")[0] in _LIBRARIES:
+    for home, frame in _callers(ROOT, "numpy", "scipy"):
         own, called = frame.f_locals, frame.f_code.co_name
         # The outermost call counts. A decorator has the real function among its variables.
         names = [(f.__module__ or "", f.__name__) for f in own.values() if type(f) is FunctionType]
@@ -27,7 +34,6 @@ def _scipy_call() -> tuple[str, str] | None:
             module, first = path.partition("._")[0], name.partition(".")[0]
             is_public = module.startswith("scipy.") and not first.startswith("_")
             found = (module, name) if is_public and hasattr(sys.modules[module], first) else found
-        frame = frame.f_back
     return found
 
 
@@ -65,6 +71,20 @@ def refuse_shuffle(caller: FrameType) -> None:
 
 def refuse_new_shape(x: object, shape: object) -> None:
     raise AttributeError(f"A tensor keeps its shape. Write x = x.reshape({shape}).")
+
+
+def for_operand(x: object) -> str:
+    return (
+        f"A tensor cannot take in a {type(x).__name__}, which may have units or labels to lose.\n"
+        "Pass its plain numbers: x.m_as(unit) for pint, x.to_value(unit) for astropy, x.data for "
+        "xarray, or np.asarray(x). Or let it hold the tensor, by t = t * x in place of t *= x."
+    )
+
+
+def is_for_comparison() -> bool:
+    """Whether the values go to `pytest.approx` or `np.testing`, which only say yes or no."""
+    names = (frame.f_code.co_qualname for _, frame in _callers(ROOT, "numpy", "_pytest"))
+    return any(name.startswith(("approx", "Approx", "assert_")) for name in names)
 
 
 def for_conversion(use: str) -> str:

@@ -4,8 +4,10 @@ import cmath
 
 import numpy as np
 
+from . import advice
 from .graph import Array
 from .lists import stacked
+from .methods import has_own_arithmetic
 from .standin import StandIn, all_examples, is_concrete
 
 NUMBERS = (float, int, np.floating, np.integer, np.bool_, complex, np.complexfloating)
@@ -20,6 +22,8 @@ def to_array(data: Array) -> Array:
     """A new array of numbers."""
     if isinstance(data, np.ndarray) and hasattr(data, "mask"):
         raise TypeError("A masked array would lose its mask. Pass x.filled(0), and use np.where.")
+    if type(data) is not np.ndarray and has_own_arithmetic(data):
+        raise TypeError(advice.for_operand(data))
     data = stacked(data)
     is_array = isinstance(data, (np.ndarray, *NUMBERS, StandIn))
     array = np.copy(data) if is_array else np.array(data)  # only np.copy lets a stand-in answer

@@ -7,6 +7,7 @@ import numpy as np
 from . import advice
 from .arrays import to_array
 from .graph import Array, Function, Settings
+from .methods import has_own_arithmetic
 from .mutation.snapshots import read_only
 from .mutation.writes import deliver
 from .table import CONSTRUCTORS, FUNCTIONS, QUERIES
@@ -46,17 +47,22 @@ def is_scipys(function: Function) -> bool:
     return function is found or function is getattr(found, "__wrapped__", None)
 
 
-def _home_of(ufunc: np.ufunc) -> tuple[str, object]:
-    """A ufunc's full name and its key in the table. SciPy's are listed by name, so that SciPy
-    is never imported on their account."""
-    name = ufunc.__name__
-    if is_scipys(ufunc):
-        return f"scipy.special.{name}", f"scipy.special.{name}"
-    return f"np.{name}", ufunc
+def _left_to(others: list[Array], hook: str, /, *call: object, **settings: object) -> Array:
+    """The answer of an operand with its own arithmetic. It is asked here, since NumPy would
+    show no fix if all declined."""
+    for other in others:
+        answer = getattr(other, hook, None)
+        if answer and (result := answer(*call, **settings)) is not NotImplemented:
+            return result
+    raise TypeError(advice.for_operand(others[0]))
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Array, settings: Settings) -> Array:
-    name, key = _home_of(ufunc)
+    if others := list(filter(has_own_arithmetic, (*inputs, *settings.get("out", ())))):
+        return _left_to(others, "__array_ufunc__", ufunc, method, *inputs, **settings)
+    # SciPy's ufuncs are in the table by name, so that SciPy is never imported on their account.
+    name = f"{'scipy.special' if is_scipys(ufunc) else 'np'}.{ufunc.__name__}"
+    key = ufunc if name.startswith("np.") else name
     outs = settings.pop("out", (None,) * ufunc.nout)
     mask = values_of(settings.pop("where", True)) if method in ("__call__", "outer") else True
     with np.errstate(all=None if mask is True else "ignore"):
@@ -81,7 +87,9 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Array, settings: Settings) 
     return tuple(results) if ufunc.nout > 1 else results[0]
 
 
-def call_function(function: Function, args: Array, settings: Settings) -> Array:
+def call_function(function: Function, args: Array, settings: Settings, types: Array = ()) -> Array:
+    if others := list(filter(has_own_arithmetic, leaves((args, settings)))):
+        return _left_to(others, "__array_function__", function, types, args, settings)
     out = settings.pop("out", None)
     if function in FUNCTIONS:
         result = FUNCTIONS[function](*args, **settings)

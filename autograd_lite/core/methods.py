@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from operator import eq, ge, gt, le, lt, ne
 from typing import ClassVar, Protocol, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .graph import Array, Function, T
+
+_COLUMNS = ("polars.", "dask.")
+_BUILT_IN = (int, float, complex, str, list, tuple, range)
 
 
 class Method(Protocol):
@@ -17,18 +21,61 @@ class Method(Protocol):
     def __get__(self, x: T, owner: type | None = None, /) -> Callable[..., T]: ...
 
 
-def _operators(ufunc: np.ufunc) -> tuple[Method, Method, Method]:
-    """`a + b`, `b + a` and `a += b`. They skip NumPy's dispatch, which costs a microsecond."""
-    forms: list[Function] = [
-        lambda a, b: a._functions[ufunc](a, b),
-        lambda a, b: a._functions[ufunc](b, a),
-        lambda a, b: a._in_place(ufunc, b),
-    ]
-    return cast(tuple[Method, Method, Method], forms)
+def has_own_arithmetic(x: object) -> bool:
+    """Whether `x` answers NumPy's calls itself, as arrays with units or named axes do.
+
+    The columns of pandas, polars and Dask do too, but beside a tensor they are plain numbers.
+    """
+    kind, numpys = type(x), np.ndarray.__array_ufunc__
+    is_column = hasattr(kind, "__pandas_priority__") or kind.__module__.startswith(_COLUMNS)
+    if is_column or issubclass(kind, ArrayMethods):
+        return False
+    is_duck = hasattr(kind, "__array_function__") and not issubclass(kind, np.ndarray)
+    return is_duck or getattr(kind, "__array_ufunc__", numpys) is not numpys
+
+
+def _answer_of(other: Array, ufunc: np.ufunc, operands: Array, error: Exception) -> Array:
+    """After an operator has failed, give `other` the turn that it would get beside an ndarray."""
+    is_array_like = hasattr(other, "__array__") or isinstance(other, _BUILT_IN)
+    if is_array_like and not has_own_arithmetic(other):
+        raise error
+    return ufunc(*operands) if getattr(type(other), "__array_ufunc__", None) else NotImplemented
+
+
+def _operators(ufunc: np.ufunc) -> list[Method]:
+    """`a + b`, `b + a` and `a += b`. They skip NumPy's dispatch, which costs a microsecond.
+
+    An operand of another kind makes the operation fail, and only then is it looked at, so that
+    the usual ones pay nothing.
+    """
+
+    def forward(a: Array, b: Array) -> Array:
+        try:
+            return a._functions[ufunc](a, b)
+        except Exception as error:
+            return _answer_of(b, ufunc, (a, b), error)
+
+    def reflected(a: Array, b: Array) -> Array:
+        try:
+            return a._functions[ufunc](b, a)
+        except Exception as error:
+            return _answer_of(b, ufunc, (b, a), error)
+
+    return cast(list[Method], [forward, reflected, lambda a, b: a._in_place(ufunc, b)])
+
+
+def _comparison(ufunc: np.ufunc, compare: Function) -> Function:
+    def method(a: Array, b: Array) -> Array:
+        try:
+            return a._functions[ufunc](a, b)
+        except TypeError:  # an ndarray compares with more than its ufunc does, such as text
+            return compare(np.array(a.detach() if hasattr(a, "detach") else a)[()], b)
+
+    return method
 
 
 def _operator(ufunc: np.ufunc) -> Function:
-    return lambda a, *b: a._functions[ufunc](a, *b)
+    return lambda a: a._functions[ufunc](a)
 
 
 def _method(function: Function) -> Function:
@@ -69,10 +116,10 @@ class ArrayMethods:
     __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
     __divmod__, __rdivmod__, _ = _operators(np.divmod)
     __neg__, __pos__, __abs__ = _methods(_operator, np.negative, np.positive, np.absolute)
-    __lt__, __le__, __eq__, __ne__ = map(
-        _operator, (np.less, np.less_equal, np.equal, np.not_equal)
-    )
-    __gt__, __ge__, __invert__ = map(_operator, (np.greater, np.greater_equal, np.invert))
+    __eq__, __ne__ = _comparison(np.equal, eq), _comparison(np.not_equal, ne)
+    __lt__, __le__ = _comparison(np.less, lt), _comparison(np.less_equal, le)
+    __gt__, __ge__ = _comparison(np.greater, gt), _comparison(np.greater_equal, ge)
+    __invert__ = _operator(np.invert)
 
     sum, prod, mean, std, var = _methods(_method, np.sum, np.prod, np.mean, np.std, np.var)
     max, min, cumsum, cumprod = _methods(_method, np.max, np.min, np.cumsum, np.cumprod)

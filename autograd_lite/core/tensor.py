@@ -8,7 +8,7 @@ from __future__ import annotations
 import copy
 import operator
 import weakref
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from types import ModuleType
 from typing import Any, Protocol
 
@@ -20,7 +20,7 @@ from .arrays import to_array
 from .backward import backward
 from .graph import FINISHED, Array, Function, Node, Settings, no_tensor, recording
 from .lists import stacked
-from .methods import ArrayMethods
+from .methods import ArrayMethods, has_own_arithmetic
 from .mutation.ledger import Ledger
 from .mutation.snapshots import read_only
 from .standin import MatchesAsArray
@@ -85,7 +85,7 @@ class Tensor(Ledger, ArrayMethods):
             self._value, requires_grad = whole._value, True
             self._attach(whole._node)
         else:
-            self._value = to_array(whole)
+            self._value = to_array(np.asarray(whole) if has_own_arithmetic(whole) else whole)
         self.requires_grad, self.name = requires_grad, name
 
     def _current(self) -> Array:
@@ -185,15 +185,23 @@ class Tensor(Ledger, ArrayMethods):
         self, ufunc: np.ufunc, method: str, *args: Array, **settings: object
     ) -> Array:
         if method == "__call__" and not settings and ufunc in FUNCTIONS:
-            return FUNCTIONS[ufunc](*args)
+            try:
+                return FUNCTIONS[ufunc](*args)
+            except Exception:  # as for the operators, the usual operands pay for no check
+                if not any(map(has_own_arithmetic, args)):
+                    raise
         return dispatch.call_ufunc(ufunc, method, args, settings)
 
     def __array_function__(
-        self, function: Function, types: object, args: tuple[Array, ...], settings: Settings
+        self,
+        function: Function,
+        types: Collection[type],
+        args: tuple[Array, ...],
+        settings: Settings,
     ) -> Array:
-        if function in FUNCTIONS and "out" not in settings:
+        if function in FUNCTIONS and "out" not in settings and _USUAL.issuperset(types):
             return FUNCTIONS[function](*args, **settings)
-        return dispatch.call_function(function, args, settings)
+        return dispatch.call_function(function, args, settings, types)
 
     def __array_namespace__(self, api_version: str | None = None) -> ModuleType:
         return np  # whose functions either keep a tensor's gradient or raise
@@ -304,11 +312,8 @@ class Tensor(Ledger, ArrayMethods):
         """The values as nested lists, which carry no gradient."""
         return as_constant(self, "a list").tolist()
 
-    def tobytes(self, order: str = "C") -> bytes:
-        """The values as bytes."""
-        return as_constant(self, "bytes").tobytes(order)
-
-    tofile, dump, dumps, setflags = map(_of_constant, ("tofile", "dump", "dumps", "setflags"))
+    tobytes, tofile, dump, dumps = map(_of_constant, ("tobytes", "tofile", "dump", "dumps"))
+    setflags = _of_constant("setflags")
     conjugate, real, imag = conj, _part(np.real), _part(np.imag)
     flat = property(lambda x: writes.Flat(x), lambda x, new: x.flat.fill(new), doc="In one row.")
     strides = property(lambda x: x._layout().strides, doc="As NumPy would have them.")
@@ -316,6 +321,9 @@ class Tensor(Ledger, ArrayMethods):
 
     def _layout(self) -> NDArray[Any]:
         return read_only(np.asarray(views.layout_of(self)))
+
+
+_USUAL = frozenset({Tensor, np.ndarray})
 
 
 def wrap(value: Array, node: Node | None = None) -> Tensor:
@@ -384,7 +392,8 @@ def as_tensors(node: Node) -> tuple[Tensor, list[Array]]:
 def as_constant(x: Tensor, use: str) -> Array:
     """The array, for a `use` that drops the gradient. An error, if that is still wanted."""
     value = x._current()
-    if x._node is not None and x._node.stage != FINISHED and recording.get():
+    is_wanted = x._node is not None and x._node.stage != FINISHED and recording.get()
+    if is_wanted and not advice.is_for_comparison():
         raise TypeError(advice.for_conversion(use))
     return value
 

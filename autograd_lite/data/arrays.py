@@ -19,6 +19,11 @@ def is_mapped(data: object) -> bool:
     return isinstance(data, mmap.mmap) or getattr(data, "is_mapped", False) is True
 
 
+def is_arrow(data: object) -> bool:
+    """Whether `data` is one of pyarrow's tables or columns."""
+    return type(data).__module__.startswith("pyarrow")
+
+
 def rows_holding(values: int, X: object) -> int:
     """How many rows of X hold about so many values."""
     return max(1, values // max(1, math.prod(getattr(X, "shape", ())[1:])))
@@ -52,6 +57,8 @@ def take(data: Any, rows: Selection) -> Any:
         return {name: take(column, rows) for name, column in data.items()}
     if isinstance(data, list | tuple | range) and not isinstance(rows, slice):
         return [data[row] for row in rows]
+    if is_arrow(data) and not isinstance(rows, slice):
+        return data.take(rows)
     return data.iloc[rows] if hasattr(data, "iloc") else data[rows]
 
 

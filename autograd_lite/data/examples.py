@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..core.arrays import all_finite
 from ..core.tensor import Tensor
 from .aliases import Integers, Rng
-from .arrays import array_or_list, is_mapped, rows_holding, slices, take
+from .arrays import array_or_list, is_arrow, is_mapped, rows_holding, slices, take
+from .numbers import first_not_finite
 
 # Gathering many batches at once spreads the cost of indexing, and this many values stay in cache.
 BLOCK_VALUES = 2**16
@@ -59,8 +59,9 @@ class Examples:
         """The first NaN or infinity, as in "X[3, 1]"."""
         for block in self.blocks(1):
             for name, part in zip("Xy", block, strict=False):
-                if isinstance(part, np.ndarray) and part.dtype.kind == "f" and not all_finite(part):
-                    row, *rest = np.argwhere(~np.isfinite(part))[0].tolist()
+                is_float = isinstance(part, np.ndarray) and part.dtype.kind == "f"
+                if is_float and (bad := first_not_finite(part)):
+                    row, *rest = min(bad)
                     return f"{name}[{', '.join(map(str, [first_row + row, *rest]))}]"
             first_row += len(block[0])
         return None
@@ -92,7 +93,7 @@ def _as_rows(data: Any, names: str) -> Any:
         raise TypeError(f"{names} would lose their mask. Drop or fill the masked rows first.")
     if isinstance(data, list | tuple | range):
         return array_or_list(data)
-    if not getattr(data, "shape", ()):
+    if not getattr(data, "shape", ()) and not is_arrow(data):
         raise TypeError(
             f"{names} must be arrays or lists with one row per example, not {type(data).__name__}."
         )

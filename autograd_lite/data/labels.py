@@ -10,6 +10,7 @@ from typing import Protocol, TypeAlias, TypeGuard
 import numpy as np
 
 from .aliases import Mask
+from .arrays import is_arrow
 
 Names: TypeAlias = list[Hashable]
 
@@ -30,7 +31,8 @@ def column_names(X: object) -> Names | None:
         return list(X)
     if isinstance(X, list | tuple) and any(hasattr(kind, "iloc") for kind in set(map(type, X))):
         return next((list(row.index) for row in X if is_series(row)), None)
-    return list(X.columns) if hasattr(X, "columns") else None
+    names = getattr(X, "columns", None)
+    return None if names is None else list(X.column_names if is_arrow(X) else names)  # type: ignore[attr-defined]
 
 
 def _is_dict_of_columns(X: object) -> TypeGuard[Mapping[Hashable, object]]:
@@ -81,9 +83,7 @@ def require_same_rows(**tables: object) -> None:
                 break
             else:
                 is_alike = (len(index), index.nlevels) == (len(earlier), earlier.nlevels)
-                is_shuffled = is_alike and bool(
-                    index.isin(earlier).all() and earlier.isin(index).all()
-                )
+                is_shuffled = is_alike and bool((index.isin(earlier) & earlier.isin(index)).all())
             if is_shuffled:
                 raise ValueError(
                     f"{earlier_name} and {name} have the same index in another order, so their "
@@ -123,6 +123,12 @@ def _hash_part(index: Index) -> tuple[int, int, int]:
 
 def require_quantities(table: object, name: str = "X") -> None:
     """Raise if a column holds categories that are numbers, which would be read as amounts."""
+    if faults := list(category_faults(table, name)):
+        raise ValueError("\n".join(faults))
+
+
+def category_faults(table: object, name: str = "X") -> Iterator[str]:
+    """What `require_quantities` has to say, for each such column."""
     columns: Iterable[tuple[Hashable, object]] = [(None, getattr(table, "dtype", None))]
     if _is_dict_of_columns(table):
         columns = ((key, getattr(column, "dtype", None)) for key, column in table.items())
@@ -136,7 +142,7 @@ def require_quantities(table: object, name: str = "X") -> None:
             continue
         where, column = (name, name) if key is None else (f"Column {key!r}", f"{name}[{key!r}]")
         encode = "use a classifier" if name == "y" else f"pass pandas.get_dummies({name})"
-        raise ValueError(
+        yield (
             f"{where} holds categories, and their numbers would be taken for amounts.\n"
             f"If they are only names, {encode}. If the numbers are meant, write:\n"
             f"    {column} = {column}.astype(float)"

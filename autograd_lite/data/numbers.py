@@ -4,15 +4,20 @@ Some messages hold a phrase that scikit-learn's checks look for, such as "Reshap
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
 from ..core.tensor import Tensor
-from .aliases import Floats
-from .arrays import BLOCK_VALUES, is_mapped, row_blocks
+from ..wording import listed
+from .aliases import Floats, Shape
+from .arrays import BLOCK_VALUES, is_arrow, is_mapped, row_blocks
 from .labels import Names, column_names, column_order, require_same_rows
+
+_PLAIN = {float, int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQefd")}
 
 
 def column_name(names: Names | None, position: int) -> str:
@@ -20,11 +25,12 @@ def column_name(names: Names | None, position: int) -> str:
     return f"column {position if names is None else repr(names[position])}"
 
 
-def as_numbers(data: object, name: str = "X") -> np.ndarray:
+def as_numbers(data: object, name: str = "X", faults: Iterable[str] = ()) -> np.ndarray:
     """An array, list, DataFrame or dict of columns as a float array with no NaN or infinity.
 
     A float array is not copied. Integers of up to 16 bits become float32, and wider ones
-    float64, except in a memory-mapped array, which is left as it is.
+    float64, except in a memory-mapped array, which is left as it is. One error names every bad
+    column, after any `faults` that the caller has found.
     """
     names = column_names(data)
     if names is not None and isinstance(data, list | tuple):
@@ -34,13 +40,13 @@ def as_numbers(data: object, name: str = "X") -> np.ndarray:
         raise ValueError(
             f"Complex data not supported. Pass {name}.real and {name}.imag as columns."
         )
-    if array.dtype.kind not in "fiub":
-        array = _from_objects(array, name, names)
-    if array.dtype.kind == "f":
-        _require_finite(array, name, names)
-    if is_mapped(array):
-        return array
-    return array.astype(np.result_type(array.dtype, np.float32), copy=False)
+    numbers = array if array.dtype.kind in "fiub" else _from_objects(array)
+    bad, faults = first_not_finite(numbers) if numbers.dtype.kind == "f" else [], list(faults)
+    if bad or faults:
+        raise _refusal(array, bad, name, names, faults)
+    if is_mapped(numbers):
+        return numbers
+    return numbers.astype(np.result_type(numbers.dtype, np.float32), copy=False)
 
 
 def _in_order(row: object, names: Names, name: str) -> object:
@@ -56,13 +62,15 @@ def _in_order(row: object, names: Names, name: str) -> object:
     return np.asarray(row)[column_order(labels, names)]
 
 
-def _as_array(data: object, name: str) -> np.ndarray:
+def _as_array(data: Any, name: str) -> np.ndarray:
     if data is None:
         raise ValueError(
             f"Expected array-like (array or non-string sequence), got None for {name}."
         )
     if hasattr(data, "toarray"):
         raise TypeError(f"{name} is sparse, and the models need it dense. Pass {name}.toarray().")
+    if hasattr(type(data), "collect"):
+        raise TypeError(f"{name} is a query that has not run yet. Pass {name}.collect().")
     if isinstance(data, Iterator):
         raise TypeError(
             f"{name} is a {type(data).__name__}, and a model needs an array. For a stream, write:\n"
@@ -75,10 +83,11 @@ def _as_array(data: object, name: str) -> np.ndarray:
     if hasattr(data, "mask") and isinstance(data, np.ndarray):
         return np.ma.filled(data.astype(np.float64), np.nan)
     try:
-        if isinstance(data, Mapping):
-            columns = [np.asarray(column) for column in data.values()]
-            numeric = all(column.dtype.kind in "fiub" for column in columns)
-            return np.stack(columns, axis=1, dtype=None if numeric else object)
+        if (columns := _typed_columns(data)) is not None:
+            if all(column.dtype.kind in "fiub" for column in columns):
+                return np.stack(columns, axis=1)
+            # `astype` would turn a date into a count of nanoseconds.
+            return np.stack([np.fromiter(column, object) for column in columns], axis=1)
         array = np.asarray(data)
     except ValueError as error:
         raise ValueError(
@@ -88,39 +97,79 @@ def _as_array(data: object, name: str) -> np.ndarray:
     return np.asarray(data, object) if array.dtype.kind in "US" else array
 
 
-def _place(name: str, names: Names | None, index: Sequence[int]) -> str:
-    if len(index) == 2:
-        return f"{column_name(names, index[1])} of {name} (row {index[0]})"
-    return f"{name}[{', '.join(map(str, index))}]" if index else name
+def _typed_columns(data: Any) -> list[np.ndarray] | None:
+    """The columns of a dict, or of a table of pyarrow or polars, which would merge their types."""
+    if hasattr(type(data), "iter_columns") or (is_arrow(data) and hasattr(data, "columns")):
+        return list(map(np.asarray, data.columns if is_arrow(data) else data.iter_columns()))
+    return list(map(np.asarray, data.values())) if isinstance(data, Mapping) else None
 
 
-def _from_objects(array: np.ndarray, name: str, names: Names | None) -> Floats:
-    """Mixed columns as float64. Text is refused even if it spells a number: it may be a code."""
-    values = array.ravel()
-    if array.dtype.kind == "O" and all(
-        issubclass(kind, int | float | np.integer | np.floating | np.bool_)
-        for kind in set(map(type, values))
-    ):
+def _from_objects(array: np.ndarray) -> Floats:
+    """Mixed columns as float64, with NaN for whatever is no number."""
+    if _PLAIN.issuperset(map(type, array.flat)):
         return array.astype(np.float64)
-    numbers = np.empty(array.shape)
-    for index, value in zip(np.ndindex(array.shape), values, strict=True):
-        if isinstance(value, str | bytes):
-            raise _text_error(array[:, *index[1:]] if index else values, name, names, index)
-        try:
-            if isinstance(value, np.datetime64 | np.timedelta64 | np.complexfloating):
-                raise TypeError("it has no single value as a real number")
-            numbers[index] = np.nan if is_missing(value) else float(value)
-        except TypeError as error:
-            raise TypeError(
-                f"There is a {type(value).__name__} in {_place(name, names, index)}: {error}.\n"
-                "Convert the column to numbers, or drop it."
-            ) from None
+    numbers = np.full(array.shape, np.nan)
+    for at, value in enumerate(array.flat):
+        with suppress(TypeError):
+            numbers.flat[at] = _as_number(value)
     return numbers
 
 
-def _text_error(
-    column: np.ndarray, name: str, names: Names | None, index: Sequence[int]
-) -> ValueError:
+def _as_number(value: Any) -> float:
+    """Text is refused even if it spells a number: it may be a code."""
+    if isinstance(value, str | bytes | np.datetime64 | np.timedelta64 | np.complexfloating):
+        raise TypeError("it has no single value as a real number")
+    return math.nan if is_missing(value) else float(value)
+
+
+def first_not_finite(array: np.ndarray) -> list[Shape]:
+    """The index of the first NaN or infinity: in each column of a table, or else in the whole."""
+    found: dict[int, Shape] = {}
+    start = 0
+    for block in row_blocks(np.atleast_1d(array), 8 * BLOCK_VALUES):
+        if not (finite := np.isfinite(block)).all():
+            if array.ndim != 2:
+                row, *rest = np.argwhere(~finite)[0].tolist()
+                return [(start + row, *rest)]
+            for column in np.flatnonzero(~finite.all(axis=0)).tolist():
+                found.setdefault(column, (start + int(finite[:, column].argmin()), column))
+        start += len(block)
+    return [found[column] for column in sorted(found)]
+
+
+def _refusal(
+    array: Any, bad: list[Shape], name: str, names: Names | None, faults: list[str]
+) -> Exception:
+    """The error for these entries. Columns with the same fault share a sentence."""
+    places: dict[tuple[str, str], list[str]] = {}
+    kind: type[Exception] = ValueError
+    for row, *rest in bad:
+        row, what, fix, is_type = _fault(array[:, *rest] if rest else array.ravel(), row)
+        place = f"{name}[{', '.join(map(str, [row, *rest]))}]" if array.ndim else name
+        if array.ndim == 2:
+            place = f"{column_name(names, rest[0])} of {name} (row {row})"
+        places.setdefault((what, fix), []).append(place)
+        kind = TypeError if is_type and len(places) == 1 else kind
+    found = [f"There is {what} in {listed(at, 100)}{fix}" for (what, fix), at in places.items()]
+    return kind("\n".join(faults + found))
+
+
+def _fault(column: np.ndarray, row: int) -> tuple[int, str, str, bool]:
+    """The row to blame, what is there, how the message ends, and whether it is a wrong type."""
+    objects = () if column.dtype.kind == "f" else column
+    if any(isinstance(value, str | bytes) for value in objects):
+        return *_text_fault(column), False
+    for at, value in enumerate(objects):
+        try:
+            _as_number(value)
+        except TypeError as error:
+            fix = f": {error}.\nConvert the column to numbers, or drop it."
+            return at, f"a {type(value).__name__}", fix, True
+    what = "a missing value (NaN)" if math.isnan(_as_number(column[row])) else "an infinity (inf)"
+    return row, what, ".\nDrop such rows, or fill the values in.", False
+
+
+def _text_fault(column: np.ndarray) -> tuple[int, str, str]:
     """One "?" in a file turns its whole column into text, so look for the entry to blame."""
     texts = {row: value for row, value in enumerate(column) if isinstance(value, str | bytes)}
     words = {row: value for row, value in texts.items() if not _spells_a_number(value)}
@@ -134,10 +183,8 @@ def _text_error(
         )
     else:
         fix = "To keep the column"
-    return ValueError(
-        f"There is text, {value!r}, in {_place(name, names, index and [row, *index[1:]])}, where a "
-        f"number is needed.\n{fix}, encode it, as with pandas.get_dummies."
-    )
+    fix = f", where a number is needed.\n{fix}, encode it, as with pandas.get_dummies."
+    return row, f"text, {value!r},", fix
 
 
 def _spells_a_number(text: str | bytes) -> bool:
@@ -154,25 +201,17 @@ def is_missing(value: object) -> bool:
     return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
-def _require_finite(array: np.ndarray, name: str, names: Names | None) -> None:
-    start = 0
-    for block in row_blocks(np.atleast_1d(array), 8 * BLOCK_VALUES):
-        finite = np.isfinite(block)
-        if not finite.all():
-            index = np.argwhere(~finite)[0].tolist()
-            what = "a missing value (NaN)" if np.isnan(block[*index]) else "an infinity (inf)"
-            raise ValueError(
-                f"There is {what} in {_place(name, names, [start + index[0], *index[1:]])}.\n"
-                "Drop such rows, or fill the values in."
-            )
-        start += len(block)
-
-
 def require_number(name: str, value: object, positive: bool = False) -> None:
     """Raise unless the setting is a finite number, at least 0, or above 0 if `positive`."""
     if not isinstance(value, Real) or not 0 <= float(value) < math.inf or (positive and not value):
         least = "above 0" if positive else "at least 0"
         raise ValueError(f"{name} must be a finite number, {least}, not {value!r}.")
+
+
+def require_share(name: str, value: object, usual: float) -> None:
+    """Raise unless the setting is a number between 0 and 1, as the `usual` one is."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise ValueError(f"{name} must be between 0 and 1, such as {usual}, not {value!r}.")
 
 
 def require_count(name: str, value: object, optional: bool = False) -> None:

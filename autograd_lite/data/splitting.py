@@ -33,6 +33,12 @@ def split(
             f"test={test} and validation={validation} must be shares of the rows that leave some "
             "for training, as in split(X, y, test=0.2, validation=0.2)."
         )
+    if hasattr(X, "to_dask_array") or hasattr(y, "to_dask_array"):
+        raise TypeError(
+            "split picks rows by position, which a Dask DataFrame or Series cannot do. Split the "
+            "whole frame, and take X and y from each part:\n"
+            "    training, test = frame.random_split([0.7, 0.3], random_state=0)"
+        )
     require_same_rows(X=X, y=y)
     in_X, in_y = _lengths(X), _lengths(y)
     if len(in_X | in_y) != 1:

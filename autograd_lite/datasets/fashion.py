@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ..data.aliases import Floats, Integers
+from ..wording import listed
 
 FASHION_CLASSES = (
     "T-shirt/top", "Trouser", "Pullover", "Dress", "Coat",
@@ -26,6 +27,7 @@ def fashion_mnist(
 ) -> tuple[Floats, Integers, Floats, Integers]:
     """`X, y, X_test, y_test` from the four IDX files in `folder`, gzipped or not.
 
+    They may be up to two folders down, where torchvision and Kaggle put them.
     A row of X is a 28 x 28 image as 784 float32 values from 0 to 1; y indexes `FASHION_CLASSES`.
     The files are at https://github.com/zalandoresearch/fashion-mnist. MNIST's own work too.
     """
@@ -34,8 +36,8 @@ def fashion_mnist(
 
 
 def _read_part(folder: Path, part: str) -> tuple[Floats, Integers]:
-    images = _read_idx(folder / f"{part}-images-idx3-ubyte", axes=3)
-    labels = _read_idx(folder / f"{part}-labels-idx1-ubyte", axes=1)
+    images = _read_idx(_find(folder, f"{part}-images-idx3-ubyte"), axes=3)
+    labels = _read_idx(_find(folder, f"{part}-labels-idx1-ubyte"), axes=1)
     if len(images) != len(labels):
         raise ValueError(
             f"The {part} files in {folder} hold {len(images)} images but {len(labels)} labels.\n"
@@ -45,16 +47,29 @@ def _read_part(folder: Path, part: str) -> tuple[Floats, Integers]:
     return np.divide(pixels, 255, dtype=np.float32), labels.astype(np.int64)
 
 
+def _find(folder: Path, name: str) -> Path:
+    """The file of this name that is nearest the top. Some archives spell it with ".idx"."""
+    for depth in range(3):
+        patterns = ("*/" * depth + name.replace("-idx", "[-.]idx") + end for end in ("", ".gz"))
+        found = [path for pattern in patterns for path in folder.glob(pattern) if path.is_file()]
+        if len(homes := sorted({str(path.parent) for path in found})) > 1:
+            raise ValueError(f"There is a {name} in each of {listed(homes)}. Pass one folder.")
+        if found:
+            return found[0]
+    held = listed(sorted(path.name for path in folder.glob("*"))) or "nothing"
+    state = f"which holds {held}" if folder.is_dir() else "which is not a folder"
+    raise FileNotFoundError(
+        f"There is no {name}.gz in {folder}, {state}. Only IDX files are read, so unpack a zip or "
+        f"tar archive first.\n{_WHERE_TO_GET}"
+    )
+
+
 def _read_idx(path: Path, axes: int) -> Integers:
     """An IDX file of bytes: 0, 0, 8, the number of axes, each length, and then the values."""
-    if not path.exists():
-        path = path.with_suffix(".gz")
-    if not path.exists():
-        raise FileNotFoundError(f"There is no {path.name} in {path.parent}.\n{_WHERE_TO_GET}")
     damaged = ValueError(f"{path} is cut short, damaged, or not an IDX file.\n{_WHERE_TO_GET}")
     content = path.read_bytes()
-    try:
-        content = gzip.decompress(content) if path.suffix == ".gz" else content
+    try:  # a browser may unzip a download and keep its name
+        content = gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise damaged from error
     start = 4 + 4 * axes

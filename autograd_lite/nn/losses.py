@@ -20,7 +20,7 @@ def _require_same_shape(loss: str, prediction: Array, target: Array) -> None:
     if prediction.shape != target.shape:
         raise ValueError(
             f"{loss} needs a prediction and a target of one shape, but got {prediction.shape} "
-            f"and {target.shape}.\nReshape one, as in target.reshape(prediction.shape)"
+            f"and {target.shape}.\nReshape one, as in np.reshape(target, prediction.shape)"
         )
 
 

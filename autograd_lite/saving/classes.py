@@ -12,10 +12,8 @@ from ..core.graph import T
 from ..core.packages import SAVED, SAVED_ON_DEMAND
 from .container import LoadError
 
-FUNCTIONS: dict[str, object] = {
-    **{f"np.{name}": f for name, f in vars(np).items() if isinstance(f, np.ufunc)},
-    **{f"nn.{name}": getattr(nn, name) for name in nn.__all__ if name.islower()},
-}
+_UFUNCS = {f"np.{name}": f for name, f in vars(np).items() if isinstance(f, np.ufunc)}
+FUNCTIONS = _UFUNCS | {f"nn.{name}": getattr(nn, name) for name in nn.__all__ if name.islower()}
 
 
 class Savable:
@@ -76,13 +74,8 @@ def find_class(name: str, base: type[T]) -> type[T]:
     found = [kind for kind in kinds if name_of(kind) == name]
     home, _, own_name = name.rpartition(":")
     if home and not found:  # a script's classes are in __main__ only while it is the one running
-        found = [
-            kind
-            for kind in kinds
-            if kind.__qualname__ == own_name
-            and "__main__" in (home, kind.__module__)
-            and not _is_ours(kind)
-        ]
+        alike = [kind for kind in kinds if kind.__qualname__ == own_name and not _is_ours(kind)]
+        found = [kind for kind in alike if "__main__" in (home, kind.__module__)]
     if len({kind.__module__ for kind in found}) != 1:
         raise _unknown(name)
     # A notebook's cell may have defined the class several times.

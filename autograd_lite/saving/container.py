@@ -35,10 +35,7 @@ def write_file(path: FilePath, contents: object, arrays: Arrays) -> None:
         raise OSError(f"{path} is not a plain file. Save to a name such as 'model.safetensors'.")
 
     # safetensors writes an array's memory as it lies, whatever the strides say.
-    arrays = {
-        name: np.asarray(array, array.dtype.newbyteorder("<"), order="C")
-        for name, array in arrays.items()
-    }
+    arrays = {k: np.asarray(x, x.dtype.newbyteorder("<"), order="C") for k, x in arrays.items()}
     text = json.dumps(contents, allow_nan=False, separators=(",", ":"))
     if len(json.dumps(text)) + sum(len(name) + 150 for name in arrays) > MAX_HEADER_BYTES:
         raise ValueError(

@@ -43,7 +43,8 @@ def fill_module(
     places = {path: own.get(path) or _vacancy(own, path) for path in (*weights, *values)}
     # Arithmetic on an array of shape () leaves a NumPy scalar, which a file has among the values.
     scalars = {path for path, value in values.items() if isinstance(value, np.generic)}
-    held = weights.keys() | {path for path in scalars if path in own and _is_0d(own[path].value)}
+    lone = {path for path, (*_, x) in own.items() if isinstance(x, np.ndarray) and not x.shape}
+    held = weights.keys() | (scalars & lone)
     lacking = [path for path, (*_, x) in own.items() if is_weight(x) and path not in held]
     extra = [path for path, saved in weights.items() if not _has_room(places[path], saved)]
     if lacking or extra:
@@ -117,10 +118,6 @@ def fill_optimizer(optimizer: Optimizer, saved: Description, paths: dict[int, st
         optimizer.lr = optimizer.lr if saved["own_lr"] else saved["lr"]
 
     return change
-
-
-def _is_0d(value: object) -> bool:
-    return isinstance(value, np.ndarray) and not value.shape
 
 
 def _vacancy(own: dict[str, Member], path: str) -> Member | None:

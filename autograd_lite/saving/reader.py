@@ -18,15 +18,8 @@ from .filling import Change, fill_module, fill_optimizer, fill_tensor
 from .members import Member, by_path
 
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset, "dict": dict}
-_BIT_GENERATORS = {
-    name: getattr(np.random, name) for name in ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
-}
-_TARGETS: dict[str, Any] = {
-    "model": Savable,
-    "weights": Module,
-    "optimizer": Optimizer,
-    "tensor": Tensor,
-}
+_BIT_GENERATORS = {kind.__name__: kind for kind in np.random.BitGenerator.__subclasses__()}
+_TARGETS = {"model": Savable, "weights": Module, "optimizer": Optimizer, "tensor": Tensor}
 
 
 def load(path: FilePath, into: object = None) -> Any:
@@ -95,13 +88,13 @@ class Reader:
             if len(parts) != len(target):
                 raise LoadError(f"It holds {len(parts)} items, but `into` has {len(target)}.")
             return (list if kind == "list" else tuple)(map(self.read_into, parts, target))
-        if kind not in _TARGETS or not isinstance(target, _TARGETS[kind]):
+        if kind not in _TARGETS or not issubclass(type(target), _TARGETS[kind]):
             raise _wrong_target(saved, kind, target)
         if kind in ("model", "optimizer") and _bare(saved["class"]) != type(target).__name__:
             raise _wrong_target(saved, kind, target)
         self._objects[saved["id"]] = target
         if kind == "model":
-            self.undo.callback(_replace_attributes, target, dict(vars(target)))
+            self.undo.callback(setattr, target, "__dict__", dict(vars(target)))
             return self._fill_model(target, saved)
         if kind == "weights":
             self._parts[saved["id"]] = by_path(target)
@@ -136,13 +129,12 @@ class Reader:
         return np.array(from_sides(self.read(saved["array"])), order=saved.get("order", "C"))
 
     def _items(self, saved: Description) -> Array:
-        items, dtype = self.read(saved["items"]), np.dtype(saved["dtype"])
+        items, dtype = self.read(saved["items"]), self._dtype(saved["dtype"])
         return np.fromiter(items, object, len(items)).astype(dtype).reshape(saved["shape"])
 
     def _tensor(self, saved: Description) -> Tensor:
-        tensor = Tensor(
-            self.read(saved["array"]), saved.get("frozen", False), self.read(saved["name"])
-        )
+        array, name = self.read(saved["array"]), self.read(saved["name"])
+        tensor = Tensor(array, saved.get("frozen", False), name)
         tensor.requires_grad = saved["tracked"]  # a frozen one has to have been a parameter
         return self._keep(saved, tensor)
 
@@ -160,9 +152,7 @@ class Reader:
 
     def _needs_target(self, saved: Description) -> None:
         if not self._skips:
-            what, name = "weights", "module"
-            if saved["type"] == "optimizer":
-                what, name = "state", "optimizer"
+            what, name = ("weights", "module") if "weights" in saved else ("state", "optimizer")
             raise LoadError(
                 f"It holds the {what} of a {_bare(saved['class'])}, and none of its code. Make the "
                 f"{name} first, and write:\n    ag.load(path, into={name})\n"
@@ -203,14 +193,16 @@ class Reader:
             vars(model).update(self._each(saved["attached"]))
         return model
 
-    def _dtype(self, saved: Description) -> object:
-        return np.dtype(saved["value"]).type if saved["class"] else np.dtype(saved["value"])
+    def _dtype(self, saved: Description | str, as_class: bool = False) -> Any:
+        if isinstance(saved, dict):
+            return np.dtypes.StringDType(**self._each(saved))
+        return np.dtype(saved).type if as_class else np.dtype(saved)
 
     _READERS: ClassVar[dict[str, Callable[["Reader", Description], object]]] = {
         "float": lambda self, saved: float(saved["value"]),
         "bytes": lambda self, saved: bytes.fromhex(saved["value"]),
         "range": lambda self, saved: range(*saved["items"]),
-        "dtype": _dtype,
+        "dtype": lambda self, saved: self._dtype(saved["value"], saved["class"]),
         "function": lambda self, saved: FUNCTIONS[saved["name"]],
         "array": _array,
         "complex": _complex,
@@ -232,11 +224,6 @@ class Reader:
 
 def _bare(name: str) -> str:
     return name.rpartition(":")[2].rpartition(".")[2]
-
-
-def _replace_attributes(thing: object, attributes: dict[str, object]) -> None:
-    vars(thing).clear()
-    vars(thing).update(attributes)
 
 
 def _wrong_target(saved: Description, kind: str, target: object) -> LoadError:

@@ -76,7 +76,8 @@ class Writer:
         if kind in (np.ndarray, np.memmap):
             return self._array(value, path)
         if isinstance(value, np.dtype) or (kind is type and issubclass(value, np.number)):
-            return {"type": "dtype", "value": np.dtype(value).str, "class": kind is type}
+            dtype = self._dtype(np.dtype(value), path)
+            return {"type": "dtype", "value": dtype, "class": kind is type}
         if is_record(kind):
             names = getattr(kind, "_fields", None) or [
                 f.name for f in dataclasses.fields(value) if f.init
@@ -93,16 +94,21 @@ class Writer:
     def _each(self, values: dict[str, object], path: str) -> dict[str, object]:
         return {name: self.write(value, joined(path, name)) for name, value in values.items()}
 
+    def _dtype(self, dtype: Any, path: str) -> object:
+        """Its name, or for a StringDType the settings that make it."""
+        settings = {k: getattr(dtype, k) for k in ("na_object", "coerce") if hasattr(dtype, k)}
+        return self._each(settings, path) if dtype.kind == "T" else dtype.str
+
     def _array(self, array: Array, path: str) -> Description:
-        kind = array.dtype.kind
-        if kind in "OUS":  # safetensors holds only numbers
-            items = self.write(array.ravel().tolist(), path)
-            return {"type": "items", "dtype": array.dtype.str, "shape": array.shape, "items": items}
+        # The layout decides the order of a product's sums, and so its last digit.
+        kind, order = array.dtype.kind, {"order": "F"} if array.flags.fnc else {}
+        if kind in "OUST":  # safetensors holds only numbers
+            items, dtype = self.write(array.ravel().tolist(), path), self._dtype(array.dtype, path)
+            return {"type": "items", "dtype": dtype, "shape": array.shape, "items": items}
         if kind in "Mm":
             counts = self._array(array.astype(np.int64), path)
             return {"type": "times", "dtype": array.dtype.str, "array": counts}
         if kind == "c" and array.itemsize <= 16:  # safetensors has no complex128
-            order = {"order": "F"} if array.flags.fnc else {}
             return {"type": "complex", "array": self._array(side_by_side(array), path)} | order
         if kind not in "fiub" or array.itemsize > 8:
             raise TypeError(
@@ -112,8 +118,7 @@ class Writer:
         if name in self.arrays or name == "__metadata__":
             name = f"{name}#{len(self.arrays)}"
         self.arrays[name] = array
-        # The layout decides the order of a product's sums, and so its last digit.
-        return {"type": "array", "name": name} | ({"order": "F"} if array.flags.fnc else {})
+        return {"type": "array", "name": name} | order
 
     def _shared(self, value: Shared, path: str) -> Description:
         """An object that is one object again after loading, however often it is met."""

@@ -10,18 +10,12 @@ from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 
+from ...data import labels
 from ...data.aliases import Table
-from ...data.labels import (
-    column_names,
-    column_order,
-    is_reordered,
-    is_series,
-    require_quantities,
-    require_same_rows,
-)
 from ...data.numbers import as_numbers, column_name
 from ...data.rows import Rows, rows_of
 from ...saving import Savable
+from ...signatures import annotations_of, signature_of
 from . import sklearn_adapter
 
 Method = TypeVar("Method", bound=Callable[..., object])
@@ -44,7 +38,7 @@ class Estimator(Savable):
         for name in ("fit", "partial_fit", "score"):
             if inspect.isfunction(method := vars(cls).get(name)):
                 setattr(cls, name, _with_same_rows(method))
-        declared = inspect.get_annotations(cls)
+        declared = annotations_of(cls)
         settings = {name: kind for name, kind in declared.items() if not _is_fitted_name(name)}
         for name, inherited in getattr(cls, "__dataclass_fields__", {}).items():
             # A new default for a base's setting needs no annotation, and keeps its place.
@@ -62,7 +56,7 @@ class Estimator(Savable):
         found: dict[str, object] = {}
         for base in cls.__mro__[:-1]:
             if "__init__" in vars(base):
-                _, *parameters = inspect.signature(vars(base)["__init__"]).parameters.values()
+                _, *parameters = signature_of(vars(base)["__init__"]).parameters.values()
                 named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
                 found |= {p.name: p.default for p in named if p.name not in found}
                 if len(named) == len(parameters):
@@ -116,8 +110,7 @@ class Estimator(Savable):
         try:
             yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
 
     def check_X(self, X: Table, learn: bool = False) -> Any:
@@ -127,17 +120,12 @@ class Estimator(Savable):
         DataFrame, `feature_names_in_`. Other calls need a fitted model and X to match.
         """
         self._require_ready(X, learn)
-        if is_series(X) and 1 not in self.input_axes:
-            raise ValueError(
-                "X is a Series, which could be a row or a column. Reshape your data: "
-                "X.to_frame().T is one example, and X.to_frame() one column."
-            )
-        names, fitted = column_names(X), getattr(self, "feature_names_in_", None)
+        names, fitted = labels.column_names(X), getattr(self, "feature_names_in_", None)
         if names is not None and fitted is None and set(names) == set(range(len(names))):
             # DataFrame(array) labels its columns 0, 1, 2, ..., so these are the array's positions.
-            fitted = None if learn else np.arange(len(names))
-        order = None if names is None or fitted is None else column_order(names, fitted.tolist())
-        X = as_numbers(X)
+            fitted = None if learn else range(len(names))
+        order = None if names is None or fitted is None else labels.column_order(names, [*fitted])
+        X = as_numbers(X, "X", labels.category_faults(X) if learn else ())
         self._require_examples(X)
         if learn:
             self.input_shape_, self.n_features_in_ = X.shape[1:], X.shape[1]
@@ -158,7 +146,9 @@ class Estimator(Savable):
         if not rows.is_remote:
             return rows_of(self.check_X(X, learn))
         self._require_ready(X, learn)
-        names, numbers = column_names(X), rows.as_numbers(rows.data, "X")
+        if learn:
+            labels.require_quantities(X)
+        names, numbers = labels.column_names(X), rows.as_numbers(rows.data, "X")
         self._require_examples(numbers)
         # `check_X` would fetch all the rows, so it gets one made-up row with the same columns.
         if names is None:
@@ -180,31 +170,36 @@ class Estimator(Savable):
         """
         names: list[Hashable] = [  # a label such as a Timestamp could not be saved
             name if isinstance(name, str | int | float | tuple) else str(name)
-            for name in column_names(y) or []
+            for name in labels.column_names(y) or []
         ]
         if learn:
-            require_quantities(y, "y")
+            labels.require_quantities(y, "y")
             if len(names) > 1:
                 self.target_names_ = np.fromiter(names, object)
             return None
-        fitted = list(getattr(self, "target_names_", range(len(names))))
-        if is_reordered(names, fitted) or set(names) & set(getattr(self, "target_names_", ())):
-            return column_order(names, fitted, "y")
+        known = list(getattr(self, "target_names_", ()))
+        fitted = known or list(range(len(names)))
+        if labels.is_reordered(names, fitted) or set(names) & set(known):
+            return labels.column_order(names, fitted, "y")
         return None
 
     def _require_ready(self, X: Table, learn: bool) -> None:
-        if learn:
-            require_quantities(X)
-        else:
+        if not learn:
             self.require_fitted()
+        is_column = hasattr(X, "to_frame") and len(getattr(X, "shape", ())) == 1
+        if is_column and 1 not in self.input_axes:
+            raise ValueError(
+                "X is a Series, which could be a row or a column. Reshape your data: "
+                "X.to_frame() is one column, and in pandas X.to_frame().T is one example."
+            )
 
     def _require_examples(self, X: np.ndarray) -> None:
         if X.ndim and not len(X):
             raise ValueError(f"X has no rows (shape={X.shape}). It needs one row per example.")
         if X.ndim not in self.input_axes:
-            fix = "X.reshape(len(X), -1) puts each example in one row"
+            fix = "np.asarray(X).reshape(len(X), -1) puts each example in one row"
             if X.ndim < 2:
-                fix = "X.reshape(-1, 1) is one column, and X.reshape(1, -1) one example"
+                fix = "np.asarray(X).reshape(-1, 1) is one column, and .reshape(1, -1) one example"
             raise ValueError(
                 f"{type(self).__name__} needs X with {' or '.join(map(str, self.input_axes))} "
                 f"axes, the first for the examples, but got shape {X.shape}.\n"
@@ -217,12 +212,8 @@ class Estimator(Savable):
             )
 
     def __repr__(self) -> str:
-        defaults = self.defaults()
-        changed = (
-            f"{name}={value!r}"
-            for name, value in self.get_params(deep=False).items()
-            if repr(value) != repr(defaults[name])
-        )
+        defaults, settings = self.defaults(), self.get_params(deep=False)
+        changed = (f"{k}={x!r}" for k, x in settings.items() if repr(x) != repr(defaults[k]))
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __sklearn_tags__(self) -> object:
@@ -256,11 +247,11 @@ def _with_same_rows(method: Callable[..., object]) -> Callable[..., object]:
     `check_X` and `check_y` each see one table, so this is where a user's own `fit` gets the check.
     """
 
-    names = ["X", "y", *list(inspect.signature(method).parameters)[3:]]
+    names = ["X", "y", *list(signature_of(method).parameters)[3:]]
 
     @functools.wraps(method)
     def checked(model: Estimator, /, *args: object, **named: object) -> object:
-        require_same_rows(**dict(zip(names, args, strict=False)) | named)
+        labels.require_same_rows(**dict(zip(names, args, strict=False)) | named)
         return method(model, *args, **named)
 
     return checked

@@ -1,20 +1,28 @@
 """What classifiers, regressors and transformers each add: checks of y, and a score."""
 
+import functools
+import importlib
+import inspect
 import operator
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 
 from ... import Tensor
-from ...data.aliases import Floats, Integers, Table, Weights
+from ...data.aliases import Floats, Integers, Shape, Table, Weights
 from ...data.arrays import require_rows
+from ...data.labels import column_names, is_reordered
 from ...data.numbers import as_numbers, is_missing
 from ...data.rows import Rows, rows_of
 from ...data.weights import total_of, weights_beside
 from .estimator import Estimator
 from .moments import Moments, merged_moments, moments_of
-from .sklearn_adapter import sklearn_class
+from .settings import choose
+from .sklearn_adapter import output_container, sklearn_class
+
+Errors = tuple[Floats, Moments]  # the sum of squared errors, and the spread of y
 
 
 class Classifier(Estimator):
@@ -102,11 +110,65 @@ class Regressor(Estimator):
 
 
 class Transformer(Estimator):
-    """A model with `fit` and `transform`, to which this adds `fit_transform`."""
+    """A model with `fit` and `transform`, to which this adds `fit_transform` and `set_output`."""
+
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        if inspect.isfunction(transform := vars(cls).get("transform")):
+            cls.transform = _in_container(transform)  # type: ignore[attr-defined]
 
     def fit_transform(self: Any, X: Table, y: Table | None = None, **options: Any) -> Floats:
         """Fit to X, with any `options` of `fit`, and return X transformed."""
         return self.fit(X, y, **options).transform(X)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Make `transform` give a "pandas" or "polars" DataFrame, or the "default" array."""
+        if transform is not None:
+            choose("transform", transform, dict.fromkeys(["default", "pandas", "polars"]))
+            self._sklearn_output_config = {"transform": transform}  # which `clone` copies
+        return self
+
+    def get_feature_names_out(self: Any, input_features: object = None) -> np.ndarray:
+        """The names of `transform`'s columns, such as kmeans0, kmeans1 and so on."""
+        self.require_fitted()
+        Z = inspect.unwrap(type(self).transform)(self, np.zeros((1, *self.input_shape_)))
+        return _numbered(self, Z)
+
+    def check_Z(self, Z: Table, shape: Shape) -> Any:
+        """What `inverse_transform` was given, as rows of `shape`, with named columns in order."""
+        given, rows = column_names(Z) or [], rows_of(Z)
+        Z = rows.as_numbers(rows.data, "Z")
+        if Z.shape[1:] != shape:
+            wanted = f"(rows, {', '.join(map(str, shape))}): rows of shape {shape}"
+            raise ValueError(f"Z has shape {Z.shape}, but needs {wanted}, as transform gives.")
+        # DataFrame(array) labels its columns 0, 1, 2, ...
+        for labels in (self.get_feature_names_out(), range(len(given))) if given else ():
+            if is_reordered(given, list(labels)):
+                return Z[:, [given.index(label) for label in labels]]
+        return Z
+
+
+def _numbered(model: Transformer, Z: Any) -> np.ndarray:
+    return np.array([f"{type(model).__name__.lower()}{at}" for at in range(Z.shape[1])], object)
+
+
+def _in_container(transform: Callable[..., Any]) -> Callable[..., Any]:
+    """`transform`, whose array becomes the DataFrame that `set_output` or scikit-learn asks for."""
+
+    @functools.wraps(transform)
+    def wrapped(model: Any, X: Any, *args: object, **settings: object) -> object:
+        Z, library = transform(model, X, *args, **settings), output_container(model)
+        is_outermost = type(model).transform is wrapped  # `super().transform` gives the array
+        if library == "default" or not (is_outermost and isinstance(Z, np.ndarray) and Z.ndim == 2):
+            return Z
+        has_own = type(model).get_feature_names_out is not Transformer.get_feature_names_out
+        names = list(model.get_feature_names_out() if has_own else _numbered(model, Z))
+        frame = importlib.import_module(library).DataFrame
+        if library == "polars":
+            return frame(Z, names, orient="row")
+        return frame(Z, X.index if hasattr(X, "iloc") else None, names)
+
+    return wrapped
 
 
 def distinct_labels(y: Table) -> np.ndarray:
@@ -139,14 +201,12 @@ def _count_right(predicted: np.ndarray, y: Table, weights: Floats | int = 1) -> 
     return total_of((predicted == labels) * weights)
 
 
-def _squared_errors(predicted: np.ndarray, y: Floats, w: Any = None) -> tuple[Floats, Moments]:
+def _squared_errors(predicted: np.ndarray, y: Floats, w: Any = None) -> Errors:
     errors = y.astype(np.float64) - predicted.reshape(y.shape)
     return np.sum(errors**2, axis=0) if w is None else w @ errors**2, moments_of(y, w)
 
 
-def _add_errors(
-    earlier: tuple[Floats, Moments], later: tuple[Floats, Moments]
-) -> tuple[Floats, Moments]:
+def _add_errors(earlier: Errors, later: Errors) -> Errors:
     return earlier[0] + later[0], merged_moments(earlier[1], later[1])
 
 
@@ -166,7 +226,7 @@ def _as_labels(y: Table | None) -> np.ndarray:
             f"y needs one label per example, but has shape {labels.shape}.\n"
             "For one-hot rows, pass y.argmax(axis=1)."
         )
-    if labels.dtype.kind == "O" or (labels.dtype.kind == "U" and isinstance(y, list | tuple)):
+    if labels.dtype.kind in "OT" or (labels.dtype.kind == "U" and isinstance(y, list | tuple)):
         values = np.asarray(y, object).ravel().tolist()
         missing = next((row for row, label in enumerate(values) if is_missing(label)), None)
         if missing is not None:

@@ -1,12 +1,12 @@
 """Each column's mean, spread and extremes, gathered a block at a time."""
 
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
 from ...data.aliases import Floats
-from ...data.arrays import BLOCK_VALUES, rows_holding, slices
+from ...data.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +23,7 @@ class Moments:
 
 def moments_of(X: Floats, weights: Floats | None = None, axes: tuple[int, ...] = (0,)) -> Moments:
     """The moments of X, with no temporary as large as it."""
-    blocks = slices(len(X), rows_holding(BLOCK_VALUES, X))
-    parts = (_of_block(X[at], None if weights is None else weights[at], axes) for at in blocks)
-    return reduce(merged_moments, parts)
+    return Rows(X).paired_with(weights).reduce_in_pieces(partial(_of_block, axes), merged_moments)
 
 
 def merged_moments(one: Moments, other: Moments) -> Moments:
@@ -39,7 +37,7 @@ def merged_moments(one: Moments, other: Moments) -> Moments:
     return Moments(one.axes, count, mean, squares, low, high)
 
 
-def _of_block(block: Floats, weights: Floats | None, axes: tuple[int, ...]) -> Moments:
+def _of_block(axes: tuple[int, ...], block: Floats, weights: Floats | None = None) -> Moments:
     if weights is not None:
         block, weights = block[weights > 0], weights[weights > 0].astype(np.float64)
         if not len(block):

@@ -1,4 +1,4 @@
-"""Gradient-trained classifiers and regressors. A subclass needs only `build`."""
+"""Gradient-trained classifiers, regressors and transformers."""
 
 import functools
 import math
@@ -8,14 +8,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ... import Tensor, nn
-from ...data.aliases import Floats, Indexable, Table, Weights
+from ... import Tensor, nn, no_grad
+from ...data.aliases import Floats, Indexable, Operand, Table, Weights
 from ...data.arrays import require_rows
 from ...data.numbers import require_number
 from ...data.rows import Rows, rows_of
-from ...training import Trainer
+from ...data.weights import weights_beside
 from .estimator import row_by_row
-from .kinds import Classifier, Regressor, class_indices, distinct_labels
+from .kinds import Classifier, Regressor, Transformer, class_indices, distinct_labels
 from .network_model import NetworkModel
 from .shifted_loss import depends_on_origin
 from .standardizer import Standardizer
@@ -130,10 +130,6 @@ class NetworkRegressor(NetworkModel, Regressor):
             self.target_scaler_: Standardizer = scaler.straight() if scaler.bends else scaler
         return rows.lazily(functools.partial(self.target_scaler_.transform, dtype=self.dtype_))
 
-    def make_trainer(self) -> Trainer:
-        report = self._loss_in_units if self.standardize_y else None
-        return Trainer(self.network_, self.loss, self.optimizer_, self.penalty, report)
-
     @row_by_row
     def predict(self, X: Table) -> Floats:
         """The prediction for each row, shaped as y was."""
@@ -177,17 +173,61 @@ class NetworkRegressor(NetworkModel, Regressor):
     def _is_standardized_unasked(self) -> bool:
         """Whether the loss is the user's own, and `standardize_y` was left at its default."""
         owners = [self, *(kind for kind in type(self).__mro__ if kind is not NetworkRegressor)]
-        return (
-            hasattr(self, "target_scaler_")
-            and getattr(self.loss, "__func__", None) is not NetworkRegressor.loss
-            and not any("standardize_y" in vars(owner) for owner in owners)
-        )
+        is_asked = any("standardize_y" in vars(owner) for owner in owners)
+        is_own = getattr(self.loss, "__func__", None) is not NetworkRegressor.loss
+        return hasattr(self, "target_scaler_") and is_own and not is_asked
+
+    _report = property(lambda self: self._loss_in_units if self.standardize_y else None)
 
     def _loss_in_units(self, prediction: Tensor, target: np.ndarray) -> Tensor:
         if prediction.size != target.size:  # not estimates of y, so y's scale does not apply
             return self.loss(prediction.detach(), target)
         in_units = self.target_scaler_.inverse_transform
         return self.loss(in_units(prediction.detach()), in_units(target))
+
+
+class NetworkTransformer(NetworkModel, Transformer):
+    """`loss` gets the network's inputs as its target. Write `build`, `loss`, `encode`, `decode`."""
+
+    def encode(self, x: Operand) -> Tensor:
+        """The codes of a batch of the network's inputs, as a tensor."""
+        raise NotImplementedError(f"Give {type(self).__name__} a method encode(self, x).")
+
+    def decode(self, z: Operand) -> Tensor:
+        """The network's inputs that a batch of codes stands for, as a tensor."""
+        raise NotImplementedError(f"Give {type(self).__name__} a method decode(self, z).")
+
+    def targets(self, X: Indexable, y: Table | None, learn: bool, update: bool) -> Indexable:
+        return X  # whatever y is, since a Pipeline passes its y to every step
+
+    def transform(self, X: Table) -> Floats:
+        """The code of each row."""
+        return self.outputs(X, through=self.encode)
+
+    def inverse_transform(self, Z: Table) -> Floats:
+        """The rows that the codes Z stand for, in the units of X."""
+        self.require_fitted()
+        with no_grad():
+            shape = self.encode(np.zeros((1, *self.input_shape_), self.dtype_)).shape[1:]
+            rows = self.decode(self.as_precision(np.asarray(self.check_Z(Z, shape)))).data
+        rows = rows if self.scaler_ is None else self.scaler_.inverse_transform(rows)
+        return np.array(rows, self.dtype_)
+
+    @row_by_row
+    def predict(self, X: Table) -> Floats:
+        """X reconstructed: `inverse_transform(transform(X))`."""
+        return self.inverse_transform(self.transform(X))
+
+    @row_by_row
+    def reconstruction_error(self, X: Table) -> Floats:
+        """The mean squared error of each row's reconstruction. It is high for unusual rows."""
+        errors = self.predict(X) - self.check_X(X)
+        return np.square(errors, dtype=np.float64).reshape(len(errors), -1).mean(axis=1)
+
+    def score(self, X: Table, y: Table | None = None, sample_weight: Weights = None) -> float:
+        """Minus the mean squared error of the reconstruction, so that higher is better."""
+        errors = self.reconstruction_error(X)
+        return -float(np.average(errors, weights=weights_beside(rows_of(errors), sample_weight)))
 
 
 def _all_labels(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:

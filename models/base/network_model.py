@@ -13,7 +13,7 @@ from ... import Tensor, nn, no_grad, optim
 from ...data.aliases import Floats, Indexable, Rng, Seed, Shape, Table, Weighted, Weights
 from ...data.arrays import LazyRows, is_mapped, row_blocks
 from ...data.labels import column_names
-from ...data.numbers import require_count, require_number
+from ...data.numbers import require_count, require_number, require_share
 from ...data.rows import Rows, rows_of
 from ...data.splitting import set_aside
 from ...data.weights import validation_set, weights_beside
@@ -207,9 +207,8 @@ class NetworkModel(Estimator):
         checked = self.check_rows(X, learn=first)
         if first:
             self.rng_ = np.random.default_rng(self.random_state)
-            self.dtype_ = np.result_type(
-                getattr(checked.data, "dtype", np.float64), np.float32
-            ).name
+            given = getattr(checked.data, "dtype", np.float64)
+            self.dtype_ = np.result_type(given, np.float32).name
             self.scaler_ = self.make_scaler()
         elif self.scaler_ is not None:
             self.scaler_ = self.scaler_.within(self._reach(len(checked)))
@@ -241,10 +240,8 @@ class NetworkModel(Estimator):
         age = max(steps, len(self.history_.train))  # a change of optimizer restarts its count
         if age < SETTLING_STEPS:
             return math.inf
-        pace = (
-            float(rate(steps) if callable(rate) else rate)
-            / NetworkModel.default_rates[self.optimizer]
-        )
+        now = float(rate(steps) if callable(rate) else rate)
+        pace = now / NetworkModel.default_rates[self.optimizer]
         drift = min(pace, 1) * max(DRIFT, 2 / age)  # a young network adapts faster
         return drift * math.ceil(rows / (self.batch_size or rows))
 
@@ -280,15 +277,11 @@ class NetworkModel(Estimator):
         check_descent(self)
         require_number("l2", self.l2)
         require_count("patience", self.patience)
-        if self.early_stopping and not 0 < self.validation_fraction < 1:
-            raise ValueError(
-                f"validation_fraction must be between 0 and 1, not {self.validation_fraction!r}."
-            )
+        if self.early_stopping:
+            require_share("validation_fraction", self.validation_fraction, 0.1)
 
     def _rate(self) -> optim.Rate:
-        return (
-            self.default_rates[self.optimizer] if self.learning_rate is None else self.learning_rate
-        )
+        return self.learning_rate or self.default_rates[self.optimizer]
 
     def _train(self, tables: list[Indexable], rate: optim.Rate, **options: Any) -> None:
         self.optimizer_.lr = rate
@@ -301,11 +294,8 @@ class NetworkModel(Estimator):
 
     def __getstate__(self) -> dict[str, object]:
         # The trainer's step is tied to this very model, so a copy makes its own.
-        return {
-            name: value
-            for name, value in vars(self).items()
-            if name not in ("_trainer", "row_weights")
-        }
+        passing = ("_trainer", "row_weights")
+        return {name: value for name, value in vars(self).items() if name not in passing}
 
 
 def _count_batches(X: Rows, size: int) -> int:
@@ -315,8 +305,5 @@ def _count_batches(X: Rows, size: int) -> int:
 
 def _beside(X: Rows, y: Table | None) -> Table | None:
     """y where X is. A table is not made a Dask array yet, since `targets` has to see its labels."""
-    if X.is_remote and (
-        column_names(y) is not None or hasattr(getattr(y, "dtype", 0), "categories")
-    ):
-        return y
-    return None if y is None else X.aligned(y)
+    has_labels = column_names(y) is not None or hasattr(getattr(y, "dtype", 0), "categories")
+    return y if y is None or (X.is_remote and has_labels) else X.aligned(y)

@@ -46,18 +46,13 @@ def depends_on_origin(model: "NetworkRegressor", inputs: Indexable) -> bool:
 def _changes(loss: Loss, shape: tuple[int, ...], low: Floats, high: Floats) -> bool:
     """Try values spread as the standardised y is and as y itself is, at several origins."""
     rng = np.random.default_rng(0)
-    prediction = rng.integers(1, 64, shape)
-    target = rng.integers(1, 64, (shape[0], low.size))
+    prediction, target = (rng.integers(1, 64, (shape[0], low.size)) for _ in range(2))
     # Whole multiples of a power of two, so that a shift rounds nothing.
     step_of_y = 2.0 ** np.ceil(np.log2(np.where(high > low, high - low, 1) / 64))
     for step in (np.full(low.size, 1 / 64), np.full(low.size, 1 / 8), step_of_y):
-        found = [
-            loss(
-                ((prediction.reshape(target.shape) + origin) * step).reshape(shape),
-                (target + origin) * step,
-            )
-            for origin in (0, -32, -64, 64, np.floor(low / step_of_y))
-        ]
+        origins = (0, -32, -64, 64, np.floor(low / step_of_y))
+        shifted = (((prediction + at) * step, (target + at) * step) for at in origins)
+        found = [loss(outputs.reshape(shape), wanted) for outputs, wanted in shifted]
         if not np.allclose(found, found[0], rtol=1e-6, atol=0, equal_nan=True):
             return True
     return False
@@ -75,11 +70,11 @@ def _some_shift_is_free(loss: Loss, shape: tuple[int, ...], columns: int) -> boo
 
     def slopes() -> list[float]:
         prediction, target = rng.uniform(0.2, 0.8, (2, outputs)), rng.uniform(0.2, 2, (2, columns))
-        return [
-            loss((prediction + move[:-1]).reshape(2, *shape), target + move[-1])
-            - loss((prediction - move[:-1]).reshape(2, *shape), target - move[-1])
-            for move in moves
-        ]
+
+        def moved(by: Floats) -> float:
+            return loss((prediction + by[:-1]).reshape(2, *shape), target + by[-1])
+
+        return [moved(move) - moved(-move) for move in moves]
 
     found = np.array([slopes() for _ in range(outputs + 4)])
     if not np.isfinite(found).all():

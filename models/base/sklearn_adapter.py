@@ -14,19 +14,23 @@ def sklearn_class(name: str, otherwise: type[E]) -> type[E]:
     return getattr(sys.modules.get("sklearn.exceptions"), name, otherwise)
 
 
+def output_container(model: object) -> str:
+    """What a transformer gives, by its `set_output` or else by scikit-learn's `set_config`."""
+    config: dict[str, str] = getattr(sys.modules.get("sklearn"), "get_config", dict)()
+    own = getattr(model, "_sklearn_output_config", {})
+    return own.get("transform", config.get("transform_output", "default"))
+
+
 def tags(model: Any) -> object:
     """The description of a model that scikit-learn asks for."""
     from sklearn import utils
 
-    kind = model.kind
+    kind, axes = model.kind, model.input_axes
+    needs_y = kind in ("classifier", "regressor")
     return utils.Tags(
         estimator_type=kind,
-        target_tags=utils.TargetTags(
-            required=kind in ("classifier", "regressor"), multi_output=kind == "regressor"
-        ),
-        input_tags=utils.InputTags(
-            two_d_array=2 in model.input_axes, three_d_array=3 in model.input_axes
-        ),
+        target_tags=utils.TargetTags(required=needs_y, multi_output=kind == "regressor"),
+        input_tags=utils.InputTags(two_d_array=2 in axes, three_d_array=3 in axes),
         classifier_tags=utils.ClassifierTags() if kind == "classifier" else None,
         regressor_tags=utils.RegressorTags() if kind == "regressor" else None,
         transformer_tags=utils.TransformerTags() if hasattr(model, "transform") else None,

@@ -68,11 +68,9 @@ class Standardizer(Moments):
         if not len(counted):
             return self
         is_single = np.result_type(X.dtype, np.float32) == np.float32
-        return self._fitted(
-            merged_moments(self, moments_of(X, weights, self.axes)),
-            merged_samples(self.sample, sample_of(counted, self.axes)),
-            ROUNDING_32 if is_single else ROUNDING_64,
-        )
+        seen = merged_moments(self, moments_of(X, weights, self.axes))
+        sample = merged_samples(self.sample, sample_of(counted, self.axes))
+        return self._fitted(seen, sample, ROUNDING_32 if is_single else ROUNDING_64)
 
     def merge(self, other: "Standardizer") -> "Standardizer":
         """The standardizer of both one's rows and the other's."""

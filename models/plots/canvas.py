@@ -1,13 +1,13 @@
 """What the plots share: axes to draw on, colours, and labels that stay plain text."""
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from ...data.aliases import Floats
 from ...extras import require
-from ..base import Estimator
 
 if TYPE_CHECKING:
     import matplotlib.axes
@@ -18,9 +18,7 @@ MaybeAxes: TypeAlias = "Axes | None"
 
 def axes_or_new(ax: MaybeAxes = None) -> Axes:
     """`ax`, or the axes of a new pyplot figure."""
-    return (
-        require("matplotlib.pyplot", "viz").subplots(layout="constrained")[1] if ax is None else ax
-    )
+    return ax or require("matplotlib.pyplot", "viz").subplots(layout="constrained")[1]
 
 
 def panels(count: int, axes: Any = None, columns: int = 3, inches: float = 3.2) -> np.ndarray:
@@ -31,9 +29,8 @@ def panels(count: int, axes: Any = None, columns: int = 3, inches: float = 3.2) 
         return np.ravel(axes)[:count]
     columns = min(count, columns)
     rows = math.ceil(count / columns)
-    figure = require("matplotlib.pyplot", "viz").figure(
-        figsize=(inches * columns, inches * rows), layout="constrained"
-    )
+    size = inches * columns, inches * rows
+    figure = require("matplotlib.pyplot", "viz").figure(figsize=size, layout="constrained")
     return np.array([figure.add_subplot(rows, columns, at + 1) for at in range(count)])
 
 
@@ -48,7 +45,8 @@ def plain(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def column_labels(model: Estimator) -> list[str]:
-    """The names of a fitted model's columns, or x1, x2 and so on."""
-    numbered = [f"x{at + 1}" for at in range(model.n_features_in_)]
-    return [plain(name) for name in getattr(model, "feature_names_in_", numbered)]
+def label_axes(ax: Axes, model: object, shown: Sequence[int] = (0, 1)) -> None:
+    """Name the x axis, and any y axis, after these columns of a fitted model."""
+    names = getattr(model, "feature_names_in_", None)
+    for axis, column in zip((ax.xaxis, ax.yaxis), shown, strict=False):
+        axis.set_label_text(f"x{column + 1}" if names is None else plain(names[column]))

@@ -1,5 +1,6 @@
 """A model's predictions, drawn over its data."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from ...data.aliases import Floats, Table
 from ...data.labels import column_names, require_same_rows
 from ..base import as_numbers
-from .canvas import Axes, MaybeAxes, axes_or_new, colours, column_labels, plain
+from .canvas import Axes, MaybeAxes, axes_or_new, colours, label_axes, plain
 
 
 def fitted_line(
@@ -39,8 +40,8 @@ def fitted_line(
     if bounds is not None:
         label = f"{100 * level:g}% {band} band"
         ax.fill_between(grid, *bounds.T, color=line.get_color(), alpha=0.2, lw=0, label=label)
-    name = getattr(y, "name", None)
-    ax.set(xlabel=column_labels(model)[0], ylabel="y" if name is None else plain(name))
+    label_axes(ax, model, [0])
+    ax.set_ylabel("y" if (name := getattr(y, "name", None)) is None else plain(name))
     ax.legend()
     return ax
 
@@ -69,13 +70,10 @@ def decision_regions(
     regions = palette[index[: len(grid)].reshape(points, points)]
     extent = (*across[[0, -1]], *up[[0, -1]])
     ax.imshow(regions, extent=extent, origin="lower", aspect="auto", alpha=0.25)
-    (x, height), own = data.T, index[len(grid) :]
-    dots = [
-        ax.scatter(x[own == at], height[own == at], s=22, color=colour, ec="white", lw=0.5)
-        for at, colour in enumerate(palette)
-    ]
+    own, scatter = index[len(grid) :], partial(ax.scatter, s=22, ec="white", lw=0.5)
+    dots = [scatter(*data[own == at].T, color=colour) for at, colour in enumerate(palette)]
     ax.legend(dots, list(map(plain, classes)))
-    ax.set(**dict(zip(("xlabel", "ylabel"), column_labels(model), strict=True)))
+    label_axes(ax, model)
     return ax
 
 

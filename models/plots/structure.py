@@ -11,7 +11,7 @@ from ..base import Estimator
 from ..kmeans import KMeans
 from ..pca import PCA
 from ..solvers.nearest import Points
-from .canvas import Axes, MaybeAxes, axes_or_new, colours, column_labels, panels
+from .canvas import Axes, MaybeAxes, axes_or_new, colours, label_axes, panels
 
 MOST_PANELS = 6
 
@@ -42,10 +42,9 @@ def kmeans_steps(
         ax.scatter(*path[step].T, s=130, marker="X", color=palette, edgecolor="black", zorder=3)
         ax.update_datalim(path.reshape(-1, 2))  # the same view in every panel
         ax.autoscale_view()
-        ax.set_title(
-            f"{f'Step {step}' if step else 'Start'}: inertia {points.inertia(centres):.5g}"
-        )
-        _label(ax, model, shown)
+        title = f"Step {step}" if step else "Start"
+        ax.set_title(f"{title}: inertia {points.inertia(centres):.5g}")
+        label_axes(ax, model, shown)
     return axes
 
 
@@ -68,7 +67,7 @@ def pca_axes(
         ax.annotate("", tuple(mean + reach), tuple(mean), arrowprops=arrow)
     # Right angles look right when a unit of each scaled column is equally long.
     ax.set_aspect(model.scale_[shown[0]] / model.scale_[shown[1]], adjustable="datalim")
-    _label(ax, model, shown)
+    label_axes(ax, model, shown)
     for handle in ax.legend().get_lines():
         handle.set_linewidth(2)
     return ax
@@ -90,16 +89,9 @@ def explained_variance(model: PCA, ax: MaybeAxes = None) -> Axes:
 def _positions(model: Estimator, columns: Sequence[Any]) -> list[int]:
     count, names = model.n_features_in_, list(getattr(model, "feature_names_in_", []))
     found = [names.index(column) if column in names else column for column in columns]
-    if len(found) != 2 or not all(
-        isinstance(at, Integral) and 0 <= int(at) < count for at in found
-    ):
+    if len(found) != 2 or not all(isinstance(at, Integral) and at in range(count) for at in found):
         raise ValueError(
             f"columns must be two of the model's {count} column(s), by name or by position from "
             f"0, not {columns!r}."
         )
     return found
-
-
-def _label(ax: Axes, model: Estimator, shown: list[int]) -> None:
-    labels = column_labels(model)
-    ax.set(xlabel=labels[shown[0]], ylabel=labels[shown[1]])

@@ -1,12 +1,12 @@
 """How uncertain a least-squares fit is, if the errors are independent, normal and equally wide."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from ...data.aliases import Floats, Mask
+from ...data.numbers import require_share
 from ...extras import require
 from .least_squares import EPSILON, LeastSquares, Solution, column_lengths, triangle_of
 
@@ -74,7 +74,7 @@ class Inference:
 
     def quantile(self, level: float) -> float:
         """How many standard errors an interval of this level reaches to each side."""
-        require_level(level)
+        require_share("level", level, 0.95)
         return -float(require("scipy.special", "stats").stdtrit(self.df_resid, (1 - level) / 2))
 
     def intervals(self, width: float, new_value: bool, X: Floats) -> Floats:
@@ -95,9 +95,3 @@ class Inference:
         centre, reach = A @ self.W, width * np.outer(spread, self.sigma)
         bounds = np.stack([centre - reach, centre + reach], axis=-1)
         return bounds[:, 0] if bounds.shape[1] == 1 else bounds
-
-
-def require_level(level: object) -> None:
-    """Raise unless `level` can be the level of an interval."""
-    if not isinstance(level, Real) or not 0 < float(level) < 1:
-        raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")

@@ -6,8 +6,9 @@ from numbers import Integral
 import numpy as np
 
 from ...data.aliases import Floats
+from ...data.numbers import require_share
 from ...extras import require
-from .inference import Inference, require_level
+from .inference import Inference
 from .least_squares import column_lengths
 
 STARS = {0.001: "***", 0.01: "**", 0.05: "*", 0.1: "."}
@@ -25,7 +26,7 @@ class Summary:
     """
 
     def __init__(self, fit: Inference, names: list[str], output: int | None, level: float) -> None:
-        require_level(level)
+        require_share("level", level, 0.95)
         at = _position(output, fit.W.shape[1])
         self._fit, self.level, self.notes = fit, level, []
         self.names = ["(Intercept)"] * fit.intercept + names
@@ -43,6 +44,8 @@ class Summary:
         if varies:
             self.r2 = 1 - (residual / total) ** 2 if fit.obstacle else (explained / total) ** 2
             self.r2 = min(self.r2, 1.0)
+            if not fit.intercept:
+                self.notes.append("R² is uncentred: with no intercept, it compares the fit with 0.")
         else:
             self.notes.append("No R²: y does not vary.")
         if fit.obstacle:
