@@ -11,6 +11,7 @@ import functools
 import inspect
 import linecache
 import os
+import re
 from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType
 
@@ -22,8 +23,7 @@ from .core.tensor import Tensor
 from .core.trees import Tree, branches
 from .nn.module import Module, members
 
-_STORES = {"STORE_FAST", "STORE_NAME", "STORE_GLOBAL", "STORE_DEREF"}
-_LOADS = {"LOAD_NAME", "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST", "LOAD_FAST_CHECK"}
+_LONGEST_STATEMENT = 100  # instructions
 _LONGEST_CONTAINER = 1000  # a longer list is data or a log, not a set of named tensors
 _DEEPEST_CONTAINER = 3
 
@@ -38,7 +38,7 @@ def _from_offset(code: CodeType, offset: int) -> list[dis.Instruction]:
     """The instruction that covers `offset`, which may point into its cache, and the next few."""
     instructions = _instructions(code, code.co_filename, code.co_firstlineno)
     start = bisect.bisect_right(instructions, offset, key=lambda i: i.offset) - 1
-    return instructions[max(start, 0) : start + 12]
+    return instructions[max(start, 0) : start + _LONGEST_STATEMENT]
 
 
 def location(node: Node) -> tuple[str, int] | None:
@@ -80,42 +80,68 @@ def assigned_name(node: Node) -> str | None:
     One call such as `np.var(x)` may record several nodes. They share `code` and `offset`, and so
     this name, but only the newest of them is the stored result.
     """
-    if node.code is None:
-        return None
-    maker, *following = _from_offset(node.code, node.offset)
-    if maker.opname.startswith("STORE_") or maker.opname in ("FOR_ITER", "UNPACK_SEQUENCE"):
-        return None
+    return assigned_names(node.code, node.offset, 0).get(0)
+
+
+def assigned_names(code: CodeType | None, offset: int, made: Tree) -> dict[int, str]:
+    """The names under which a statement stores an instruction's result, or the parts of it.
+
+    `made` stands for that result: a number, or a list of them for a tuple, with lists for those
+    inside it. Each number that is stored gets its name. To find out, this plays through the
+    instructions that follow, on a stack with text for a variable and None for any other value.
+    """
+    if code is None:
+        return {}
+    maker, *following = _from_offset(code, offset)
+    if maker.opname.startswith("STORE_") or maker.opname == "FOR_ITER":
+        return {}
+    if maker.opname == "UNPACK_SEQUENCE":  # of a tensor, whose rows are made only now
+        following.insert(0, maker)
     if maker.opname == "PRECALL":  # Python 3.11 makes some calls one instruction early
         following = following[1:]
     if following and following[0].opname == "JUMP_FORWARD":  # `y = f(x) if c else g(x)`
-        following = _from_offset(node.code, following[0].argval)
-    return _stored_as(following)
-
-
-def _stored_as(instructions: Iterable[dis.Instruction]) -> str | None:
-    """Follow the value on top of the stack until it is stored, or something else uses it."""
-    depth, owner = 0, ""
-    for instruction in instructions:
-        kind, argument = instruction.opname.removesuffix("_BORROW"), instruction.argval
-        if kind in ("EXTENDED_ARG", "NOP") or (kind, argument, depth) == ("COPY", 1, 0):
-            continue
-        if owner and kind == "LOAD_ATTR":
-            owner = f"{owner}.{argument}"
-        elif owner:
-            return f"{owner}.{argument}" if kind == "STORE_ATTR" else None
-        elif kind in _LOADS and not depth:
-            owner = argument
-        elif kind == "SWAP" and not depth:  # `a, b = x, f(y)`
-            depth = argument - 1
-        elif kind in _STORES or kind.startswith("STORE_FAST_"):
-            names = argument if isinstance(argument, tuple) else (argument,)
-            names = names[:1] if kind == "STORE_FAST_LOAD_FAST" else names
-            if depth < len(names):
-                return names[depth] if is_meaningful(names[depth]) else None
-            depth -= len(names)
-        else:
+        following = _from_offset(code, following[0].argval)
+    stack, stored = [None] * _LONGEST_STATEMENT + [made], list[tuple[Tree, str]]()
+    for step in following:
+        if step.opcode in dis.hasjrel or not any(isinstance(x, int | list) for x in stack):
             break
-    return None
+        stored += _play(step, stack)
+    pairs = ((x, name) for x, name in reversed(stored) if isinstance(x, int))
+    return {x: name for x, name in pairs if is_meaningful(name.partition(".")[0])}
+
+
+def _play(step: dis.Instruction, stack: list[Tree]) -> list[tuple[Tree, str]]:
+    """Do to `stack` what the instruction does. Gives what it stores, and under which names."""
+    kind, argument, stored = step.opname, step.argval, []
+    effect = dis.stack_effect(step.opcode, step.arg)
+    if moves := re.findall("(LOAD|STORE)_(?:FAST|NAME|GLOBAL|DEREF)", kind):  # maybe two in one
+        stack += [None] * (kind == "LOAD_GLOBAL" and effect - 1)
+        for move, name in zip(moves, argument if moves[1:] else [argument], strict=True):
+            if move == "LOAD":
+                stack.append(name)
+            else:
+                stored.append((stack.pop(), name))
+    elif kind == "LOAD_ATTR" and isinstance(stack[-1], str) and not effect:
+        stack[-1] += f".{argument}"
+    elif kind == "STORE_ATTR":
+        owner, value = stack.pop(), stack.pop()
+        stored += [(value, f"{owner}.{argument}")] * isinstance(owner, str)
+    elif kind == "UNPACK_SEQUENCE":
+        parts = stack.pop()
+        stack += (
+            parts[::-1] if isinstance(parts, list) and len(parts) == argument else [None] * argument
+        )
+    elif kind == "BUILD_TUPLE" and argument:
+        stack[-argument:] = [stack[-argument:]]
+    elif kind == "SWAP":
+        stack[-1], stack[-argument] = stack[-argument], stack[-1]
+    elif kind == "COPY":
+        stack.append(stack[-argument])
+    elif kind in ("LOAD_CONST", "LOAD_SMALL_INT", "PUSH_NULL", "EXTENDED_ARG", "NOP"):
+        stack += [None] * effect
+    else:  # it works on the top of the stack, and leaves something else there
+        stack[min(effect, 0) - 1 :] = [None] * (1 + max(effect, 0))
+    return stored
 
 
 def is_meaningful(name: object) -> bool:

@@ -106,8 +106,9 @@ class Node:
     code: CodeType | None = None  # with `offset`, the instruction of the user's code that made it
     offset: int = 0
     # If a Module returned it: that module, the serials at which the call began and ended, the
-    # untracked arrays that it was given, and the like for a module inside that returned it too.
-    block: tuple[Any, int, int, list[Array], Any] | None = None
+    # untracked arrays that it was given, who took its tuple of results (see unpacking.py),
+    # and the like for a module inside that returned it too.
+    block: tuple[Any, int, int, list[Array], Any, Any] | None = None
 
     def run(self) -> Node:
         """Compute `out` from `inputs`, in a node that is being made or varied."""

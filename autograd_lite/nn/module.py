@@ -13,6 +13,7 @@ from ..core.graph import Array, P, serials
 from ..core.mutation.ledger import forget
 from ..core.tensor import Tensor, is_frozen, is_result, node_of
 from ..core.trees import branches, leaves
+from ..core.unpacking import taker_of
 
 Result = TypeVar("Result", covariant=True)
 # A tensor gives a tensor, and an array an array.
@@ -44,13 +45,15 @@ class Module:
         result = call_with_buffers(True, self.forward, *args, **settings)
         # What a picture needs to make one box of this call. The graph alone would not tell that
         # an untracked array went in, if NumPy has worked on it before any parameter did.
-        given, end = [], next(serials)
+        given, end, taker = [], next(serials), None
         for x in (*args, *settings.values()) if settings else args:
             if not x.requires_grad if isinstance(x, Tensor) else isinstance(x, np.ndarray):
                 given.append(x)
         for x in (result,) if isinstance(result, Tensor) else leaves(fields_of(result)):
             if (node := node_of(x)) is not None and node.serial > start:
-                node.block = (self, start, end, given, node.block)
+                if x is not result and taker is None:
+                    taker = taker_of(result)
+                node.block = (self, start, end, given, taker, node.block)
         return result
 
     def named_tensors(self) -> dict[str, Tensor]:

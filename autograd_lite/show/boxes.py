@@ -1,7 +1,5 @@
 """What a box says."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import re
@@ -58,16 +56,15 @@ def title(reading: Reading, box: Box) -> str:
     if box.kind == "function":
         return _functions(reading, box)
     if box.kind == "loop":
-        return f"loop ×{box.times}"
+        return f"loop ×{len(box.states)}"
     if box.kind == "stretch" and not box.calls:
         return f"{len(box.nodes):,} operations"
     if box.kind == "sources":
-        stems = {reading.names.stems[x] for x in box.nodes}
-        if len(stems) == 1:
-            return f"{stems.pop()} ×{len(box.nodes)}"
-        return f"{reading.names[box.nodes[0]]} … {reading.names[node]} ×{len(box.nodes)}"
-    ends = dict.fromkeys(box.calls[at].path for at in (0, -1))
-    return " … ".join(ends) + f" ×{box.times}" * bool(box.times)
+        stem, *others = {reading.names.stems[x] for x in box.nodes}
+        ends = f"{reading.names[box.nodes[0]]} … {reading.names[node]}"
+        return f"{ends if others else stem} ×{len(box.nodes)}"
+    paths = dict.fromkeys(box.calls[at].path for at in (0, -1))
+    return " … ".join(paths) + f" ×{len(box.states)}" * bool(box.states)
 
 
 def _functions(reading: Reading, box: Box) -> str:
@@ -122,7 +119,7 @@ class BoxWriter:
     upright: bool  # whether a vector is written as a column
     layout: Layout
     values: bool
-    narrow: bool  # whether a matrix has its gradient under it, to fit a phone
+    is_on_page: bool  # where a matrix has its gradient under it, to fit a phone
     has_faults: bool = False  # in any box so far, which the legend then explains
 
     def label(self, box: Box, highlighted: bool) -> str:
@@ -164,10 +161,10 @@ class BoxWriter:
         return card(heading, remark, rows, look, 2 if is_plan else 4, **frame)
 
     def _is_cited(self, box: Box) -> bool:
-        """Whether another box's formula calls this one's result by its name."""
+        """Whether another box's formula calls this one's result by its name, or a page's may."""
         heads = (y for x, y in self.layout.arrows if x is box and y.kind == "node")
-        name = self.reading.names[box.nodes[-1]]
-        return any(name in re.findall(r"[\w.]+", title(self.reading, x)) for x in heads)
+        words = (word for x in heads for word in re.findall(r"[\w.]+", title(self.reading, x)))
+        return self.is_on_page or self.reading.names[box.nodes[-1]] in words
 
     def _first_fault(self, box: Box, gradients: list[Array]) -> str:
         reading = self.reading
@@ -189,15 +186,13 @@ class BoxWriter:
             if name == "value" and node not in self.reading.broken:  # as with a mask's −∞
                 drawn = drawn.replace(ALARM, FAINT)
             colour = GRADIENT if name == "grad" else FAINT
-            parts.append((text(name, colour, 10), _part(drawn, f"{key}-{name}")))
-        is_wide = np.ndim(node.out) < (1 if self.upright else 2) and is_small(node.out)
-        is_tall = np.ndim(node.out) > 1 and (self.upright or (self.narrow and is_small(node.out)))
-        if is_wide or is_tall or (self.upright and not is_small(node.out)):
-            rows = [
-                [cell(name, align="left", width=32), cell(x, cellpadding=1)] for name, x in parts
-            ]
+            parts.append((text(name, colour, 11), _part(drawn, f"{key}-{name}")))
+        axes, is_written = np.ndim(node.out), is_small(node.out)
+        is_column, is_wide = is_written and axes == 1, is_written and (axes < 2 or self.is_on_page)
+        if not is_column if self.upright else is_wide:
+            rows = [[cell(a, align="left", width=32), cell(b, cellpadding=1)] for a, b in parts]
             return table(rows)
-        side = "right" if is_small(node.out) and np.ndim(node.out) < 2 else "left"
+        side = "right" if self.upright else "left"
         names = [cell(name, align=side, cellpadding=2) for name, _ in parts]
         panels = [cell(x, cellpadding=1, valign="top") for _, x in parts]
         for row in (names, panels) if len(parts) > 1 and side == "left" else ():
@@ -212,7 +207,7 @@ class BoxWriter:
         common = _listed(x for x, _ in Counter(op_of(x).name for x in box.nodes).most_common())
         rows = [[cell(text(shortened(line), size=13), align="left")] for line in lines]
         size = f"{len(box.nodes):,} operation{'s' * (len(box.nodes) > 1)}"
-        rows.append([cell(text(f"{size}: {common}", FAINT, 10), align="left")])
+        rows.append([cell(text(f"{size}: {common}", FAINT, 11), align="left")])
         return [table(rows, cellpadding=1), *self._parameters(box)]
 
     def _module(self, box: Box) -> list[str]:
@@ -235,13 +230,15 @@ class BoxWriter:
             lead = f"{count:,} parameters" + ", shared" * is_shared
             rows.append(self._row(lead, self._norm(box.parameters, box.key)))
         if box.states[2:] and any(node in self.gradients for node in box.states):
-            chart = bar_chart([norm(self.gradients.get(node, 0)) for node in box.states])
+            norms = [norm(self.gradients.get(node, 0)) for node in box.states]
             state = names.stems[box.states[-1]] if box.states[-1] in names.given else "the state"
-            when = f"of {state} at each step" if box.kind == "loop" else "after each block"
-            if box.kind != "loop":
-                chart = re.sub(r">step [\d,]+:", ">last:", chart.replace(">step 1:", ">first:"))
-            heading = text(f"norm of the gradient {when} (log scale)", GRADIENT, 10)
-            chart = table([[cell(heading, align="left", cellpadding=2)], [cell(chart)]])
+            when, ends = "after each block", ("first", "last")
+            if box.kind == "loop":
+                when, ends = f"of {state} at each step", ("step 1", f"step {len(norms):,}")
+            heading = text(f"norm of the gradient {when} (log scale)", GRADIENT, 11)
+            chart = table(
+                [[cell(heading, align="left", cellpadding=2)], [cell(bar_chart(norms, *ends))]]
+            )
             rows.append(_part(chart, f"{box.key}-chart"))
         return rows
 
@@ -254,7 +251,7 @@ class BoxWriter:
         """Side by side, and as wide as in other boxes, unless the picture runs to the right."""
         left, right = (0, 0) if self.upright or not words else COLUMNS
         cells = [cell(text(words, size=11), align="left", width=left), cell(number, width=right)]
-        return table([[x] for x in cells] if self.upright else [cells])
+        return table([[x] for x in cells] if self.upright else [[*cells, cell(width=2)]])
 
 
 def _part(content: str, key: str, side: str = "left") -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 from collections import defaultdict
 from dataclasses import dataclass, field
+from types import CodeType
 
 from .. import nn, source
 from ..core.graph import Array, Node
@@ -25,6 +26,9 @@ class Call:
     module: nn.Module
     nodes: list[Node]  # oldest first, with those of the calls inside
     arrays: list[Array]  # its untracked arguments
+    taker: (
+        tuple[CodeType, int, object] | None
+    )  # the code that took its results, if there are several
     given: list[Node] = field(default_factory=list)  # their nodes, once a Reading has made them
     results: list[Node] = field(default_factory=list)
     lineage: list[Call] = field(default_factory=list)  # the calls that it is in, and then itself
@@ -45,9 +49,9 @@ class Calls:
         for node in made:
             block = node.block
             while block:
-                module, start, end, arrays, block = block
+                module, start, end, arrays, taker, block = block
                 nodes = made[bisect.bisect(serials, start) : bisect.bisect(serials, end)]
-                found.setdefault(start, Call(module, nodes, arrays)).results.append(node)
+                found.setdefault(start, Call(module, nodes, arrays, taker)).results.append(node)
         # A Cell only keeps a recurrent layer's weights. Its call is not a step of the sequence.
         self.all = [x for _, x in sorted(found.items()) if not isinstance(x.module, Cell)]
         self.roots: list[Call] = []

@@ -1,8 +1,5 @@
 """`explain`: the chain rule for one entry, from that entry up to the result."""
 
-from __future__ import annotations
-
-import heapq
 import math
 import operator
 from collections.abc import Sequence
@@ -13,6 +10,7 @@ from numpy.typing import ArrayLike
 from ..core.complexes import NEEDS_REAL_LOSS, is_complex
 from ..core.graph import Array, Node, by_serial
 from ..core.tensor import Tensor
+from ..nn.recurrent import Recurrent
 from . import expressions as ex
 from .calls import parameters_of
 from .chain import Chain, Link
@@ -20,15 +18,16 @@ from .equations import Equation, Term, term
 from .expressions import Expression
 from .folding import FEW_OPERATIONS, Box, arrange
 from .formulas import definition, gradient_name, mention, rule_formula
-from .naming import CONSTANT, op_of
+from .naming import op_of
 from .notation import digits, latex_name, latex_text, printable
 from .reading import Index, Reading, checked_depth, downstream, largest_entry
-from .rules import plain_symbol
+from .rules import TracedRule, plain_symbol, remainder
 
 MAX_ENTRIES = 5  # of one tensor, that are derived
 MAX_FACTORS = 4  # unnamed intermediates are passed through until a term has so many
 MAX_EQUATIONS = 60  # past this, the derivation skips ahead to the last operations
 IN_A_MODEL = 1, 24  # those two limits, where modules are crossed in one step
+IN_A_LOOP = 5  # equations inside the loops of such a model, after which it skips ahead too
 LAST_OPERATIONS = 12
 GLOSSARY_DEPTH = 3
 _CROSSED = "Other entries follow likewise. To go inside the modules, pass depth=2 or more."
@@ -88,53 +87,54 @@ def explain(
     node = reading.find(tensor, "The second argument of explain")
     if not node.out.size:
         raise ValueError(f"{reading.names[node]} has shape {node.out.shape}, so it has no entries.")
-    if reading.has_complex:
-        return _by_whole_arrays(reading, node, index)
-    writer = EquationWriter(reading, _closed(reading, node, checked_depth(depth)))
-    value: Array
-    if index is None and node.out.size > 1:
-        whole = np.array(reading.gradients.get(node, np.zeros_like(node.out)))
-        remark = f"The largest of the gradient's {whole.size:,} entries; pass an index for another."
-        value, parts = whole, [remark, *writer.derive(node, largest_entry(whole))]
-    else:
-        entry = _checked_index(index, node.out.shape, reading.names[node])
-        value, parts = writer.chain.gradient(node, entry), [*writer.derive(node, entry)]
-    formulas = [x for part in parts if isinstance(part, Equation) for x in part.formulas()]
-    return Derivation(value, parts, glossary(reading, formulas))
-
-
-def _closed(reading: Reading, node: Node, depth: int | None) -> list[Box]:
-    """The picture's boxes for the modules that the derivation for `node` does not go into."""
-    calls = reading.calls
-    if not calls.all or (depth is None and len(reading.made) <= FEW_OPERATIONS):
-        return []
-    opened = {x.path for x in calls.all if node in x.nodes or node.tensor() in parameters_of([x])}
-    opened |= {x.path for x in calls.all if len(x.lineage) <= (depth or 0)}
-    opened |= calls.down_to(int(depth is None))
-    boxes = arrange(reading, opened).boxes
-    return [box for box in boxes if box.calls and box.nodes[1:] and box.kind != "loop"]
-
-
-def _by_whole_arrays(reading: Reading, node: Node, index: Array) -> Derivation:
-    """Complex gradients are no products of slopes, so each is given as the sum of its rules."""
     if is_complex(reading.root.out):
         raise TypeError(f"explain {NEEDS_REAL_LOSS}")
     whole = np.array(reading.gradients.get(node, np.zeros_like(node.out)))
     name = reading.names[node]
     entry = largest_entry(whole) if index is None else _checked_index(index, whole.shape, name)
-    parts = [f"{gradient_name(reading, node)}{list(entry) or ''} = {digits(whole[entry])}"]
-    parts.append("The gradient by z = x + iy is the slope by x, plus i times the slope by y.")
+    is_whole = index is None and whole.size > 1
+    value = whole if is_whole else whole[entry].item()
+    if reading.has_complex:
+        first = f"{gradient_name(reading, node)}{list(entry) or ''} = {digits(whole[entry])}"
+        return Derivation(value, [first, *_by_whole_arrays(reading, node)], [])
+    writer = EquationWriter(reading, _plan(reading, node, checked_depth(depth)))
+    remark = f"The largest of the gradient's {whole.size:,} entries; pass an index for another."
+    parts = [remark] * is_whole + writer.derive(node, entry)
+    formulas = [x for part in parts if isinstance(part, Equation) for x in part.formulas()]
+    nodes = {x.node for formula in formulas for x in formula.symbols() if x.node}
+    return Derivation(value, parts, _glossary(reading, nodes, writer.closed))
+
+
+def _plan(reading: Reading, node: Node, depth: int | None) -> list[Box]:
+    """A model's boxes, with the modules open that the derivation for `node` goes into."""
+    calls = reading.calls
+    if not calls.all or (depth is None and len(reading.made) <= FEW_OPERATIONS):
+        return []
+    opened = {x.path for x in calls.all if node in x.nodes or node.tensor() in parameters_of([x])}
+    opened |= calls.down_to(int(depth is None))
+    opened -= {x.path for x in calls.all if isinstance(x.module, Recurrent)}
+    opened |= {x.path for x in calls.all if len(x.lineage) <= (depth or 0)}
+    return arrange(reading, opened).boxes
+
+
+def _can_cross(reading: Reading, box: Box) -> bool:
+    """A module's slopes come from forward mode, which a rule for plain arrays only cannot serve."""
+    uses = ((x, at) for x in box.nodes for at, y in enumerate(x.parents) if y)
+    return all(op_of(x).built_in or TracedRule(reading, x, at).is_readable for x, at in uses)
+
+
+def _by_whole_arrays(reading: Reading, node: Node) -> list[str]:
+    """Complex gradients are no products of slopes, so each is given as the sum of its rules."""
+    parts = ["The gradient by z = x + iy is the slope by x, plus i times the slope by y."]
     later = sorted(downstream(reading.order, [node]) - {reading.root}, key=by_serial)
     for one in later[:MAX_EQUATIONS]:
-        uses = reading.uses[one]
-        shares = (rule_formula(reading, x, at, gradient_name(reading, x)) for x, at in uses)
+        rules = (TracedRule(reading, *use) for use in reading.uses[one])
+        shares = (rule_formula(rule, gradient_name(reading, rule.node)) for rule in rules)
         parts.append(f"{gradient_name(reading, one)} = {' + '.join(shares)}")
-    return Derivation(whole if index is None and whole.size > 1 else whole[entry].item(), parts, [])
+    return parts
 
 
 def _checked_index(index: Array, shape: Index, name: str) -> Index:
-    if index is None:
-        return (0,) * len(shape)
     parts = index if isinstance(index, tuple | list) or np.ndim(index) else (index,)
     try:
         entry = tuple(map(operator.index, parts))
@@ -150,69 +150,64 @@ def _checked_index(index: Array, shape: Index, name: str) -> Index:
     return tuple(i % n for i, n in zip(entry, shape, strict=True))
 
 
-def glossary(reading: Reading, formulas: Sequence[Expression]) -> list[tuple[str, str]]:
-    """What the symbols stand for that are not the user's own names."""
-    nodes = {x.node for formula in formulas for x in formula.symbols() if x.node}
+def _glossary(reading: Reading, nodes: set[Node], closed: dict[Node, Box]) -> list[tuple[str, str]]:
+    """What the symbols for `nodes` stand for, if they are not the user's own names."""
     names = reading.names
-    newest = list(nodes)
-    for _ in range(GLOSSARY_DEPTH):  # a definition may bring in more such symbols
-        operands = (x for node in newest if node not in names.given for x in node.parents[:3] if x)
-        newest = [x for x in operands if x not in nodes and mention(reading, x) == names[x]]
-        nodes.update(newest)
-    return [
-        (names[node], definition(reading, node) if node.parents else _meaning(reading, node))
-        for node in sorted(nodes, key=by_serial)
-        if node in names.invented
-        or (node not in names.given and (node.parents or node.op is CONSTANT))
-    ]
 
+    def unknown(node: Node) -> set[Node]:
+        """The further such symbols that `node`'s definition brings in."""
+        operands = (x for x in node.parents[:3] if x and x not in nodes and x not in names.given)
+        return {x for x in operands if mention(reading, x) == names[x]}
 
-def _meaning(reading: Reading, constant: Node) -> str:
-    """What a constant is that none of the user's variables holds."""
-    if constant not in reading.names.invented:
-        user, position = reading.uses[constant][0]
-        if not (op_of(user).is_log_loss and position == 1 and constant.out.dtype == bool):
-            receiver = printable(op_of(user).name)
-            return f"the array of shape {constant.out.shape} that {receiver} works on"
-    return "1 at the picked class, else 0"
+    def meaning(node: Node) -> str:
+        if node in closed and unknown(node):
+            return f"an array of shape {node.out.shape} inside {closed[node].calls[0].path}"
+        if node.parents:
+            return definition(reading, node)
+        if node in names.invented:
+            return "1 at the picked class, else 0"
+        receiver = op_of(reading.uses[node][0][0]).name
+        return f"the array of shape {node.out.shape} that {receiver} works on"
+
+    for _ in range(GLOSSARY_DEPTH):
+        nodes |= {x for y in nodes if y not in names.given and y not in closed for x in unknown(y)}
+    own = (x for x in nodes if x in names.invented or (x.op and x not in names.given))
+    return [(names[node], printable(meaning(node))) for node in sorted(own, key=by_serial)]
 
 
 class EquationWriter:
     """Turns the chain's sums into equations that read well."""
 
-    def __init__(self, reading: Reading, closed: Sequence[Box] = ()) -> None:
-        self.reading, self.chain = reading, Chain(reading, closed)
+    def __init__(self, reading: Reading, plan: Sequence[Box]) -> None:
+        self.in_loops = {node for box in plan if box.kind == "loop" for node in box.nodes}
+        modules = (box for box in plan if box.calls and box.nodes[1:] and box.kind != "loop")
+        self.closed = {x: box for box in modules if _can_cross(reading, box) for x in box.nodes}
+        self.reading, self.chain = reading, Chain(reading, self.closed)
 
     def derive(self, node: Node, index: Index) -> list[Equation | str]:
         """The equation for one entry, then those for the gradients that it needs, in turn."""
         parts: list[Equation | str] = []
-        wanted = {node: [index]}
-        queue = [(node.serial, node)]
-        has_skipped = False
-        most, longest = IN_A_MODEL if self.chain.closed else (MAX_ENTRIES, MAX_EQUATIONS)
-        while queue:
-            _, node = heapq.heappop(queue)
-            if len(parts) >= longest and not has_skipped:
+        wanted, has_skipped, in_loops = {node: [index]}, False, 0
+        most, longest = IN_A_MODEL if self.closed or self.in_loops else (MAX_ENTRIES, MAX_EQUATIONS)
+        while wanted:
+            entries = wanted.pop(node := min(wanted, key=by_serial))
+            in_loops += node in self.in_loops
+            if (len(parts) >= longest or in_loops > IN_A_LOOP) and not has_skipped:
                 has_skipped = True
                 if landing := self._near_the_end(node):
-                    skipped = sum(
-                        node.serial <= x.serial < landing.serial for x in self.reading.order
-                    )
+                    skipped = self.reading.order.index(node) - self.reading.order.index(landing)
                     parts.append(f"… and so on, through {skipped:,} more operations …")
-                    queue = [waiting for waiting in queue if waiting[0] > landing.serial]
-                    node = landing
-                    wanted[node] = [largest_entry(self.reading.gradients[node])]
-            for index in sorted(wanted[node][:most]):
+                    wanted = {x: at for x, at in wanted.items() if x.serial > landing.serial}
+                    node, entries = landing, [largest_entry(self.reading.gradients[landing])]
+            for index in sorted(entries[:most]):
                 equation, needs = self.equation(node, index)
                 parts.append(equation)
                 for needed, at in needs:
-                    if needed not in wanted:
-                        heapq.heappush(queue, (needed.serial, needed))
                     if at not in wanted.setdefault(needed, []):
                         wanted[needed].append(at)
-            if len(wanted[node]) > most > 1:
+            if len(entries) > most > 1:
                 parts.append(f"The other entries of {self.reading.names[node]} follow likewise.")
-        return parts + [_CROSSED] * bool(self.chain.closed)
+        return parts + [_CROSSED] * bool(self.closed)
 
     def _near_the_end(self, after: Node) -> Node | None:
         """A node among the last few that `after` leads to, if those are still far off."""
@@ -264,21 +259,18 @@ class EquationWriter:
         terms = self.chain.sum_at(node, index)
         first = paths = [self._pass_through([x]) for x in terms.links]
         # After `x @ W`, go on through the activation: textbooks put its slope in W's equation.
-        onward = [None if self.chain.closed else self._only_link(*path[-1][:2]) for path in paths]
+        onward = [None if self.closed else self._only_link(*path[-1][:2]) for path in paths]
         if all(onward) and all("@" in op_of(path[-1].node).symbol for path in paths):
             paths = [self._pass_through([*p, x]) for p, x in zip(paths, onward, strict=True) if x]
 
         written = tuple(map(self._term, paths))
         notes = [f"… stands for {terms.omitted}"] * bool(terms.omitted)
-        rest = terms.rest
         if not terms.links and not terms.omitted:
             notes.append(f"{self.reading.names[root]} does not change with this entry")
-        total = rest + sum(t.value for t in written)
-        if math.isfinite(gradient.value) and not math.isfinite(total):
+        values = [t.value for t in written]
+        if math.isfinite(gradient.value) and not math.isfinite(sum(values)):
             notes.append("0 · ∞ and 0 · NaN count as 0 here: the result does not feel that term")
-            if not math.isfinite(rest):
-                rest = gradient.value - sum(t.value for t in written if math.isfinite(t.value))
+        rest = remainder(self.chain.gradient(node, index), values) if terms.omitted else 0.0
         first_form = () if first is paths else tuple(map(self._term, first))
         needs = [path[-1][:2] for path in (*first, *paths) if path[-1].node is not root]
-        is_abridged = bool(terms.omitted)
-        return Equation(gradient, written, rest, is_abridged, first_form, tuple(notes)), needs
+        return Equation(gradient, written, rest, bool(terms.omitted), first_form, notes), needs

@@ -1,11 +1,10 @@
 """`draw`: a tensor's graph, or a model."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ..core.tensor import Tensor
 from ..nn import Module
+from .boxes import BoxWriter
 from .folding import FEW_BOXES, MAX_ARROWS, MAX_BOXES, Layout, Modules, arrange, layouts
 from .graph_picture import graph_source
 from .network import dense_layers, network_source
@@ -15,7 +14,6 @@ from .picture import Picture, render, svg_element
 from .reading import Reading, checked_depth, downstream
 from .trial import trial
 
-DIRECTIONS = {"down": "TB", "right": "LR"}
 SLIDE = (1125, 2000)  # points, either way up
 
 
@@ -53,9 +51,9 @@ def draw(
         ag.draw(loss, highlight=W1).save("graph.svg")
         ag.draw(net, x, depth=2).save("net.svg")
     """
-    if direction not in DIRECTIONS:
+    if direction not in ("down", "right"):
         raise ValueError(f'direction is "down" or "right", not {direction!r}.')
-    depth, way = checked_depth(depth), DIRECTIONS[direction]
+    depth = checked_depth(depth)
     if isinstance(subject, Tensor) and (inputs or settings):
         raise TypeError(f"draw(tensor) takes only its options by name, not {[*inputs, *settings]}.")
     if isinstance(subject, Tensor):
@@ -70,7 +68,9 @@ def draw(
             "Give it its inputs, as in ag.draw(net, x, depth=2), or draw its loss."
         )
     else:
-        return _draw_model(_module_of(subject), values)
+        layers = dense_layers(module := _module_of(subject))
+        dot = network_source(layers) if layers else outline_source(module, values)
+        return Picture(dot, lambda: page(svg_element(dot)))
 
     chosen = highlight if isinstance(highlight, list | tuple) else [highlight]
     starts = [reading.find(tensor, "highlight") for tensor in chosen if tensor is not None]
@@ -79,9 +79,10 @@ def draw(
     is_asked = derivatives or not loops or (depth or 0) > 1 or modules  # so it need fit no slide
     layout = None
 
-    def source(layout: Layout, with_gradients: bool, narrow: bool = False) -> str:
+    def source(layout: Layout, with_gradients: bool, is_on_page: bool = False) -> str:
         shown = reading.gradients if with_gradients and values else {}
-        return graph_source(reading, layout, shown, marked, derivatives, way, values, narrow)
+        writer = BoxWriter(reading, shown, direction == "right", layout, values, is_on_page)
+        return graph_source(writer, marked, derivatives)
 
     for layout in filter(Layout.fits, layouts(reading, lines, loops, modules, depth, starts)):
         if is_asked or _fits_a_slide(source(layout, is_shown), layout):
@@ -112,21 +113,14 @@ def _fits_a_slide(source: str, layout: Layout) -> bool:
 
 def _module_of(model: object) -> Module:
     module = model if isinstance(model, Module) else getattr(model, "network_", None)
-    if not isinstance(module, Module):
-        kind = type(model).__name__
-        if hasattr(model, "fit"):
-            raise ValueError(
-                f"This {kind} has no network to draw.\n"
-                "If it is a network model, call .fit(X, y) first."
-            )
-        raise TypeError(
-            f"draw needs a Tensor, a Module or a fitted network model, but got {kind}.\n"
-            "For a graph, compute the result from ag.Tensor(data, requires_grad=True)."
+    if isinstance(module, Module):
+        return module
+    if hasattr(model, "fit"):
+        raise ValueError(
+            f"This {type(model).__name__} has no network to draw.\n"
+            "If it is a network model, call .fit(X, y) first."
         )
-    return module
-
-
-def _draw_model(module: Module, values: bool) -> Picture:
-    layers = dense_layers(module)
-    source = network_source(layers) if layers else outline_source(module, values)
-    return Picture(source, lambda: page(svg_element(source)))
+    raise TypeError(
+        f"draw needs a Tensor, a Module or a fitted network model, but got {type(model).__name__}."
+        "\nFor a graph, compute the result from ag.Tensor(data, requires_grad=True)."
+    )

@@ -1,10 +1,8 @@
 """Reading a formula for one entry off a recorded graph.
 
-Nothing here knows a derivative, or what an operation such as reshape or matmul does with its
+Nothing here knows a derivative, or what an operation such as reshape or einsum does with its
 entries: it asks the operation's own rules which entries of the inputs one entry of the output uses.
 """
-
-from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
@@ -93,10 +91,8 @@ class EntryReader:
         arithmetic = _ARITHMETIC.get((op.symbol, len(node.inputs)))
         if not op.elementwise or node.settings:
             return self.opaque(node, index)
-        parts = [
-            self.operand(node, position, broadcast_source(x, index))
-            for position, x in enumerate(node.inputs)
-        ]
+        sources = enumerate(broadcast_source(x, index) for x in node.inputs)
+        parts = [self.operand(node, position, at) for position, at in sources]
         return arithmetic(*parts) if arithmetic else ex.call(op.name, parts, node.out[index])
 
     def added_up(self, node: Node, summands: Iterator[tuple[float, Factors]]) -> Expression:
@@ -131,7 +127,13 @@ class EntryReader:
                     narrowed = [*inputs[:position], one_hot(weights, at), *inputs[position + 1 :]]
                     yield from pick(narrowed, [*picked, (position, at)])
 
-        return pick([self.support(node, position) for position in range(len(node.inputs))], [])
+        a, *others = inputs = [self.support(node, position) for position in range(len(node.inputs))]
+        if "@" not in op_of(node).symbol or min(a.ndim, (b := others[0]).ndim) < 2 or not a.size:
+            return pick(inputs, [])
+        # To ask a matrix product's rules would take a whole product for each term.
+        row, (*batch, _, j) = broadcast_source(a, index)[:-1], broadcast_source(b, index)
+        terms = self.few(node, a[row] * b[*batch, :, j])
+        return ((1, [(0, (*row, k)), (1, (*batch, k, j))]) for (k,) in terms)
 
 
 def _weights(node: Node, index: Index, inputs: list[Array], of: set[Node | None]) -> list[Array]:
@@ -139,10 +141,7 @@ def _weights(node: Node, index: Index, inputs: list[Array], of: set[Node | None]
     op = op_of(node)
     if op.joint is None and (len(op.rules) < len(inputs) or None in op.rules):
         raise NoFormula
-    g = one_hot(node.out, index)
-    shares = apply_rules(node, g, node.out, inputs, of)
+    shares = apply_rules(node, one_hot(node.out, index), node.out, inputs, of)
     likes = [np.broadcast_to(0.0, np.shape(x)) for x in inputs]
-    return [
-        like if share is None else fit(np.asarray(dense(share)), like, node)
-        for share, like in zip(shares, likes, strict=True)
-    ]
+    pairs = zip(shares, likes, strict=True)
+    return [like if x is None else fit(np.asarray(dense(x)), like, node) for x, like in pairs]

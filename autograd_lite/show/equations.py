@@ -1,7 +1,5 @@
 """One equation of a derivation, in symbols and in numbers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -51,7 +49,7 @@ class Equation:
     rest: float = 0.0
     is_abridged: bool = False
     first_form: tuple[Term, ...] = ()  # the terms before the next equation was put into them
-    notes: tuple[str, ...] = ()
+    notes: Sequence[str] = ()
 
     @property
     def value(self) -> float:
@@ -79,7 +77,8 @@ class Equation:
 
         more = [(False, dots)] * self.is_abridged
         forms = [[*map(symbols, form), *more] for form in (self.first_form, terms) if form]
-        worked = list(map(numbers, [*terms, *[Term(1, (ex.number(self.rest),))] * len(more)]))
+        rest = [numbers(Term(1, (ex.number(self.rest),))) for _ in more]
+        worked = [*map(numbers, terms), *(more if math.isnan(self.rest) else rest)]  # as of ∞ − ∞
         is_trivial = len(worked) < 2 and all(len(t.factors) == 1 for t in terms)
         return forms, [] if is_trivial else worked
 

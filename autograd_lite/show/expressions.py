@@ -33,15 +33,14 @@ class Expression:
         for part in self.parts:
             yield from part.symbols()
 
-    def written(self, latex: bool, bracketed: bool = False) -> str:
+    def written(self, latex: bool = False, bracketed: bool = False) -> str:
         text = _written(self, latex)
         return (rf"\left({text}\right)" if latex else f"({text})") if bracketed else text
 
-    def __str__(self) -> str:
-        return _written(self, latex=False)
+    __str__ = written
 
     def latex(self) -> str:
-        return _written(self, latex=True)
+        return self.written(latex=True)
 
 
 def number(value: SupportsFloat | str) -> Expression:

@@ -28,7 +28,7 @@ MAX_BOXES = 100
 MAX_ARROWS = 250
 MAX_ARROW_ROWS = 1500  # rows crossed by all arrows together, which is what makes layout slow
 FEW_OPERATIONS = 20  # a model of no more is shown operation by operation
-FEW_BOXES = 20  # a model of no more has room to show the inside of one block
+FEW_BOXES = 20  # which are taken to fit a slide, if there is no Graphviz to measure them
 LOOP_FROM = 5  # repeats
 INNER_LOOP_FROM = 12  # inside one call, where a few repeats are just how np.cov or a network works
 STRETCHES = (16, 10, 5, 2)
@@ -47,8 +47,7 @@ class Box:
     kind: str
     nodes: list[Node]
     calls: list[Call] = field(default_factory=list)  # the closed modules that it stands for
-    times: int = 0  # how often a loop ran, or a block is repeated
-    states: list[Node] = field(default_factory=list)  # what each turn handed to the next
+    states: list[Node] = field(default_factory=list)  # what each turn or equal block hands on
     parameters: list[Node] = field(default_factory=list)  # those that its modules hold
     turn: list[Box] = field(default_factory=list)  # the first of the repeats that it stands for
     frame: Call | None = None  # the opened module that it lies in
@@ -62,15 +61,13 @@ class Layout:
     boxes: list[Box]
     arrows: dict[tuple[Box, Box], list[tuple[Node, int]]]
     opened: Opened
+    closed: dict[Node, Call]  # the nodes of the modules that hide several operations
 
     def depths(self) -> dict[Box, int]:
         """How many boxes lie between each box and the result, by the longest way."""
-        targets = defaultdict(list)
-        for tail, head in self.arrows:
-            targets[tail].append(head)
-        depths: dict[Box, int] = {}
-        for box in reversed(self.boxes):
-            depths[box] = max((depths[head] + 1 for head in targets[box]), default=0)
+        depths = dict.fromkeys(self.boxes, 0)
+        for tail, head in reversed(self.arrows):  # which are in the order of their tails
+            depths[tail] = max(depths[tail], depths[head] + 1)
         return depths
 
     def fits(self) -> bool:
@@ -89,9 +86,8 @@ def layouts(
     is_loop = [len(getattr(x.module, "cells", ())) for x in calls.all] == [1]  # as a bare RNN is
     if depth is not None:
         layout, opened = arrange(reading, (), keep, repeats), set[str]()
-        for level in sorted({len(x.lineage) for x in calls.all})[
-            :depth
-        ]:  # of equal blocks, the first opens
+        # Of equal blocks, the first opens.
+        for level in sorted({len(x.lineage) for x in calls.all})[:depth]:
             firsts = {x.path for box in layout.boxes for y in box.turn or [box] for x in y.calls}
             opened |= firsts & calls.down_to(level) - calls.down_to(level - 1)
             layout = arrange(reading, opened, keep, repeats)
@@ -108,8 +104,7 @@ def layouts(
     sizes = Counter(type(x.module) for x in blocks for _ in x.nodes)
     if blocks := [x for x in blocks if not isinstance(x.module, Sequential | Recurrent)]:
         block = max(blocks, key=lambda x: sizes[type(x.module)])
-        layout = arrange(reading, opened | {x.path for x in block.lineage}, keep)
-        yield from [layout] * (len(layout.boxes) <= FEW_BOXES)
+        yield arrange(reading, opened | {x.path for x in block.lineage}, keep)
     # A Sequential that is only a row of blocks opens, so that each block's gradient shows.
     rows = {x.path for x in calls.all if depth is None and _is_row(x)}
     yield from [arrange(reading, opened | rows, keep)] if rows else ()
@@ -163,10 +158,10 @@ def _chosen(reading: Reading, modules: Modules) -> list[Call]:
     return [x for x in reading.calls.all if found & {*x.lineage} == {x}]
 
 
-def _merged(kind: str, boxes: list[Box], times: int = 0) -> Box:
+def _merged(kind: str, boxes: list[Box]) -> Box:
     nodes = sorted((node for box in boxes for node in box.nodes), key=by_serial)
     calls, frames = [call for box in boxes for call in box.calls], {box.frame for box in boxes}
-    merged = Box(kind, nodes, calls, times, frame=None if len(frames) > 1 else frames.pop())
+    merged = Box(kind, nodes, calls, frame=None if len(frames) > 1 else frames.pop())
     return merged if boxes[1:] else boxes[0]
 
 
@@ -205,7 +200,7 @@ def _with_repeats(reading: Reading, boxes: list[Box]) -> list[Box]:
                 stop += period
             turns = [_merged("", boxes[k : k + period]) for k in range(at, stop, period)]
             if turns[1:] and _are_in_line(reading, turns):
-                found, end = _merged("repeat", turns, len(turns)), stop
+                found, end = _merged("repeat", turns), stop
                 found.states, found.turn = [x.nodes[-1] for x in turns], boxes[at : at + period]
                 break
         folded.append(found)
@@ -289,7 +284,7 @@ def _loop(made: list[Node], first: int, last: int, repeated: list[list[int]]) ->
         only_adds = all(_origin(user) == _origin(turn[0]) for user in users[turn[-2]])
         return is_carried, not only_adds, turn[-1].out.size, turn[-1].serial
 
-    return Box("loop", nodes, times=times, states=max(turns, key=merit))
+    return Box("loop", nodes, states=max(turns, key=merit))
 
 
 def _feeds(reading: Reading, box_of: dict[Node, Box]) -> dict[Node, list[Box]]:
@@ -364,4 +359,5 @@ def _layout(
             tail.frame = frames.pop() if len(frames) == 1 else None  # in the module that uses it
     for number, box in enumerate(sources + boxes):
         box.key = f"box{number}"
-    return Layout(sources + boxes, arrows, opened)
+    closed = {x: call for box in boxes for call in box.calls if call.nodes[1:] for x in call.nodes}
+    return Layout(sources + boxes, arrows, opened, closed)

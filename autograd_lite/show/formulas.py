@@ -1,14 +1,12 @@
 """Formulas for whole arrays, written as the NumPy that computes them: `x @ W1`, `g * a2`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container
 
 import numpy as np
 
 from ..core.complexes import is_complex
 from ..core.graph import Array, Node
-from .naming import op_of
+from .naming import ONE_HOT, op_of
 from .notation import coefficient, digits, printable
 from .reading import Reading
 from .rules import TracedRule
@@ -38,10 +36,8 @@ def _written(node: Node, operand: Callable[[int], Written]) -> Written:
         return "−" + _within(parts[0], SIGN + 1), SIGN
     if (binding := _BINDING.get(op.symbol)) is not None:
         return f"{_within(parts[0], binding)} {op.symbol} {_within(parts[1], binding + 1)}", binding
-    if op.symbol == "**":
-        return f"{_within(parts[0], ATOM)}**{_within(parts[1], ATOM)}", POWER
-    if op.symbol == "**2":
-        return _within(parts[0], ATOM) + "**2", POWER
+    if op.symbol in ("**", "**2"):
+        return f"{_within(parts[0], ATOM)}**{_within(parts[1], ATOM) if parts[1:] else 2}", POWER
     if op.symbol == "@+":
         x, weight = _within(parts[0], PRODUCT), _within(parts[1], ATOM)
         return f"{x} @ {weight} + {_within(parts[2], PRODUCT)}", SUM
@@ -60,7 +56,7 @@ def _written(node: Node, operand: Callable[[int], Written]) -> Written:
     for key, value in settings.items():
         is_idle = is_flat and key in ("axis", "keepdims")
         if value is not None and value is not False and not is_idle:
-            arguments.append(f"{key}={f'[{_index(value)}]' if key == 'index' else _setting(value)}")
+            arguments.append(f"{key}={index_text(node) if key == 'index' else _setting(value)}")
     return printable(f"{op.name}({', '.join(arguments)})"), ATOM
 
 
@@ -73,17 +69,14 @@ def _setting(value: object) -> str:
 
 
 def index_text(node: Node) -> str:
-    return f"[{_index(node.settings['index'])}]"
-
-
-def _index(index: object) -> str:
     def part(x: object) -> str:
         if isinstance(x, slice):
             start, stop, step = ("" if n is None else str(n) for n in (x.start, x.stop, x.step))
             return f"{start}:{stop}" + f":{step}" * bool(step)
         return "..." if x is ... else _setting(x)
 
-    return ", ".join(map(part, index)) if isinstance(index, tuple) else part(index)
+    index = node.settings["index"]
+    return f"[{', '.join(map(part, index)) if isinstance(index, tuple) else part(index)}]"
 
 
 def _number(x: Array) -> Written:
@@ -93,7 +86,7 @@ def _number(x: Array) -> Written:
     return text, PRODUCT if "/" in text else SIGN if x < 0 else ATOM
 
 
-def _spelled_out(reading: Reading, node: Node, depth: int = 0) -> Written:
+def _short(reading: Reading, node: Node, depth: int = 0) -> Written:
     """`node` in terms of named tensors alone. Raises _TooLong."""
     if reading.is_filler(node):
         return _number(node.out.flat[0]) if node.out.size else ("[]", ATOM)
@@ -101,20 +94,26 @@ def _spelled_out(reading: Reading, node: Node, depth: int = 0) -> Written:
         return reading.names[node], ATOM
     if depth > 6 or len(node.inputs) > MAX_OPERANDS or op_of(node).unpacks:
         raise _TooLong
-
-    def operand(position: int) -> Written:
-        x = reading.operands[node][position]
-        return _spelled_out(reading, x, depth + 1) if x else _number(node.inputs[position])
-
-    written = _written(node, operand)
+    written = _applied(reading, node, lambda x: _short(reading, x, depth + 1))
     if len(written[0]) > LONGEST_OPERAND:
         raise _TooLong
     return written
 
 
+def _applied(reading: Reading, node: Node, write: Callable[[Node], Written]) -> Written:
+    """A node of the user's graph, with what `write` gives for each operand that is no number."""
+
+    def operand(position: int) -> Written:
+        x = reading.operands[node][position]
+        x = x.parents[0] if x and x.op is ONE_HOT else x  # the labels, which the user passed
+        return write(x) if x else _number(node.inputs[position])
+
+    return _written(node, operand)
+
+
 def _mention(reading: Reading, node: Node) -> Written:
     try:
-        return _spelled_out(reading, node)
+        return _short(reading, node)
     except _TooLong:
         return reading.names[node], ATOM
 
@@ -124,19 +123,13 @@ def mention(reading: Reading, node: Node) -> str:
     return _mention(reading, node)[0]
 
 
-def _defined(reading: Reading, node: Node, through: Container[Node]) -> Written:
-    def operand(position: int) -> Written:
-        x = reading.operands[node][position]
-        if x is None:
-            return _number(node.inputs[position])
-        return _defined(reading, x, through) if x in through else _mention(reading, x)
-
-    return _written(node, operand)
-
-
 def definition(reading: Reading, node: Node, through: Container[Node] = ()) -> str:
     """The right side of `node`'s equation, with the nodes in `through` spelled out."""
-    return _defined(reading, node, through)[0]
+
+    def write(x: Node) -> Written:
+        return _applied(reading, x, write) if x is node or x in through else _mention(reading, x)
+
+    return write(node)[0]
 
 
 def equation(reading: Reading, node: Node, through: Container[Node] = ()) -> str:
@@ -156,29 +149,29 @@ def gradient_name(reading: Reading, node: Node) -> str:
 
 def _outer_factors(node: Node) -> list[Node]:
     """`a` and `b`, if `node` is `a[:, None] * b[None, :]`."""
-    if op_of(node).symbol != "*" or node.out.ndim != 2:
-        return []
-    rows, columns = node.out.shape
-    vectors = [
-        vector
-        for side, shape in zip(node.parents, [(rows, 1), (1, columns)], strict=True)
-        if side and op_of(side).symbol == "[]" and side.out.shape == shape
-        if (vector := side.parents[0]) and np.array_equal(side.inputs[0], side.out.ravel())
-    ]
-    return vectors if len(vectors) == 2 else []
+    sides = [x for x in node.parents if x and op_of(node).symbol == "*" and op_of(x).symbol == "[]"]
+    whole = [x for x in sides if x.out.ndim == 2 and np.array_equal(x.inputs[0], x.out.ravel())]
+    is_outer = whole[1:] and whole[0].out.shape[1] == 1 == whole[1].out.shape[0]
+    return [vector for x in whole if is_outer and (vector := x.parents[0])]
 
 
-def rule_formula(reading: Reading, node: Node, position: int, g: str = "g") -> str:
-    """What backward passes from `node` to one input, in terms of the gradient `g` that arrives."""
-    if is_complex(node.out) or is_complex(node.inputs[position]):  # see core/complexes.py
-        text = _rule_as_swept(reading, node, position, f"conj({g})" if is_complex(node.out) else g)
-        outer = "conj" if is_complex(node.inputs[position]) else "real"
-        return text if outer == "real" and text.startswith("real(") else f"{outer}({text})"
-    return _rule_as_swept(reading, node, position, g)
+def chain_rule(reading: Reading, of: Node, by: Node, g: str) -> str:
+    return f"{g} · ∂{reading.names[of]}/∂{reading.names[by]}"
 
 
-def _rule_as_swept(reading: Reading, node: Node, position: int, g: str) -> str:
-    rule = TracedRule(reading, node, position)
+def rule_formula(rule: TracedRule, g: str = "g") -> str:
+    """What a rule passes back, in terms of the gradient `g` that arrives."""
+    node, source = rule.node, rule.source
+    arriving = f"conj({g})" if is_complex(node.out) else g  # see core/complexes.py
+    text = as_swept(rule, arriving) or chain_rule(rule.reading, node, source, arriving)
+    if is_complex(source.out):
+        return f"conj({text})"
+    return f"real({text})" if is_complex(node.out) and not text.startswith("real(") else text
+
+
+def as_swept(rule: TracedRule, g: str = "g") -> str | None:
+    """The rule's own formula, if it has a short one."""
+    reading = rule.reading
 
     def write(part: Node, depth: int) -> Written:
         if part is rule.g:
@@ -210,10 +203,6 @@ def _rule_as_swept(reading: Reading, node: Node, position: int, g: str) -> str:
         return written
 
     try:
-        if rule.is_readable:
-            return write(rule.result, 0)[0]
+        return write(rule.result, 0)[0] if rule.is_readable else None
     except _TooLong:
-        pass
-    source = node.parents[position]
-    assert source is not None
-    return f"{g} · ∂{reading.names[node]}/∂{reading.names[source]}"
+        return None

@@ -4,8 +4,6 @@ Step by step, its gradient is a sum in which nearly everything cancels. `cross_e
 gives what is left, `y − t`, so the derivation borrows that rule for the whole stretch.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..core.graph import Node, Operation

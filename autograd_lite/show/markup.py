@@ -1,14 +1,11 @@
 """The look of a picture: colours, and the tables that Graphviz draws boxes from."""
 
-from __future__ import annotations
-
 import html
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+from graphviz import Digraph
 
 from .notation import printable
-
-if TYPE_CHECKING:
-    from graphviz import Digraph
 
 FONT = "Arial,Liberation Sans,Helvetica,sans-serif"  # all of the same widths
 INK, FAINT, LINE, ARROW = "#1f2937", "#6b7280", "#94a3b8", "#64748b"
@@ -38,7 +35,10 @@ def tint(colour: str, strength: float) -> str:
 
 
 def text(content: str, colour: str = INK, size: float = 0, bold: bool = False) -> str:
-    """`content` as it is, whatever it holds."""
+    """`content` as it is, whatever it holds.
+
+    Graphviz measures text in whole pixels, so at size 10 it leaves a browser too little room.
+    """
     # Graphviz reads \N and its like as commands.
     escaped = html.escape(printable(content).replace("\\", "\\\\")) or " "
     if not escaped.strip("]"):  # Graphviz 2 takes these alone for a syntax error
@@ -75,14 +75,14 @@ def card(
     heading = [cell(text(title, look.ink, 14, bold=True), align="left")]
     if remark:
         quiet = FAINT if look.ink == INK else "#cbd5e1"
-        heading += [cell(width=10), cell(text(remark, quiet, 10), align="right")]
+        heading += [cell(width=8), cell(text(remark, quiet, 11), align="right", cellpadding=2)]
     top = cell(table([heading]), bgcolor=look.fill, cellpadding=gap + 1)
     body = [[cell(row, cellpadding=gap, align="left")] for row in rows]
     frame = {"border": 1, "color": look.border, "bgcolor": "white"} | frame
     return f"<{table([[top], *body], **frame)}>"
 
 
-def legend(entries: list[tuple[str | None, str]]) -> str:
+def legend(entries: list[tuple[str, str]]) -> str:
     """A line of (colour, meaning) pairs; an entry with no colour is only text."""
     cells = []
     for colour, meaning in entries:
@@ -93,9 +93,7 @@ def legend(entries: list[tuple[str | None, str]]) -> str:
 
 
 def digraph(**graph: str) -> Digraph:
-    import graphviz
-
-    return graphviz.Digraph(
+    return Digraph(
         graph_attr={"fontname": FONT, "bgcolor": "white", "pad": "0.2"} | graph,
         node_attr={"fontname": FONT, "fontsize": "12", "shape": "plain"},
         edge_attr={"fontname": FONT, "fontsize": "11", "color": ARROW, "arrowsize": "0.7"},

@@ -1,7 +1,5 @@
 """What to call each node: its `.name`, else the user's variable, else its path, else v₁."""
 
-from __future__ import annotations
-
 import gc
 import inspect
 import re
@@ -19,6 +17,7 @@ from .calls import Calls, site
 from .notation import printable, subscript
 
 CONSTANT = Operation("constant", lambda: None)
+ONE_HOT = Operation("one_hot", lambda: None)  # the rows that a loss has made of class labels
 _NO_OPERATION = Operation("", lambda: None)
 MAX_NAMED_CONSTANTS = 64  # looking one up compares it with the caller's arrays
 Given = dict[Node, str]
@@ -30,7 +29,7 @@ def op_of(node: Node | None) -> Operation:
     return (node and node.op) or _NO_OPERATION
 
 
-class Names:
+class Names(dict[Node, str]):
     """`names[node]` is unique in the graph: a name that is used again gets a subscript."""
 
     def __init__(
@@ -52,21 +51,16 @@ class Names:
         }
         # A layer's input is called x. If the layer was given `x[5:]`, the user would mistake x[0]
         # for an entry of their own x, so it becomes x′.
-        taken = {name for name, _ in source.held_arrays()} if constants else set()
-        for node in constants:
-            if node not in self.given and self.stems[node] in taken:
-                self.stems[node] += "′"
-        self._arguments = {self.stems[x]: x for call in calls.roots[::-1] for x in call.given}
-        self._turn = {}
-        self._repeats: Counter[str] = Counter()
+        held = {name: values_of(x) for name, x in source.held_arrays()[::-1]}
+        for node in (x for x in constants if x not in self.given and self.stems[x] in held):
+            is_theirs = node.op is ONE_HOT and np.array_equal(held[self.stems[node]], node.out)
+            self.stems[node] += "′" * (not is_theirs)
+        arguments = {self.stems[x]: x for call in calls.roots[::-1] for x in call.given}
+        repeats, turns = Counter(self.stems.values()), Counter[str]()
         for node, stem in self.stems.items():
-            self._repeats[stem] += 1
-            self._turn[node] = self._repeats[stem]
-
-    def __getitem__(self, node: Node) -> str:
-        stem = self.stems[node]
-        is_bare = self._repeats[stem] == 1 or self._arguments.get(stem) is node
-        return stem if is_bare else stem + subscript(self._turn[node])
+            turns[stem] += 1
+            is_bare = repeats[stem] == 1 or arguments.get(stem) is node
+            self[node] = stem if is_bare else stem + subscript(turns[stem])
 
     def is_named(self, node: Node) -> bool:
         """Whether formulas should mention `node` by name, and not by how it was computed."""
@@ -74,37 +68,42 @@ class Names:
 
     def invent(self, node: Node, stem: str) -> None:
         """Name a node that is not in the user's graph."""
-        while self._repeats[stem]:
+        while stem in self.stems.values():
             stem += "′"
-        self._repeats[stem] = 1
-        self.given[node] = self.stems[node] = stem
+        self[node] = self.given[node] = self.stems[node] = stem
         self.invented.append(node)
 
 
 def _tensor_names(order: Sequence[Node], uses: Uses, calls: Calls) -> dict[Node, str]:
     """Each node's `.name`, else the variable that holds or held it, else its path in a module."""
     variables = source.variable_names()
-    assigned: dict[tuple[int, int], str | None] = {}
-    operations_at = defaultdict(set)
-    for node in order:
+    assigned = {at: source.assigned_name(x) for at, x in {site(x): x for x in order}.items()}
+    operations_at, pieces = defaultdict(set), defaultdict(list)
+    for node in reversed(order):
         operations_at[site(node)].add(None if node.block else node.op)
-        if site(node) not in assigned:
-            name = source.assigned_name(node)
-            assigned[site(node)] = name and name.removeprefix("self.")
+        if op_of(node).unpacks or op_of(node).symbol == "[]":
+            pieces[site(node), node.parents[0]].append(node)
+    takers = [call.taker for call in calls.roots if call.taker]  # as in `mu, log_var = net(x)`
+    returned = {k: name for x in takers for k, name in source.assigned_names(*x).items()}
+    # `q, k, v = np.split(...)` makes its pieces in their order, one straight after the other.
+    unpacked: dict[int, str] = {}
+    for first, *others in pieces.values():
+        if others and others[-1].serial == first.serial + len(others):
+            serials = [x.serial for x in (first, *others)]
+            unpacked |= source.assigned_names(first.code, first.offset, serials)
 
     def stored_as(node: Node) -> str | None:
-        call = calls.owner.get(node)
+        call, here = calls.owner.get(node), site(node)
         # A layer's result goes by its path, unless a variable outside all modules takes it.
-        is_layer = call and (site(node) in calls.sites or node in calls.outputs)
+        is_layer = call and (here in calls.sites or node in calls.outputs)
         if call and is_layer and not (call.is_built_in and call.lineage[0].results == [node]):
             return None
         # One call may record several nodes; only its last is what the statement stores.
-        here = site(node)
-        is_composite = len(operations_at[here]) > 1 or None in operations_at[here]
         if not any(site(user) == here for user, _ in uses.get(node, ())):
-            return assigned[here]
+            return assigned[here] or unpacked.get(node.serial)
         # `h = np.tanh(h)` in a loop stores each result. `p = np.pad(x, 1)` also repeats one
         # operation, once for each axis, but the half-padded array is not the user's `p`.
+        is_composite = len(operations_at[here]) > 1 or None in operations_at[here]
         if is_composite or (op_of(node).selects and op_of(node).name not in _words(node)):
             return None
         return assigned[here]
@@ -116,10 +115,10 @@ def _tensor_names(order: Sequence[Node], uses: Uses, calls: Calls) -> dict[Node,
     for node in order:
         key = id(node.tensor())
         variable = variables.get(key, "")
-        name = node.name or (variable if variable.isidentifier() else stored_as(node))
-        name = name or calls.paths.get(key) or variable.removeprefix("self.")
+        name = node.name or (variable if variable.isidentifier() else returned.get(node.serial))
+        name = name or stored_as(node) or calls.paths.get(key) or variable
         if name := name or calls.outputs.get(node) or arguments.get(node.serial):
-            names[node] = name
+            names[node] = node.name or name.removeprefix("self.")
     return names
 
 
@@ -140,21 +139,19 @@ def _constant_names(constants: Sequence[Node], uses: Uses, calls: Calls) -> dict
     held = {id(values_of(x)): name for name, x in source.held_arrays()[::-1]}
     pairs = (pair for call in calls.all for pair in zip(call.given, call.arrays, strict=True))
     names = {node: held[id(x)] for node, x in pairs if id(x) in held}
-    if not (constants := [x for x in constants if uses[x]]):
-        return names
+    constants = [x for x in constants if uses[x]]
     newest = constants[: -MAX_NAMED_CONSTANTS - 1 : -1]
     # A constant tensor hands the graph its array but not its name, so ask who holds the array.
     arrays = {id(user.inputs[at]): user.inputs[at] for x in newest for user, at in uses[x][:3]}
-    holders = (x for x in gc.get_referrers(*arrays.values()) if type(x) is Tensor)
-    named = {id(outline_of(x)): x.name for x in holders if x.name}
+    holders = gc.get_referrers(*arrays.values()) if arrays else []
+    named = {id(outline_of(x)): x.name for x in holders if type(x) is Tensor and x.name}
     candidates = _plain_variables()
     by_role: dict[object, str] = {}
     for number, node in enumerate(reversed(constants)):
         user, position = uses[node][0]
         role = site(user), user.op, position, node.out.shape
         keys = (id(x.inputs[at]) for x, at in uses[node][:3])
-        name = next((named[key] for key in keys if key in named), None)
-        name = name or names.get(node)
+        name = next((named[key] for key in keys if key in named), names.get(node))
         if name is None and number < MAX_NAMED_CONSTANTS:
             name = _equal_variable(node.out, candidates[node.out.shape], user)
             if name and len(user.inputs) <= 2:
@@ -201,12 +198,14 @@ def _default_name(node: Node, uses: Uses, calls: Calls) -> str | None:
     if node.op is None:
         return "parameter" if node.code is None else "earlier"
     if node.op is not CONSTANT:
-        return None
+        return "t" if node.op is ONE_HOT else None
     if not uses[node]:
         return "input"
     user, position = uses[node][0]
     if is_steps_first(user, position):
         return "steps_first"
+    if op_of(user).is_log_loss and node.out.dtype.kind == "i":
+        return "labels"
     call = calls.owner.get(user)
     if call and isinstance(call.module, Recurrent) and is_uniform(node.out) and not user.block:
         return "h₀" if "@" in op_of(user).symbol else "constant"

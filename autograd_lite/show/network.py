@@ -1,12 +1,10 @@
 """A stack of dense layers as units and weights, the way a textbook draws it."""
 
-from __future__ import annotations
-
 import copy
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from graphviz import Digraph
 
 from ..core.graph import Array, Node, history, observer, recording, setting
 from ..core.tensor import Tensor, node_of
@@ -19,6 +17,7 @@ from .notation import digits
 MAX_UNITS = 8  # a wider layer shows its first and last units
 MAX_LAYERS = 12
 SPACING = 0.8  # inches between units
+UNIT = {"shape": "circle", "fixedsize": "shape", "width": "0.64", "style": "filled"}
 Unit = int | str | None  # its number, "bias", or None for the units that are left out
 
 
@@ -48,15 +47,15 @@ def dense_layers(module: Module) -> list[Layer] | None:
         return None
     paths = {node_of(x): x.name or path for path, x in tensors.items() if x.requires_grad}
     layers = _follow(node_of(probe) or Node(), order, paths)
-    is_whole = layers and {x.weight_name for x in layers} >= {
-        x.name or path for path, x in tensors.items() if x.ndim == 2
-    }
+    wanted = {x.name or path for path, x in tensors.items() if x.ndim == 2}
+    is_whole = layers and wanted <= {layer.weight_name for layer in layers}
     return layers if is_whole and len(layers) <= MAX_LAYERS else None
 
 
 def _follow(node: Node, order: list[Node], paths: dict[Node | None, str]) -> list[Layer]:
     """Walk from the input for as long as each operation is a layer, a bias or an activation."""
     layers: list[Layer] = []
+    last_layer = max((x.serial for x in order if "@" in op_of(x).symbol), default=0)
     while users := [x for x in order if node in x.parents]:
         user, op = users[0], op_of(users[0])
         others = [(p, x) for p, x in zip(user.parents, user.inputs, strict=True) if p is not node]
@@ -72,7 +71,7 @@ def _follow(node: Node, order: list[Node], paths: dict[Node | None, str]) -> lis
             break
         elif op.symbol == "+" and others and others[0][0] and not layers[-1].activations:
             layers[-1].bias = np.broadcast_to(others[0][1], user.out.shape)[0]
-        elif not (layers[-1].name and layers[-1].activations) or _leads_to_layer(user, order):
+        elif not (layers[-1].name and layers[-1].activations) or user.serial < last_layer:
             layers[-1].activations.append(op.name)
         else:  # what follows a named output is the loss
             break
@@ -80,10 +79,6 @@ def _follow(node: Node, order: list[Node], paths: dict[Node | None, str]) -> lis
             layers[-1].name = user.name
         node = user
     return layers
-
-
-def _leads_to_layer(user: Node, order: list[Node]) -> bool:
-    return any("@" in op_of(x).symbol for x in order if x.serial > user.serial)
 
 
 def _shown(count: int) -> list[Unit]:
@@ -110,11 +105,9 @@ def network_source(layers: list[Layer]) -> str:
     for k, column in enumerate(columns):
         kind = "input" if k == 0 else "output" if k == len(layers) else "hidden"
         look = markup.LOOKS[{"input": "input", "hidden": "step", "output": "result"}[kind]]
-        remark = [
-            f"{widths[k]:,} unit{'s' * (widths[k] > 1)}",
-            *layers[k - 1].activations * (k > 0),
-        ]
-        caption(f"layer{k}", k * across, reach + 0.75, kind, ", ".join(remark[:4]))
+        size = f"{widths[k]:,} unit{'s' * (widths[k] > 1)}"
+        remark = ", ".join([size, *layers[k - 1].activations[:3]]) if k else size
+        caption(f"layer{k}", k * across, reach + 0.75, kind, remark)
         for row, unit in enumerate(column):
             place = f"{k * across},{((len(column) - 1) / 2 - row) * SPACING}!"
             if unit is None:
@@ -122,28 +115,19 @@ def network_source(layers: list[Layer]) -> str:
                 continue
             fill, border, ink = ("white", LINE, FAINT) if unit == "bias" else look
             label = "1" if unit == "bias" else f"{names[k]}[{unit}]"
-            dot.node(
-                f"unit{k}_{unit}",
-                f"<{text(label, ink, 12 if len(label) < 7 else 10)}>",
-                pos=place,
-                shape="circle",
-                fixedsize="shape",
-                width="0.64",
-                style="filled",
-                fillcolor=fill,
-                color=border,
-                penwidth="1.5",
-            )
+            label = f"<{text(label, ink, 12 if len(label) < 7 else 10)}>"
+            style = UNIT | {"fillcolor": fill, "color": border, "penwidth": "1.5"}
+            dot.node(f"unit{k}_{unit}", label, pos=place, **style)
     for k, layer in enumerate(layers):
         size = "{} × {}".format(*layer.weight.shape)
         caption(f"weight{k}", (k + 0.5) * across, -reach - 0.6, layer.weight_name, size)
         _join(dot, k, layer, columns[k], columns[k + 1])
     signs = (POSITIVE, "positive weight"), (NEGATIVE, "negative")
-    dot.attr(label=legend([*signs, (None, "thicker is larger")]))
+    dot.attr(label=legend([*signs, ("", "thicker is larger")]))
     return dot.source
 
 
-def _join(dot: Any, k: int, layer: Layer, left: list[Unit], right: list[Unit]) -> None:
+def _join(dot: Digraph, k: int, layer: Layer, left: list[Unit], right: list[Unit]) -> None:
     weights = {
         (i, j): float(layer.bias[j] if i == "bias" else layer.weight[i, j])
         for i in left
@@ -154,12 +138,6 @@ def _join(dot: Any, k: int, layer: Layer, left: list[Unit], right: list[Unit]) -
     for (i, j), w in sorted(weights.items(), key=lambda pair: abs(pair[1])):
         strength = abs(w) / scale if np.isfinite(w) else 1
         colour = tint(POSITIVE if w > 0 else NEGATIVE, 0.25 + 0.75 * strength) if w else "#e2e8f0"
-        dot.edge(
-            f"unit{k}_{i}",
-            f"unit{k + 1}_{j}",
-            dir="none",
-            color=colour if np.isfinite(w) else markup.ALARM,
-            style="solid" if np.isfinite(w) else "dashed",
-            penwidth=f"{0.6 + 2.8 * strength:.2f}",
-            tooltip=f"[{i},{j}] = {digits(w, 3)}",
-        )
+        style = {"color": colour, "penwidth": f"{0.6 + 2.8 * strength:.2f}", "dir": "none"}
+        style |= {} if np.isfinite(w) else {"color": markup.ALARM, "style": "dashed"}
+        dot.edge(f"unit{k}_{i}", f"unit{k + 1}_{j}", tooltip=f"[{i},{j}] = {digits(w, 3)}", **style)

@@ -4,11 +4,11 @@ import math
 import re
 from fractions import Fraction
 from typing import SupportsFloat
+from unicodedata import normalize
 
 from ..wording import number
 
 LONGEST_NAME = 200
-_SUBSCRIPTS = "₀₁₂₃₄₅₆₇₈₉"
 _LATEX = {
     **{symbol: "\\" + symbol for symbol in "{}$%&#_ "},
     "\\": r"\backslash ",
@@ -40,28 +40,20 @@ def coefficient(x: float) -> str:
 
 
 def subscript(count: int) -> str:
-    return "".join(_SUBSCRIPTS[int(digit)] for digit in str(count))
+    return "".join("₀₁₂₃₄₅₆₇₈₉"[int(digit)] for digit in str(count))
 
 
 def printable(text: str) -> str:
     """`text` on one line of bounded length, with control characters spelled out."""
     if len(text) > LONGEST_NAME:
         text = text[: LONGEST_NAME - 1] + "…"
-    return text if text.isprintable() else "".join(map(_visible, text))
-
-
-def _visible(letter: str) -> str:
-    return letter if letter.isprintable() else ascii(letter)[1:-1]
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def latex_text(text: str) -> str:
     """`text` as upright letters in math mode, which LaTeX, MathJax and KaTeX escape alike."""
     escaped = "".join(_LATEX.get(letter, letter) for letter in text)
-    escaped = re.sub(
-        f"[{_SUBSCRIPTS}]+",
-        lambda run: "{}_{" + "".join(str(_SUBSCRIPTS.index(d)) for d in run[0]) + "}",
-        escaped,
-    )
+    escaped = re.sub("[₀-₉]+", lambda run: f"{{}}_{{{normalize('NFKC', run[0])}}}", escaped)
     return rf"\mathrm{{{escaped}}}"
 
 

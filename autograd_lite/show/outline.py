@@ -1,7 +1,5 @@
 """Any Module as an outline: a box for each layer, by its path."""
 
-from __future__ import annotations
-
 import itertools
 
 from ..core.tensor import Tensor, values_of
@@ -52,5 +50,5 @@ def outline_source(module: Module, values: bool) -> str:
     is_chain = all(isinstance(x, Sequential) or not x.modules()[1:] for x in module.modules())
     for tail, head in itertools.pairwise(range(len(layers))):
         dot.edge(f"box{tail}", f"box{head}", style="solid" if is_chain else "invis")
-    dot.attr(label=legend([(None, f"{sum(x.size for x in module.parameters()):,} parameters")]))
+    dot.attr(label=legend([("", f"{sum(x.size for x in module.parameters()):,} parameters")]))
     return dot.source

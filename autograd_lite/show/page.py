@@ -1,12 +1,11 @@
 """The HTML page: one offline file that steps through forward, and then backward."""
 
-from __future__ import annotations
-
 import base64
 import json
 import re
 import zlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib import resources
 from string import Template
 
@@ -14,27 +13,30 @@ import numpy as np
 
 from .. import source
 from ..core.graph import Array, Node, by_serial
-from ..core.packages import ROOT
 from . import expressions as ex
 from .boxes import code_lines, shape_text, shown_node, title
+from .calls import Call
 from .folding import LOOP_FROM, Box, Layout, arrange
-from .formulas import equation, gradient_name, mention, rule_formula
+from .formulas import chain_rule, equation, gradient_name, mention, rule_formula
+from .naming import op_of
 from .notation import digits
 from .panels import faults, is_small, norm, summary
 from .picture import svg_element
 from .reading import Index, Reading, largest_entry, share_of
+from .rules import TracedRule
 from .worked import WorkedEntry, with_numbers, with_rest
 
 MAX_BOXES = 300  # in all views together, past which no more modules can be opened
 MAX_USES = 4  # of one tensor, that its step spells out
 LETTERS_ACROSS = 400  # times their size in points: the longest line in a box that fits a phone
+_SUMMED = ", summed over the broadcast axes"
 Fields = dict[str, object]  # which page.js reads
 
 
 def page(svg: str, views: Sequence[Fields] = ({"name": "Graph", "steps": [], "opens": {}},)) -> str:
     """The page around a picture. The first of `views` has its steps; the others are modules."""
-    files = (resources.files(f"{ROOT}.show") / f"page.{kind}" for kind in ("html", "css", "js"))
-    html, style, script = (file.read_text("utf-8") for file in files)
+    files = resources.files(__name__.rpartition(".")[0])
+    html, style, script = ((files / f"page.{x}").read_text("utf-8") for x in ("html", "css", "js"))
     inner = base64.b64encode(zlib.compress(json.dumps(views[1:]).encode())).decode()
     # Inside <script>, only "<" can end the element or open a comment.
     data = json.dumps([views[0], inner], ensure_ascii=False).replace("<", "\\u003c")
@@ -83,7 +85,7 @@ def _inside(reading: Reading, box: Box) -> Layout:
     whole = arrange(reading, paths, repeats=LOOP_FROM * is_one)
     arrows = {ends: uses for ends, uses in whole.arrows.items() if ends[1].nodes[-1] in own}
     boxes = [x for x in whole.boxes if x.nodes[-1] in own or any(x in ends for ends in arrows)]
-    return Layout(boxes, arrows, whole.opened)
+    return replace(whole, boxes=boxes, arrows=arrows)
 
 
 def _steps(reading: Reading, layout: Layout, backward: bool) -> list[Fields]:
@@ -95,15 +97,19 @@ def _steps(reading: Reading, layout: Layout, backward: bool) -> list[Fields]:
 
     gradients = reading.gradients if backward and reading.is_scalar else {}
     back = sorted((x for x in layout.boxes if shown_node(reading, x) in gradients), key=turn)
-    return [_forward(reading, x) for x in layout.boxes] + [_backward(reading, x) for x in back]
+    steps = [_forward(reading, box, layout.closed) for box in layout.boxes]
+    return steps + [_backward(reading, box, layout.closed) for box in back]
 
 
-def _forward(reading: Reading, box: Box) -> Fields:
+def _forward(reading: Reading, box: Box, closed: dict[Node, Call]) -> Fields:
     node, worked = shown_node(reading, box), WorkedEntry(reading)
     sides, broken = [], next((x for x in box.nodes if x in reading.broken), None)
+    # The last operation of a closed module is left out if it works on what is hidden in there.
+    pathless = (x for x in node.parents if x and x not in reading.calls.outputs)
+    is_told = node.parents and not (node in closed and closed[node] in map(closed.get, pathless))
     if node.out.size:
         index = largest_entry(np.where(np.isfinite(node.out) | bool(broken), node.out, 0))
-        sides = [worked.forward(node, index)] if node.parents else []
+        sides = [worked.forward(node, index)] if is_told else []
         sides.insert(0, worked.cite(mention(reading, node), node.out, index))
     while broken and (bad := reading.broken.intersection(reading.operands.get(broken, ()))):
         broken = min(bad, key=by_serial)
@@ -113,32 +119,47 @@ def _forward(reading: Reading, box: Box) -> Fields:
         "phase": "Forward" if node.parents or node is reading.root else "Given",
         "box": box.key,
         "formula": heading,
-        "note": f"It ends with {last}" * bool(node.parents and last != heading),
+        "note": f"It ends with {last}" * bool(is_told and last != heading),
+        "where": _definitions(reading, [] if box.calls else box.nodes[-7:-1]),
         "fault": broken and _located(reading, broken),
         "code": _code(code_lines(box)),
     }
 
 
-def _backward(reading: Reading, box: Box) -> Fields:
+def _backward(reading: Reading, box: Box, closed: dict[Node, Call]) -> Fields:
     node, gradients, worked = shown_node(reading, box), reading.gradients, WorkedEntry(reading)
-    uses = [use for use in reading.uses.get(node, ()) if use[0] in gradients]
-    listed = uses if len(uses) <= MAX_USES else [uses[0], uses[-1]]
-    terms = [_passed(reading, *use) for use in listed]
-    terms += [f"… ({len(uses) - 2:,} more uses)"] * (listed != uses)
-    name, g, sides = gradient_name(reading, node), gradients[node], []
-    if node.out.size:
-        index = largest_entry(g)
-        total = ex.total(*(worked.share(*use, node, index) for use in listed)) if uses else ex.ONE
-        total = total if listed == uses else with_rest(total, g[index])
+    name, g = gradient_name(reading, node), gradients[node]
+    index = largest_entry(g) if g.size else None
+
+    def passed(user: Node, position: int) -> tuple[str, ex.Expression]:
+        """What an operation or a closed module passes back: a formula, and its entry."""
+        if call := closed.get(user):
+            ends = (x for x in reading.ends(call.nodes) if x is not node)
+            text = " + ".join(chain_rule(reading, x, node, gradient_name(reading, x)) for x in ends)
+            share = sum(share_of(x, at, gradients[x]) for x, at in uses if closed.get(x) is call)
+            return text, ex.ZERO if index is None else worked.cite(text, share, index)
+        rule = TracedRule(reading, user, position, gradients[user])
+        is_summed = op_of(user).elementwise and user.out.size > g.size
+        text = rule_formula(rule, gradient_name(reading, user)) + _SUMMED * is_summed
+        return text, ex.ZERO if index is None else worked.share(rule, index)
+
+    uses = [use for use in reading.uses[node] if use[0] in gradients]
+    takers = list({closed.get(use[0], use): use for use in uses}.values())  # a module counts once
+    listed = takers if len(takers) <= MAX_USES else [takers[0], takers[-1]]
+    shares, sides = [passed(*use) for use in listed], []
+    more = [f"… ({len(takers) - 2:,} more uses)"] * (listed != takers)
+    if index is not None:
+        total = ex.total(*(share for _, share in shares)) if uses else ex.ONE
+        total = total if listed == takers else with_rest(total, g[index])
         sides = [worked.cite(name, g, index), total]
     ends = box.states[:1] + box.states[-1:]
     norms = (f"{digits(norm(gradients.get(x, 0)), 3)} at {reading.names[x]}" for x in ends)
     return _numbers(worked, sides) | {
         "phase": "Backward",
         "box": box.key,
-        "formula": f"{name} = " + (" + ".join(terms) or "1"),
+        "formula": f"{name} = " + (" + ".join([text for text, _ in shares] + more) or "1"),
         "note": f"The gradient's norm, first and last: {' and '.join(norms)}." * bool(ends),
-        "where": [equation(reading, x) for x, _ in listed if not reading.names.is_named(x)],
+        "where": _definitions(reading, [x for x, _ in listed if x not in closed]),
         "fault": _gradient_fault(reading, box),
         "code": _code([user for user, _ in listed] or [node]),
     }
@@ -159,10 +180,8 @@ def _located(reading: Reading, node: Node) -> str:
     return ", at ".join(filter(None, [equation(reading, node), source.place_of(node, "")]))
 
 
-def _passed(reading: Reading, user: Node, position: int) -> str:
-    formula = rule_formula(reading, user, position, g=gradient_name(reading, user))
-    is_broadcast = user.op and user.op.elementwise and user.out.size > user.inputs[position].size
-    return f"{formula}, summed over the broadcast axes" if is_broadcast else formula
+def _definitions(reading: Reading, nodes: list[Node]) -> list[str]:
+    return [equation(reading, x) for x in nodes if not reading.names.is_named(x)]
 
 
 def _numbers(worked: WorkedEntry, sides: list[ex.Expression]) -> Fields:
@@ -183,7 +202,7 @@ def _table(name: str, x: Array, cited: list[Index]) -> Fields:
         return sorted(list(filled)[: max(len(set(wanted)), most)])
 
     rows, columns = window(np.s_[:-1], 6 if is_small(x) else 3), window(np.s_[-1:], 6)
-    remarks = [shape_text(x), faults(x), *([] if is_small(x) else summary(x, name[0] == "∂"))]
+    remarks = [shape_text(x), faults(x), *([] if is_small(x) else summary(x, "∂" in name[:2]))]
     numbers = [[digits(x[row + column]) for column in columns] for row in rows]
     grid: Fields = {"rows": rows, "columns": columns, "numbers": numbers, "cited": cited}
     return {"name": name, "remark": ", ".join(filter(None, remarks))} | grid

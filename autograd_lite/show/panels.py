@@ -1,7 +1,5 @@
 """An array inside a box: its numbers if they are few, else a heat map with a summary."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 
@@ -12,30 +10,31 @@ from ..core.graph import Array
 from .markup import ALARM, FAINT, GRADIENT, INK, LINE, POSITIVE, cell, swatch, table, text, tint
 from .notation import digits
 
-MAX_NUMBERS = (6, 6)  # rows and columns that are written out
+MAX_NUMBERS = 6  # rows and columns that are written out
 MAX_PATCHES = (10, 20)
 MAX_BARS = 40
 BAR_HEIGHT = 44
 
 
 def as_matrix(x: Array, upright: bool = False) -> Array:
-    """`x` in two dimensions; a vector is a column if `upright`."""
-    x = np.asarray(x)
+    """`x` in two dimensions and double precision; a vector is a column if `upright`."""
+    x = np.asarray(x, complex if is_complex(x) else float)
     if x.ndim < 2:
         return x.reshape((x.size, 1) if upright else (1, x.size))
     return x.reshape(x.shape[0], x.size // max(x.shape[0], 1))
 
 
 def is_small(x: Array) -> bool:
-    return np.ndim(x) <= 2 and all(np.less_equal(as_matrix(x).shape, MAX_NUMBERS))
+    return np.ndim(x) <= 2 and all(n <= MAX_NUMBERS for n in np.shape(x))
 
 
+@np.errstate(all="ignore")
 def norm(x: Array) -> float:
     """The Euclidean norm, safe from overflow and underflow."""
     x = np.asarray(side_by_side(x), float).ravel()
-    if x.size <= 64:  # a long loop asks for many of these
-        return math.hypot(*x.tolist())
-    scale = float(np.max(np.abs(x)))
+    if 1e-150 < (plain := math.sqrt(x @ x)) < math.inf:
+        return plain
+    scale = float(np.max(np.abs(x), initial=0))
     return scale * float(np.linalg.norm(x / scale)) if 0 < scale < np.inf else scale
 
 
@@ -44,7 +43,7 @@ def summary(x: Array, is_gradient: bool) -> list[str]:
     """A few short lines about an array that is too large to write out."""
     if is_complex(x):
         return ["size " * (not is_gradient) + line for line in summary(np.abs(x), is_gradient)]
-    finite = np.asarray(x, float)[np.isfinite(x)]
+    finite = np.asarray(x, float)[np.isfinite(x) if faults(x) else ...]
     if not finite.size:
         return []
     if not is_gradient:
@@ -56,6 +55,8 @@ def summary(x: Array, is_gradient: bool) -> list[str]:
 
 def faults(x: Array) -> str:
     """How many entries are not finite, or "" if all are."""
+    if np.isfinite(x).all():
+        return ""
     counts = (np.count_nonzero(np.isnan(x)), "NaN"), (np.count_nonzero(np.isinf(x)), "infinite")
     return ", ".join(f"{count:,} {what}" for count, what in counts if count)
 
@@ -68,15 +69,14 @@ def panel(x: Array, is_gradient: bool, upright: bool) -> str:
     """`x` as a table. Colour deepens with magnitude; NaN and infinity are red."""
     if not np.size(x):
         return text("empty", FAINT)
-    colour = GRADIENT if is_gradient else POSITIVE
+    colour, ink = (GRADIENT, GRADIENT) if is_gradient else (POSITIVE, INK)
     if is_small(x):
-        matrix = as_matrix(x, upright).astype(complex if is_complex(x) else float)
+        matrix = as_matrix(x, upright)
         scale = np.max(np.abs(matrix), initial=0, where=np.isfinite(matrix))
 
         def number(v: float) -> str:
-            ink = "white" if not np.isfinite(v) else LINE if v == 0 else GRADIENT
-            ink = INK if ink == GRADIENT and not is_gradient else ink
-            content = text(digits(v, 3), ink, bold=not np.isfinite(v))
+            colour_of_text = "white" if not np.isfinite(v) else LINE if v == 0 else ink
+            content = text(digits(v, 3), colour_of_text, bold=not np.isfinite(v))
             shade = _shade(v, scale * (matrix.size > 1), colour, 0.16)
             return cell(content, align="right", bgcolor=shade, cellpadding=3, width=50)
 
@@ -88,7 +88,7 @@ def panel(x: Array, is_gradient: bool, upright: bool) -> str:
     size = {"width": round(width), "height": round(height)}
     rows = [[cell(bgcolor=_shade(v, scale, colour, 0.9), **size) for v in row] for row in patches]
     frame = cell(table(rows, border=1, color="#e2e8f0"))
-    lines = [text(line, colour if is_gradient else INK, 11) for line in summary(x, is_gradient)]
+    lines = [text(line, ink, 11) for line in summary(x, is_gradient)]
     lines += [text(faults(x), ALARM, 11, bold=True)] * bool(faults(x))
     return table([[frame], *([cell(line, align="left", cellpadding=1)] for line in lines)])
 
@@ -96,7 +96,7 @@ def panel(x: Array, is_gradient: bool, upright: bool) -> str:
 @np.errstate(all="ignore")
 def _pooled(matrix: Array) -> Array:
     """The mean magnitude of each block, so that one NaN anywhere shows."""
-    pooled = np.abs(matrix.astype(complex if is_complex(matrix) else float))
+    pooled = np.abs(matrix)
     for axis, most in enumerate(MAX_PATCHES):
         edges = np.linspace(0, pooled.shape[axis], min(most, pooled.shape[axis]) + 1).astype(int)
         sizes = np.expand_dims(np.diff(edges), 1 - axis)
@@ -105,8 +105,8 @@ def _pooled(matrix: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def bar_chart(norms: Sequence[float]) -> str:
-    """A gradient's norm at each step of a loop, on a logarithmic scale."""
+def bar_chart(norms: Sequence[float], first: str, last: str) -> str:
+    """A gradient's norm at each step, on a logarithmic scale, over the names of the two ends."""
     groups = np.array_split(np.array(norms), min(len(norms), MAX_BARS))
     logs = np.log10([group.max() for group in groups])
     finite = logs[np.isfinite(logs)]
@@ -121,8 +121,6 @@ def bar_chart(norms: Sequence[float]) -> str:
             height, colour = (1, LINE) if log < 0 else (BAR_HEIGHT, ALARM)
         gap = swatch("white", width - 1, BAR_HEIGHT + 1 - round(height))
         bars += [cell(table([[gap], [swatch(colour, width - 1, height)]])), cell(width=1)]
-    ends = [
-        cell(text(f"step {step:,}: {digits(norms[step - 1], 3)}", GRADIENT, 11), align=side)
-        for step, side in ((1, "left"), (len(norms), "right"))
-    ]
-    return table([[cell(table([bars]))], [cell(table([[ends[0], cell(width=12), ends[1]]]))]])
+    left = cell(text(f"{first}: {digits(norms[0], 3)}", GRADIENT, 11), align="left")
+    right = cell(text(f"{last}: {digits(norms[-1], 3)}", GRADIENT, 11), align="right")
+    return table([[cell(table([bars]))], [cell(table([[left, cell(width=12), right]]))]])

@@ -1,7 +1,5 @@
 """A picture: DOT text, and its ways to a file or a notebook."""
 
-from __future__ import annotations
-
 import html
 import importlib.util
 import os
@@ -9,6 +7,8 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import graphviz
 
 from ..extras import require
 
@@ -21,8 +21,6 @@ def render(source: str, kind: str) -> bytes:
     if kind == "png":
         source = source.replace("{", f"{{ dpi={PNG_DOTS_PER_INCH};", 1)
     if importlib.util.find_spec("pygraphviz") is None and shutil.which("dot"):
-        import graphviz
-
         return graphviz.pipe("dot", kind, source.encode())
     return require("pygraphviz", "viz").AGraph(string=source).draw(format=kind, prog="dot")
 
@@ -68,17 +66,13 @@ class Picture:
                 f"A picture is saved as .{', .'.join(FORMATS)}, but the path is {str(path)!r}.\n"
                 'End it with one of these, as in picture.save("graph.svg")'
             )
-        if kind == "dot":
-            content = self.source.encode()
-        elif kind == "html":
-            content = self._page().encode()
+        if kind in ("dot", "html"):
+            path.write_bytes((self.source if kind == "dot" else self._page()).encode())
         else:
-            content = render(self.source, kind)
-        path.write_bytes(content)
+            path.write_bytes(render(self.source, kind))
         return path
 
-    def _repr_svg_(self) -> str:
-        return self.svg()
+    _repr_svg_ = svg
 
     def __repr__(self) -> str:
         return '<Picture: see .source, or call .save("graph.svg")>'

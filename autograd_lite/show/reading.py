@@ -1,7 +1,5 @@
 """A private copy of the graph behind a tensor, which pictures and derivations are made from."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 from collections import defaultdict
@@ -19,7 +17,7 @@ from ..core.mutation.release import require_arrays
 from ..core.sweep import apply_rules, dense, fit
 from ..core.tensor import Tensor, node_of, values_of
 from .calls import Call, Calls
-from .naming import CONSTANT, Names, is_uniform, op_of
+from .naming import CONSTANT, ONE_HOT, Names, is_uniform, op_of
 
 MAX_OPERATIONS = 500_000
 _TRACK = "Make it with ag.Tensor(data, requires_grad=True), before the forward pass."
@@ -59,6 +57,7 @@ class Reading:
         self.order: list[Node] = [self.copies[node] for node in originals]  # newest first
         self.root = self.order[0]
         self.root.out = value
+        self.is_scalar = value.size == 1
         self.backward_has_run = root.stage != NEW
         restore_values(self.order)
 
@@ -79,14 +78,18 @@ class Reading:
             call.given = [self._constant(x) for x in call.arrays]
         plain = {self._constant(values_of(x)): x.name for x in inputs if not node_of(x) and x.name}
         self.names = Names(self.order, list(self.constants.values()), self.uses, self.calls, plain)
-        self._delivered = (
-            {} if value.size == 1 and not is_complex(value) else self._held_gradients()
-        )
+        if not self.is_scalar or is_complex(value):  # copied now, before a backward adds to them
+            self.gradients = {x: np.copy(g) for x in self.order if (g := _delivered(x)) is not None}
 
     def _connect(self, node: Node) -> None:
         operands = self.operands[node] = list(node.parents)
         for position, (parent, x) in enumerate(zip(node.parents, node.inputs, strict=True)):
-            if parent is None and isinstance(x, np.ndarray):
+            if parent is None and op_of(node).is_log_loss and x.dtype == bool:
+                # The user gave labels, so those get the arrow. The loss's rules work on the rows.
+                parent = self._constant(labels := np.asarray(x.argmax(-1)))
+                rows = operands[position] = Node(ONE_HOT, x, [labels], [parent])
+                self.constants[node], self.operands[rows] = rows, [parent]
+            elif parent is None and isinstance(x, np.ndarray):
                 parent = operands[position] = self._constant(x)
             elif parent is not None and not parent.parents:
                 parent.out = x
@@ -105,6 +108,11 @@ class Reading:
     def starts_plain(self, call: Call) -> bool:
         """Whether a module's first operation takes only constants and parameters."""
         return not any(x and (x.parents or x in self.inputs) for x in call.nodes[0].parents)
+
+    def ends(self, nodes: Sequence[Node]) -> list[Node]:
+        """Those of a module's `nodes` whose values are used outside it."""
+        inside = set(nodes)
+        return [x for x in nodes if x is self.root or {y for y, _ in self.uses[x]} - inside]
 
     def is_filler(self, node: Node) -> bool:
         """Whether `node` is one number many times over, such as padding, and has no name."""
@@ -142,24 +150,9 @@ class Reading:
             )
         return self.copies[node]
 
-    def _held_gradients(self) -> dict[Node, Array]:
-        held = ((node, node.tensor()) for node in self.order)
-        return {
-            node: np.copy(g)
-            for node, tensor in held
-            if tensor is not None and (g := held_gradient(tensor)) is not None
-            if np.shape(g) == node.out.shape
-        }
-
-    @property
-    def is_scalar(self) -> bool:
-        return self.root.out.size == 1
-
     @functools.cached_property
     def gradients(self) -> dict[Node, Array]:
         """The result's derivative by each node; if it is not one number, the `.grad` delivered."""
-        if not self.is_scalar or is_complex(self.root.out):
-            return self._delivered
         with setting(observer, None):
             return edges.gradients(self.order, np.ones_like(self.root.out)[()], set(self.order))
 
@@ -178,6 +171,12 @@ class Reading:
         """The entries of each node that the result uses."""
         with np.errstate(all="ignore"):
             return edges.used_elements(self.order, np.ones_like(self.root.out))
+
+
+def _delivered(node: Node) -> Array:
+    """The `.grad` of the tensor that holds `node`, if there is one."""
+    g: Array = None if (tensor := node.tensor()) is None else held_gradient(tensor)
+    return g if np.shape(g) == node.out.shape else None
 
 
 def checked_depth(depth: object) -> int | None:

@@ -4,9 +4,9 @@ The rule is run on tensors that stand for `g`, the output and the inputs. What i
 recorded graph like any other, and can be read. So no derivative is written down a second time.
 """
 
-from __future__ import annotations
-
 import contextlib
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from .entrywise import EntryReader, NoFormula, combines_entries
 from .expressions import Expression
 from .naming import CONSTANT, op_of
 from .notation import printable
-from .reading import Index, Reading, downstream, entry_at, one_hot
+from .reading import Index, Reading, downstream, entry_at, one_hot, share_of
 
 LONGEST_VALUE = 22  # characters; an unnamed value with a longer formula is called by its operation
 
@@ -29,7 +29,9 @@ class TracedRule:
     """The rule that takes `node`'s gradient `g`, or else ones, to its input at `position`."""
 
     def __init__(self, reading: Reading, node: Node, position: int, g: Array = None) -> None:
-        self.reading = reading
+        self.reading, self.node = reading, node
+        self.share = partial(share_of, node, position)  # the rule on plain arrays
+        self.source = node.parents[position] or Node()
         self.g = Node(CONSTANT, np.ones_like(node.out)[()] if g is None else g)
         # The user's node that each of the rule's arguments stands for. An array of integers or
         # booleans cannot be tracked, so it has no node, and goes by its id.
@@ -38,13 +40,15 @@ class TracedRule:
         inputs = [self._argument(x, operand) for x, operand in pairs]
         g, out = wrap(self.g.out, self.g), self._argument(node.out, node)
         with setting(recording, True), np.errstate(all="ignore"):
-            share = apply_rules(node, g, out, inputs, {node.parents[position]})[position]
+            share = apply_rules(node, g, out, inputs, {self.source})[position]
             share = None if share is None else fit(dense(share), node.inputs[position], node)
         values_of(share)  # a buffer that the rule filled piece by piece gets its values now
         self.result = node_of(share) or Node()  # an empty node, if nothing was recorded
         self.order = history(self.result, self.g.serial)
         restore_values(self.order)
         self.after_g = downstream(self.order, [self.g])
+        is_sealed = any(op_of(x).sealed for x in self.order)  # it runs only on plain arrays
+        self.is_readable = self.result in self.after_g and not is_sealed
 
     def _argument(self, x: Array, meaning: Node | None) -> Array:
         if meaning is None:
@@ -55,11 +59,6 @@ class TracedRule:
         node = Node(CONSTANT, x)
         self.meaning[node] = meaning
         return wrap(x, node)
-
-    @property
-    def is_readable(self) -> bool:
-        """False for a rule that runs only on plain arrays, or whose result ignores `g`."""
-        return self.result in self.after_g and not any(op_of(x).sealed for x in self.order)
 
     @np.errstate(all="ignore")
     def column(self, index: Index) -> tuple[Array, Array]:
@@ -94,9 +93,7 @@ class _SlopeReader(EntryReader):
         if combines_entries(node):
             filler = np.ones if op.product else np.zeros
             pairs = zip(node.parents, node.inputs, strict=True)
-            inputs = [
-                self.reached[p] if p in self.reached else filler(np.shape(x)) for p, x in pairs
-            ]
+            inputs = [self.reached.get(parent, filler(np.shape(x))) for parent, x in pairs]
             marks = op.forward(*inputs, **node.settings)
         elif op.elementwise:
             marks = sum(self.reached.get(parent, 0) for parent in node.parents)
@@ -105,8 +102,7 @@ class _SlopeReader(EntryReader):
         return np.broadcast_to(marks != 0, np.shape(node.out)).astype(float)
 
     def support(self, node: Node, position: int) -> Array:
-        parent = node.parents[position]
-        return self.reached[parent] if parent in self.reached else super().support(node, position)
+        return self.reached.get(node.parents[position], super().support(node, position))
 
     def known(self, node: Node, index: Index) -> Expression | None:
         if node in self.reached and (node is self.rule.g or not self.reached[node][index]):
@@ -188,8 +184,15 @@ def plain_symbol(reading: Reading, node: Node, index: Index) -> Expression:
 def value_formula(reading: Reading, node: Node, index: Index) -> Expression:
     """One entry of `node`: by name, or by a short formula if it has no name."""
     formula = _ValueReader(reading).known(node, index)
-    is_right = reading.names.is_named(node) or agree(formula.value, node.out[index])
+    is_right = formula.node is node or agree(formula.value, node.out[index])
     return formula if is_right else plain_symbol(reading, node, index)
+
+
+def remainder(total: Array, terms: Sequence[float]) -> float:
+    """What the terms of a sum that are left out come to. Rounding alone counts as nothing."""
+    terms = [x for x in terms if np.isfinite(x) or not np.isfinite(total)]  # 0 · ∞ counts as 0
+    rest, size = float(total) - sum(terms), sum(map(abs, terms))
+    return 0.0 if abs(rest) < 8 * np.finfo(total.dtype).eps * size else rest
 
 
 def agree(formula: float, computed: Array) -> bool:

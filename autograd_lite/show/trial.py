@@ -1,7 +1,5 @@
 """Running a module once to see its graph, and leaving no trace of that."""
 
-from __future__ import annotations
-
 import contextlib
 import inspect
 from collections.abc import Mapping, Sequence

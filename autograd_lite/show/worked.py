@@ -1,7 +1,5 @@
 """One entry of one step, in symbols and in numbers, by the formula that heads the step."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from dataclasses import replace
@@ -14,11 +12,11 @@ from ..core.tensor import node_of, wrap
 from . import expressions as ex
 from .chain import Chain
 from .entrywise import MAX_SUMMANDS, EntryReader, NoFormula, broadcast_source
-from .formulas import gradient_name, mention, rule_formula
+from .formulas import as_swept, gradient_name, mention, rule_formula
 from .naming import op_of
 from .notation import digits
 from .reading import Index, Reading, entry_at, one_hot, share_of
-from .rules import TracedRule, agree
+from .rules import TracedRule, agree, remainder
 
 REST = ex.Expression("symbol", np.nan, name="…")  # the terms that are not written out
 
@@ -58,31 +56,29 @@ class WorkedEntry(EntryReader):
             self.names[node_of(y)] = f"softmax({self.names[node_of(z)]})"
             return node_of(-np.sum(t[0] * np.log(y)) / y[..., 0].size if t else y) or node
 
-    def share(self, user: Node, position: int, node: Node, index: Index) -> ex.Expression:
-        """What `user` passes back to its input `node`, at one entry."""
-        reading, g = self.reading, self.reading.gradients[user]
-        name, share = gradient_name(reading, user), share_of(user, position, g)
-        if is_complex(g) or is_complex(share):  # such a gradient is no product of slopes
-            return self.cite(rule_formula(reading, user, position, name), share, index)
-        rule = TracedRule(reading, user, position, g)
+    def share(self, rule: TracedRule, index: Index) -> ex.Expression:
+        """What a rule passes back, at one entry."""
+        reading, g, name = self.reading, rule.g.out, gradient_name(self.reading, rule.node)
+        if is_complex(g) or is_complex(rule.source.out):  # such a gradient is no product of slopes
+            return self.cite(rule_formula(rule, name), rule.share(g), index)
         self.names = {key: mention(reading, x) for key, x in rule.meaning.items()} | {rule.g: name}
         for x in (x for x in rule.order if op_of(x).letter and x.parents[0] in self.names):
             self.names[x] = f"{op_of(x).name}({self.names[x.parents[0]]})"  # softmax(z)
         with contextlib.suppress(NoFormula):
-            if not rule_formula(reading, user, position).startswith("g · ∂"):
+            if as_swept(rule):
                 return self.entry(rule.result, index)
         # The heading gives only the chain rule.
-        terms = Chain(reading).sum_at(node, index)
-        links = [link for link in terms.links if link.node is user]
+        terms = Chain(reading, {}).sum_at(rule.source, index)
+        links = [link for link in terms.links if link.node is rule.node]
         total = ex.total(*(ex.product(self.cite(name, g, at), slope) for _, at, slope in links))
-        return with_rest(total, share[index]) if terms.omitted else total
+        return with_rest(total, rule.share(g)[index]) if terms.omitted else total
 
     def known(self, node: Node, index: Index) -> ex.Expression | None:
         return self.cite(self.names[node], node.out, index) if node in self.names else None
 
     def constant(self, node: Node, position: int, index: Index) -> ex.Expression:
         x = np.asarray(node.inputs[position])
-        name = self.names.get(id(x)) or ("mask" if x.dtype == bool else is_complex(x) * str(x))
+        name = self.names.get(id(x)) or {"b": "mask", "c": str(x[index])}.get(x.dtype.kind)
         return self.cite(name, x, index) if name else ex.number(x[index])
 
     def support(self, node: Node, position: int) -> Array:
@@ -121,9 +117,8 @@ class WorkedEntry(EntryReader):
 
 def with_rest(terms: ex.Expression, total: Array) -> ex.Expression:
     """`terms`, and one more for all those that were left out."""
-    rest = total.item() - terms.value
-    rest *= not abs(rest) < 1e-6 * abs(total)  # which is only rounding
-    return replace(ex.total(terms, replace(REST, value=rest)), value=total.item())
+    rest = replace(REST, value=remainder(total, [terms.value]))
+    return replace(ex.total(terms, rest), value=total.item())
 
 
 def with_numbers(x: ex.Expression, is_bare: bool = True) -> ex.Expression:

@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 import autograd_lite as ag
 from autograd_lite.show import folding, markup
+from autograd_lite.show.reading import Reading
 
 
 def tracked(data, name=None):
@@ -341,3 +342,56 @@ def test_without_a_renderer_dot_works_and_nothing_is_overwritten(toy, tmp_path, 
 def test_bad_input(toy, call, error, words):
     with pytest.raises(error, match=words):
         call(toy)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "a, b = x[0] * 1, x[1] * 1",
+        "a, b, c = np.positive(x[0]), x[1].copy(), x[2] * 1",
+        "a, b, c, d = x[0] * 1, x[1] * 1, x[2] * 1, x[3] * 1",
+        "(a, b), c = (x[0] * 1, x[1] * 1), x[2] * 1",
+        "a, b, c, d = x",
+        "a, b, c, d = np.split(x, 4)",
+        "d, c, b, a = reversed(x)",
+    ],
+)
+def test_names_of_a_tuple_assignment_outlive_the_function(statement):
+    names = sorted(set(re.findall(r"\b[a-d]\b", statement)))
+    scope = {"np": np}
+    exec(f"def f(x):\n {statement}\n return np.sum(np.stack([{', '.join(names)}]))", scope)
+    reading = Reading(scope["f"](tracked([0.0, 1.0, 2.0, 3.0])), "draw")
+    found = {reading.names[x]: x.out.sum() for x in reading.made if x in reading.names.given}
+    assert found == {name: "abcd".index(name) for name in names}
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "a, b = np.diff(x)",
+        "a, _, b = x",
+        "a, *b = x[0] * 1, x[1] * 1",
+        "b, a = np.split(x[:2], 2)[::-1]",
+    ],
+)
+def test_no_value_takes_a_name_that_was_anothers(statement):
+    scope = {"np": np, "total": lambda b: sum(b) if isinstance(b, list) else np.sum(b)}
+    exec(f"def f(x):\n {statement}\n return np.sum(a) + total(b), a, b", scope)
+    loss, *held = scope["f"](tracked([1.0, 3.0, 7.0]))
+    wanted = {name: scope["total"](x).item() for name, x in zip("ab", held, strict=True)}
+    del held
+    reading = Reading(loss, "draw")
+    for node in (x for x in reading.made if reading.names.stems[x] in wanted):
+        assert node.out.sum() == wanted[reading.names.stems[node]]
+
+
+def test_class_labels_are_drawn_as_they_were_passed(boxes):
+    z, digits = tracked(np.eye(3, 4)), np.array([3, 0, 2])
+    loss = ag.nn.cross_entropy(z, digits)
+    found = boxes(ag.draw(loss))
+    assert set(found) == {"z", "digits", "loss = cross_entropy(z, digits)"}
+    assert found["digits"] == ["(3,)", "value", "3", "0", "2"]
+    assert "one_hot(digits)" in ag.draw(loss, derivatives=True).source
+    assert "t = one_hot(digits)" in str(ag.explain(loss, z, (0, 3)))
+    assert "labels" in boxes(ag.draw(ag.nn.cross_entropy(z, [1, 1, 0])))
+    assert "(3, 4)" in boxes(ag.draw(ag.nn.cross_entropy(z, np.eye(3, 4, 1, dtype=bool))))["t"]

@@ -381,7 +381,7 @@ def test_an_array_that_no_variable_holds_does_not_take_a_variables_name():
     for loss, weight, words in [
         (conv(x[2:])[0, 0, 1, 1], conv.weight, "the array of shape (2, 1, 3, 3)"),
         (rnn(x[2:, 0])[0][0, 1, 0], rnn.cells[0].input_weight, "steps_first["),
-        (ag.nn.cross_entropy(linear(x[2:, 0, 0]), t), linear.weight, "t′ = 1 at the picked class"),
+        (ag.nn.cross_entropy(linear(x[2:, 0, 0]), t), linear.weight, "t′ = one_hot(t)"),
     ]:
         derivation = ag.explain(loss, weight)
         assert not assert_cites_truly(derivation, x=x, t=t) and words in str(derivation)
@@ -401,3 +401,11 @@ def test_a_half_padded_tensor_does_not_take_the_name_of_the_result(mode):
     framed = np.pad(image, 1, mode)
     text = str(ag.explain(np.sum(framed * w), image, (0, 0)))
     assert "framed[1,1]" in text and not re.search("framed[₀-₉]", text)
+
+
+def test_what_the_terms_left_out_come_to():
+    X, w = np.random.default_rng(0).normal(size=(50, 3)), tracked(np.ones(3))
+    errors = X @ w
+    terms = 2 * errors.data * X[:, 1]
+    step = ag.explain(np.sum(errors**2), w, 1).steps[0]
+    assert step.rest == pytest.approx(np.sum(terms[np.argsort(-abs(terms))[3:]]))

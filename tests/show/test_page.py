@@ -421,3 +421,11 @@ def test_picture_without_values_has_no_steps_and_still_zooms(toy, open_page):
 def test_page_of_a_deep_model_stays_small():
     pytest.importorskip("pygraphviz")
     assert len(transformer(24).page().html) < 600_000
+
+
+def test_closed_modules_keep_their_inner_names_to_themselves():
+    steps = {step["formula"]: step for step in steps_of(transformer())}
+    assert not re.search("v[₀-₉]", json.dumps(list(steps.values()), ensure_ascii=False))
+    step = steps["∂loss/∂embed = ∂loss/∂blocks.0 · ∂blocks.0/∂embed"]
+    passed, gradient = step["arrays"]
+    assert passed["numbers"] == gradient["numbers"]

@@ -348,6 +348,7 @@ def test_bad_input(call, error, words):
         ("transformer 24", "embedding.weight", "∂blocks.23["),
         ("unet", "down.0.layers.0.weight", "∂up.2["),
         ("lstm", "embedding.weight", "∂lstm["),
+        ("lstm", "lstm.cells.1.hidden_weight", "∂lstm["),
     ],
 )
 def test_derivation_crosses_modules_under_the_pictures_names(name, path, crossed):
@@ -386,10 +387,11 @@ class Wide(nn.Module):
         return x
 
 
-def test_a_sequential_of_blocks_shows_the_gradient_after_each(monkeypatch):
-    monkeypatch.setattr(folding, "FEW_BOXES", 0)
-    net = nn.Sequential(nn.Linear(3, 3, rng=0), nn.Sequential(*[Wide() for _ in range(4)]))
-    assert "after each block" in ag.draw(np.sum(net(normal(2, 3))), gradients=True).source
+def test_a_sequential_of_blocks_shows_the_gradient_after_each():
+    blocks = [nn.Sequential(*Wide().layers) for _ in range(4)]
+    net = nn.Sequential(nn.Linear(3, 3, rng=0), nn.Sequential(*blocks))
+    picture = ag.draw(np.sum(net(normal(2, 3))), gradients=True)
+    assert "after each block" in picture.source and "layers.1.layers.0 …" in picture.source
 
 
 def test_a_name_in_a_formula_is_on_its_box():
@@ -420,3 +422,97 @@ def test_drawing_leaves_sets_and_queues_as_they_were():
 
     ag.draw(net := Keeper(), normal(4))
     assert net.sizes == {7} and list(net.recent) == [1, 2]
+
+
+@pytest.mark.parametrize("kind", [nn.RNN, nn.GRU, nn.LSTM])
+@pytest.mark.parametrize("steps", [6, 40])
+def test_derivation_sums_up_the_steps_of_a_recurrent_layer(kind, steps):
+    layer = kind(3, 4, 2, bidirectional=True, rng=0)
+    loss = np.sum(layer(normal(2, steps, 3))[0] ** 2)
+    loss.backward()
+    for parameter in layer.parameters()[:6]:
+        derivation = ag.explain(loss, parameter)
+        assert str(derivation).count("\n") < 40
+        assert derivation.value == pytest.approx(parameter.grad)
+        unnamed = set(re.findall("v[₀-₉]+", str(derivation)))
+        assert unnamed == set(re.findall("(v[₀-₉]+) = ", str(derivation).partition("where")[2]))
+
+
+def test_derivation_skips_the_turns_of_a_loop_in_a_module():
+    class Looped(nn.Module):
+        def __init__(self):
+            self.cell = nn.Linear(3, 3, 0)
+
+        def forward(self, h):
+            for _ in range(50):
+                h = h + np.tanh(self.cell(h))
+            return h
+
+    start = tracked(3)
+    derivation = ag.explain(np.sum(Looped()(start) ** 2), start)
+    assert "… and so on" in str(derivation) and len(derivation.steps) < 20
+
+
+def test_skips_of_a_block_with_many_small_layers_are_shown():
+    class Block(nn.Module):
+        def __init__(self):
+            self.layers = [nn.Linear(n, 7 - n, 0) for n in (3, 4)] + [nn.LayerNorm(3)]
+            self.layers += [nn.Linear(3, 3, 0), nn.LayerNorm(3), nn.Linear(3, 3, 0)]
+
+        def forward(self, x):
+            a, b, c, d, e, f = self.layers
+            q, k, v = a(x)[:, :3], np.sin(x), np.cos(x)
+            y = np.exp(q) * k
+            x = x + c(b(np.concatenate([y + v, x[:, :1]], axis=1)))
+            y = np.tanh(d(x))
+            y = np.sin(e(np.cos(y)))
+            return x + np.tanh(f(y))
+
+    net = nn.Sequential(nn.Linear(3, 3, 0), Block(), Block(), Block(), nn.Linear(3, 3, 0))
+    picture = ag.draw(np.sum(net(normal(2, 3))), gradients=True)
+    assert_fits_a_slide(picture)
+    assert len(headings(picture)) > folding.FEW_BOXES and ("+", "tanh, add") in arrows(picture)
+
+
+def test_leading_layers_with_no_parameters_are_on_the_arrow():
+    stem = nn.Sequential(nn.MaxPool2d(2), np.abs, nn.Flatten(), nn.Linear(4, 4, 0))
+    net = nn.Sequential(nn.Dropout(0.5, 0), stem, nn.Flatten(), nn.Linear(4, 2, 0))
+    loss = np.sum(net(normal(3, 1, 4, 4)))
+    for depth, words in [(None, "Dropout, MaxPool2d, absolute, Flatten"), (1, "Dropout"), (0, "")]:
+        labels = re.findall(
+            r"-> box\d+ \[label=<<font[^>]*> *([^<]*)", ag.draw(loss, depth=depth).source
+        )
+        assert labels == [words] * bool(words)
+
+
+def test_results_take_the_names_that_they_are_unpacked_into():
+    class Encoder(nn.Module):
+        def __init__(self):
+            self.first, self.second = nn.Linear(3, 2, 0), nn.Linear(3, 2, 1)
+            self.rnn = nn.LSTM(3, 2, rng=0)
+
+        def forward(self, x):
+            early = self.first(x)
+            return self.second(x), early, self.rnn(x[:, None])[1]
+
+    def measure():
+        mu, log_var, (_, c) = net(x)
+        return np.sum(np.exp(log_var) - mu + c)
+
+    net, x = Encoder(), normal(4, 3)
+    reading = Reading(measure(), "draw")
+    values = {reading.names[node]: node.out for node in reading.order}
+    assert_array_equal(values["mu"], net.second(x).data)
+    assert_array_equal(values["log_var"], net.first(x).data)
+    assert_array_equal(values["c"], net.rnn(x[:, None])[1][1].data)
+    step = ag.compile(lambda: measure().item())
+    assert [step() for _ in range(3)] == pytest.approx([measure().item()] * 3)
+    assert step.source and not step.fallback
+
+
+def test_derivation_goes_into_a_module_whose_rule_needs_plain_arrays():
+    sine = ag.primitive(lambda g, out, x: np.asarray(g) * np.cos(np.asarray(x)))(np.sin)
+    blocks = [nn.Sequential(nn.Linear(3, 3, k), nn.LayerNorm(3), sine) for k in range(3)]
+    loss = np.sum(nn.Sequential(*blocks)(normal(2, 3)) ** 2)
+    loss.backward()
+    assert ag.explain(loss, blocks[0][0].weight).value == pytest.approx(blocks[0][0].weight.grad)
