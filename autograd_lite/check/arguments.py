@@ -1,7 +1,5 @@
 """From gradcheck's arguments to the subject: which values vary, and what they are called."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Iterator, Sequence
 
@@ -55,7 +53,7 @@ def subject_of(f: Function, args: Sequence[object], wrt: Tree) -> tuple[Subject,
 
     def call(kind: type) -> Tree:
         now: Iterator[object] = (
-            x if x is own or kind is Tensor else np.asarray(values_of(x)).view(kind)[()]
+            x if x is own or kind is Tensor else np.asarray(values_of(x))[()]
             for x, own in zip(tensors, given, strict=True)
         )
         fresh = (x.copy() if isinstance(x, np.ndarray) else x for x in now)  # f may write to them

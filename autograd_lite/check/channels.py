@@ -52,12 +52,8 @@ class Channels:
         self.members = [kept for part in members if (kept := part[self.weights[part] != 0]).size]
         self.size = np.array([norms(terms[None, part])[0] for part in self.members])
         self.weight = np.array([abs(self.weights[part]).max() for part in self.members])
-        self.singles = None
-        if self.members and all(part.size == 1 for part in self.members):
-            self.singles = np.concatenate(self.members)
-
-    def __len__(self) -> int:
-        return len(self.members)
+        self._order = np.concatenate([np.zeros(0, int), *self.members])
+        self._starts = np.cumsum([0, *map(len, self.members)])[:-1]
 
     def seed(self, channel: int) -> Array:
         """The gradient of one channel with respect to the outputs."""
@@ -68,10 +64,7 @@ class Channels:
     def change(self, outputs: Array | None) -> Array:
         """How far each channel has moved. `outputs` is None outside the function's domain."""
         if outputs is None or outputs.shape != self.base.shape:
-            return np.full(len(self), np.nan)
-        if self.singles is not None:
-            return (outputs[self.singles] - self.base[self.singles]) * self.weights[self.singles]
+            return np.full(len(self.members), np.nan)
         # Subtracting first keeps the outputs that did not move out of the rounding error.
         moves = (outputs - self.base) * self.weights
-        whole = len(self) == 1 and self.members[0].size == moves.size
-        return np.array([(moves if whole else moves.take(part)).sum() for part in self.members])
+        return np.add.reduceat(moves.take(self._order), self._starts)

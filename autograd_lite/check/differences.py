@@ -8,15 +8,14 @@ which each side's slope is read together with its error.
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from ..core.graph import Array
+from .lines import Line
+from .trial import EPS
 
-EPS = float(np.finfo(np.float64).eps)
 RATIO = np.pi  # between steps; irrational, so that neither rounding nor a period repeats itself
 AGREES = 1e-8  # a relative difference below this is agreement
 DIFFERS = 1e-6  # and one above this, and above the differences' own error, is a mismatch
@@ -32,36 +31,6 @@ class Verdict(enum.IntEnum):
     KINK = 2
     NO_SLOPE = 3  # a pole or a jump, or a value that is not finite
     WRONG = 4
-
-
-@dataclass
-class Line:
-    """A function along one direction, and what is claimed about it."""
-
-    # For a step: the step really taken, and how the function changes ahead and behind.
-    changes: Callable[[float], tuple[float, Array, Array]]
-    claimed: Array
-    peak: Array  # the largest of the terms that make up `claimed`, one for each moving entry
-    norm: Array  # and their Euclidean norm
-    size: float  # of the moving entries
-    scale: float  # the same, but a guess at their units if they are zero
-    floor: Array  # the least rounding error that a change can have
-    weight: Array  # the largest weight of an output in the channel
-    eps: float
-    leeway: Array  # the miss that `rtol` allows a single entry; zero without one
-    # Bounds that are costly to compute: on the rounding of a change, and on that of `claimed`.
-    # None if several entries move at once, since only a single entry is ever declared wrong.
-    rounding: Callable[[], tuple[Array, Array]] | None
-
-    @property
-    def unit(self) -> float:
-        """The scale for an entry that is small only by chance."""
-        return max(self.scale, 1.0)
-
-    @property
-    def first_steps(self) -> list[float]:
-        own = min(max(4e-3 * self.scale, 1e-300), 4e-3) + 1e3 * EPS * self.size
-        return [4e-3 * self.unit, 4e-5 * self.unit] + [own] * (not 0.1 < self.scale < 100)
 
 
 class Estimate(NamedTuple):
@@ -110,18 +79,6 @@ def glance(line: Line) -> Estimate:
     return Estimate(verdict, closest, error, np.full(error.shape, step), np.zeros_like(confirmed))
 
 
-def steady_miss(line: Line, estimate: Estimate) -> Estimate | None:
-    """A first sign of a wrong claim: two central differences that agree, but not with it."""
-    for step in line.first_steps:
-        (slope, _, _), (finer, _, rounding) = central(line, step), central(line, step / RATIO)
-        error = abs(slope - finer) + rounding + AGREES * line.norm
-        off = (estimate.verdict != Verdict.AGREES) & (abs(finer - line.claimed) > 4 * error)
-        if (off := off & (rounding > 0)).any():
-            verdict, steps = np.full(off.shape, Verdict.WRONG), np.full(off.shape, step / RATIO)
-            return Estimate(verdict, finer, error, steps, estimate.one_sided).where(off, estimate)
-    return None
-
-
 def is_drowned(line: Line, estimate: Estimate) -> bool:
     """Whether rounding alone keeps `glance` from confirming, so that smaller steps are no use."""
     slope, bend, rounding = central(line, line.first_steps[0])
@@ -140,6 +97,12 @@ def examine(line: Line, estimate: Estimate) -> Estimate:
                 better &= fresh.verdict != Verdict.NO_SLOPE
             estimate = fresh.where(open_ & better, estimate)
     return estimate
+
+
+def is_kinked(line: Line) -> bool:
+    """Whether the slopes on the two sides clearly differ."""
+    slopes, errors, _ = _Ladder(line, line.unit / 8).limits(line.trial.noise + line.floor)
+    return bool((abs(slopes[0] - slopes[1]) > (errors + DIFFERS * abs(slopes)).sum(axis=0)).any())
 
 
 class _Ladder:
@@ -202,15 +165,18 @@ class _Ladder:
         stuck = (self.rises == 0).all(axis=1) & (abs(line.claimed) * self.steps[:, 0] > line.floor)
         first = np.where(abs(self.rises) > 0, abs(self.rises), np.inf).min(axis=(0, 1))
         climbs = np.sign(self.rises[0]).prod(axis=0) > 0
-        return np.where(stuck.any(axis=0), np.where(climbs, first, 0) + EPS * line.weight, 0)
+        return np.where(
+            stuck.any(axis=0), np.where(climbs, first, 0) + EPS * line.trial.channels.weight, 0
+        )
 
 
 def _read(line: Line, ladder: _Ladder) -> Estimate:
     """Confirm a claim assuming the least rounding, but refute it only allowing for the most."""
     hopeful = _compare(line, ladder, line.floor, AGREES * line.norm + line.leeway)
-    if line.rounding is None or (hopeful.verdict == Verdict.AGREES).all():
+    # Only a single entry is ever declared wrong, so only that is worth the costly bounds.
+    if line.entries.size > 1 or (hopeful.verdict == Verdict.AGREES).all():
         return hopeful
-    noise, slack = line.rounding()
+    noise, slack = line.trial.noise, line.trial.slack[line.target.number][:, line.entries[0]]
     noise = noise + line.floor + ladder.stairs(line) + line.eps * line.size * line.norm
     allowed = np.where(line.leeway, line.leeway, DIFFERS * line.norm)
     wary = _compare(line, ladder, noise, slack + np.maximum(allowed, 100 * line.eps * line.norm))

@@ -1,8 +1,6 @@
 """Judging the user's own gradients: by backward if differences confirm it, else by them alone."""
 
-from __future__ import annotations
-
-import dataclasses
+from contextlib import suppress
 from types import EllipsisType
 
 import numpy as np
@@ -16,15 +14,22 @@ from ..wording import entry_name, listed
 from . import numerical
 from .channels import uneven
 from .differences import AGREES, DIFFERS, RATIO, Verdict, central
+from .lines import SOLVER_RTOL, Line, Target
 from .mistakes import Truth, shape_mistake, value_mistake
 from .report import GradientError, Report, Row, apart
 from .subject import Variable
-from .survey import Finding, Target, each_entry, wrong
+from .survey import Finding, each_entry, wrong
 from .trial import ByDifferences, Trial, precision
 
 MOST_DISPUTES = 16  # entries of one array that the differences look into
 SAMPLE = 12  # entries from which differences tell what the mistake is
 _UNSEEN = "cannot be confirmed: it is lost in the result's rounding. Check at other values."
+_AT_KINKS = "Where your gradient is at a kink, it cannot be judged. Check at other values too."
+_TOO_FINE = (
+    "No mistake was found, but differences confirm your gradient only to {miss:.1e}, and not to "
+    "rtol={rtol:g}.\nRaise rtol, or let the engine follow the function, which gives all digits: "
+    "X @ W for X.dot(W), and no float() or np.zeros."
+)
 
 
 def closed_forms(expected: object, layout: Tree, variables: list[Variable]) -> list[Array]:
@@ -80,29 +85,32 @@ def compare(
         variable.held |= form is ...
     is_tracked = trial.subject.kind is Tensor
     broken = numerical.compare(trial, Report()) if is_tracked else None
-    lines = [str(broken).partition("\n\n")[0]] if broken and broken.culprits else []
-    rtol, surveys = rtol or max(DIFFERS, 100 * eps), None
+    lines = [broken.message] if broken and broken.culprits else []
+    rtol = trial.rtol = rtol or max(DIFFERS, 100 * eps, SOLVER_RTOL * trial.subject.calls_solver)
+    rival, surveys = ByDifferences(trial.subject, forms, max(rtol, AGREES), 16 * eps), None
     if broken or not is_tracked:
-        report.notes.append("The engine cannot follow the function, so differences alone judge.")
-        trial = ByDifferences(trial.subject, forms, max(rtol, AGREES), 16 * eps)
-        surveys = numerical.surveys_of(trial)
+        report.notes.append(
+            "The engine cannot follow the function here, so differences alone judge."
+        )
+        trial, surveys = rival, numerical.surveys_of(rival)
+    findings: list[Finding] = []
     for k, (variable, form) in enumerate(zip(variables, forms, strict=True)):
         if form is ...:
             continue
+        target = Target(trial, k)
         row = Row(variable.name, variable.shape, 1, "against backward", trial.reaches(k))
         if form is None:
             row.notes.append("missing")
             fault = "is missing (None). Does its function end with a return? `...` leaves one out."
         elif form.shape != variable.shape:
             row.notes.append("wrong shape")
-            fault = shape_mistake(form, _truth(trial, k, max(DIFFERS, 8 * eps))) + "."
-        elif surveys is None:
-            entry = _disputed(trial, k, form, eps, rtol, row)
-            fault = "" if entry is None else _fault(trial, k, form, eps, entry, row)
+            fault = shape_mistake(form, _truth(target, max(DIFFERS, 8 * eps))) + "."
         else:
-            row, worst = numerical.row_of(trial, k, surveys[k]), wrong(surveys[k])
-            fault = _fault(trial, k, form, eps, worst[0].entries[0], row) if worst else ""
-            fault = fault or _UNSEEN * _is_unseen(trial, k, surveys[k])
+            own = surveys[k] if surveys else _disputes(target, Target(rival, k), eps, row)
+            row = numerical.row_of(trial, k, own) if surveys else row
+            fault = _fault(target, form, eps, wrong(own)[0].entries[0], row) if wrong(own) else ""
+            fault = fault or _UNSEEN * bool(surveys and _is_unseen(target, own))
+            findings += own
         report.rows.append(row)
         lines += [f"{variable.name}: your gradient {fault}"] * bool(fault)
     if left_out := [v.name for v, form in zip(variables, forms, strict=True) if form is ...]:
@@ -112,78 +120,80 @@ def compare(
             f"The function returns results of shapes {listed(list(map(str, shapes)))}, and the "
             "check is of their sum. If one of them is the loss, return that alone."
         )
-    if not lines and surveys is not None and rtol < AGREES:
-        lines.append(f"Differences alone cannot confirm rtol={rtol:g}. Raise it to {AGREES:g}.")
-        lines.append("Or let the engine follow: X @ W for X.dot(W), and no float() or np.zeros.")
-    report.passed, culprits = not lines, broken.culprits if broken else ()
+    if any(f.verdict == Verdict.KINK and Verdict.WRONG in f.estimate.verdict for f in findings):
+        report.notes.append(_AT_KINKS)
+        if not lines and not any(row.agree for row in report.rows):
+            lines.append(f"gradcheck compared nothing. {report.notes.pop()}")
+    if not lines and surveys and rtol < AGREES and (miss := _least_miss(rival, eps)) > rtol:
+        lines.append(_TOO_FINE.format(miss=min(miss, AGREES), rtol=rtol))
+    culprits = broken.culprits if broken else ()
     return GradientError("\n".join(lines), report, culprits) if lines else None
 
 
-def _disputed(trial: Trial, k: int, form: Array, eps: float, rtol: float, row: Row) -> int | None:
-    """Fill `row`. Give the worst entry at which `form` differs from backward, if one does."""
-    target, eps = dataclasses.replace(trial.target(k), rtol=rtol), max(eps, trial.eps)
-    claimed, form = target.claimed[0], form.astype(float).ravel()
-    sizes = np.nan_to_num(abs(claimed), posinf=0)
+def _disputes(target: Target, rival: Target, eps: float, row: Row) -> list[Finding]:
+    """Fill `row`. Give findings for entries at which `rival`, the user's, differs from backward."""
+    trial, claimed, form = target.trial, target.claimed[0], rival.claimed[0]
+    eps, sizes = max(eps, trial.eps), np.nan_to_num(abs(claimed), posinf=0)
     tolerance = target.leeway[0] + 100 * eps * sizes + 16 * eps * sizes.max(initial=0)
     misses = np.nan_to_num(np.where(form == claimed, 0, abs(form - claimed)), nan=np.inf)
     if (misses > tolerance).any():
-        tolerance = tolerance + trial.slack[k][0] * (eps / trial.eps)
+        tolerance = tolerance + trial.slack[target.number][0] * (eps / trial.eps)
     row.error = misses.max(initial=0) / (sizes.max(initial=0) or 1)
-    disputed = np.flatnonzero(misses > tolerance)
+    disputed, findings = np.flatnonzero(misses > tolerance), []
     row.agree = form.size - disputed.size
-    rival = dataclasses.replace(target, claimed=form[None], claimed_at=lambda x, channel: form)
-    for entry in _least_like_kinks(target, form, disputed)[:MOST_DISPUTES]:
-        if each_entry(rival, np.array([entry]))[0].verdict != Verdict.KINK:
-            row.wrong = disputed.size
+    for entry in _least_like_kinks(target, form, disputed)[:MOST_DISPUTES, None]:
+        findings += each_entry(rival, entry)
+        if findings[-1].verdict != Verdict.KINK:  # backward has more digits than differences
+            findings[-1].verdict, row.wrong = Verdict.WRONG, disputed.size
             row.notes.append(f"{disputed.size:,} WRONG")
-            return int(entry)
-    row.kinks = disputed.size  # where either slope is a fair choice
+            return findings
+    row.kinks = disputed.size
     row.notes += [f"{row.kinks:,} at kinks"] * bool(row.kinks)
-    return None
+    return findings
 
 
 def _least_like_kinks(target: Target, form: Array, entries: Array) -> Array:
     """`entries`, by how far `form` lies outside the gradients that backward gives nearby."""
-    seen = [target.claimed[0]]
+    trial, k, seen = target.trial, target.number, [target.claimed[0]]
     for seed in range(3 if entries.size > 1 else 0):
         shift = 1e-12 * np.where(target.x, abs(target.x), target.typical) * uneven(form.size, seed)
-        seen += [target.claimed_at(target.x + sign * shift, 0) for sign in (1, -1)]
+        for x in (target.x + shift, target.x - shift):
+            seen.append(trial.backward_at({k: x}, trial.seeds)[0][k])
     outside = np.maximum(np.fmin.reduce(seen) - form, form - np.fmax.reduce(seen))
     return entries[np.argsort(-np.nan_to_num(outside[entries], nan=np.inf), kind="stable")]
 
 
-def _truth(trial: Trial, k: int, rtol: float, first: int = 0) -> Truth:
+def _truth(target: Target, rtol: float, first: int = 0) -> Truth:
     """The true gradient: all of backward's, or a sample by differences that has `first` in it."""
-    target = trial.target(k)
     entries = np.flatnonzero(target.free)
     values, errors = target.claimed[0, entries], np.zeros(entries.size)
-    if isinstance(trial, ByDifferences):
+    if isinstance(target.trial, ByDifferences):
         mixed = np.random.default_rng(0).permutation(entries)
         mixed = mixed[np.argsort(target.claimed[0, mixed] == 0, kind="stable")]  # zeros last
         entries = np.intersect1d(entries, [first, *mixed[:SAMPLE], *mixed[-SAMPLE:]])
         values, errors = np.reshape([_slope(target, int(x)) for x in entries], (-1, 2)).T
     entries, values, errors = (x[np.isfinite(values)] for x in (entries, values, errors))
     errors = errors + rtol * (abs(values) + abs(values).max(initial=0)) + 1e-300
-    return Truth(trial.variables[k], entries, values, errors)
+    return Truth(target.variable, entries, values, errors)
 
 
 def _slope(target: Target, entry: int) -> tuple[float, float]:
     """With its error, at the better of a few steps."""
-    line, best = target.line(np.array([entry]), np.ones(1)), (np.nan, np.inf)
+    line, best = Line(target, np.array([entry])), (np.nan, np.inf)
     for step in line.first_steps:
         (slope, bend, rounding), finer = central(line, step), central(line, step / RATIO)[0]
-        error = abs(bend) + rounding + 2 * abs(slope - finer) + 8 * target.rounding()[0] / step
+        error = abs(bend) + rounding + 2 * abs(slope - finer) + 8 * target.trial.noise / step
         best = min(best, (slope[0], error[0]), key=lambda pair: pair[1])
     return best
 
 
-def _fault(trial: Trial, k: int, form: Array, eps: float, entry: int, row: Row) -> str:
+def _fault(target: Target, form: Array, eps: float, entry: int, row: Row) -> str:
     """What is off in `form`, which is wrong at `entry`."""
-    name, target = trial.variables[k].name, trial.target(k)
-    truth = _truth(trial, k, max(min(DIFFERS, row.error / 1000), 8 * eps), entry)
+    name = target.variable.name
+    truth = _truth(target, max(min(DIFFERS, row.error / 1000), 8 * eps), entry)
     at, misses = truth.entries == entry, abs(form.ravel()[truth.entries] - truth.values)
     true, advice = truth.values[at][0] if at.any() else np.nan, ""
-    if not target.channels.change(target.outputs(target.x + uneven(form.size) / 100)).any():
+    if not target.trial.change({target.number: target.x + uneven(form.size) / 100}).any():
         mistake = f"is not zero, but the result does not change with {name}"
         advice = " Does the function use the value that it is given?"
     elif (misses[at] <= 4 * truth.errors[at]).all():  # then any mistake would seem to fit
@@ -192,20 +202,41 @@ def _fault(trial: Trial, k: int, form: Array, eps: float, entry: int, row: Row) 
         off, known = np.count_nonzero(misses > truth.errors), misses.size
         mistake = "is wrong" + f" in {off:,} of {known:,} entries" * (1 < known == form.size)
         if misses.max() < 1e-3 * abs(truth.values).max() and off > known / 4:
-            advice = " That is close. If yours ignores a clip or a tiny constant, set rtol."
+            advice = " That is close. If yours ignores a clip on purpose, set rtol."
     place, pair = entry_name(name, form.shape, entry), apart(float(form.flat[entry]), true)
     other = pair[1] if at.any() else "is not finite"
     return f"{mistake}. At {place} yours is {pair[0]}, and the true one {other}.{advice}"
 
 
-def _is_unseen(trial: Trial, k: int, findings: list[Finding]) -> bool:
+def _is_unseen(target: Target, findings: list[Finding]) -> bool:
     """With no graph to fall back on, differences that confirm too little must not pass."""
-    least = np.linalg.norm(trial.claimed[k]) / 100 + max(1e-5, 1e4 * trial.eps) * trial.largest[0]
+    trial = target.trial
+    least = np.linalg.norm(target.claimed) / 100 + max(1e-5, 1e4 * trial.eps) * trial.largest[0]
     miss = max((f.miss for f in findings if f.verdict == Verdict.BLURRED), default=0)
     if not miss > least:
         return False
     # At a minimum the gradient is all rounding, so the slope nearby has to give the scale.
-    target = trial.target(k)
     shift = np.where(target.x, target.x, target.typical) * uneven(target.x.size) / 100
-    rise = np.nan_to_num(abs(target.channels.change(target.outputs(target.x + shift))), posinf=0)
+    rise = np.nan_to_num(abs(trial.change({target.number: target.x + shift})), posinf=0)
     return bool(miss * np.linalg.norm(shift) >= AGREES * rise[0])
+
+
+def _least_miss(trial: Trial, eps: float) -> float:
+    """How closely the finest differences agree with the claims, as a share of an array's largest.
+
+    Long double gives them three more digits, where the machine and the function let it.
+    """
+    worst, steps = 0.0, 0.5 ** np.arange(2, 22)[:, None]
+    for k, (variable, (claimed,)) in enumerate(zip(trial.variables, trial.claimed, strict=True)):
+        ways, best = uneven(3 * claimed.size).reshape(3, -1) * ~variable.held, np.inf
+        for x in (variable.x, variable.x.astype(np.longdouble)):
+            with suppress(TypeError):  # np.linalg takes no long double
+                ends = [trial.change({k: x + h * way}) for h in [*steps, *-steps] for way in ways]
+                ahead, behind = np.reshape(ends, (2, len(steps), -1))
+                misses = (ahead - behind) / (2 * steps) - ways @ claimed
+                for power in range(1, 6):  # each pass takes a power of the step out of the error
+                    misses = misses[1:] + np.diff(misses, axis=0) / (4**power - 1)
+                    best = np.fmin.reduce(abs(misses).max(axis=1), initial=best)
+        if best > 100 * eps * trial.largest[0]:
+            worst = max(worst, best / abs(claimed).max())
+    return worst

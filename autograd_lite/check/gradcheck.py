@@ -1,24 +1,20 @@
 """`gradcheck`: the order of the checks, and the cases in which there is nothing to check."""
 
-from __future__ import annotations
-
 from contextlib import nullcontext, suppress
 
 import numpy as np
 
 from ..core.graph import Array, Function
-from ..core.trees import Tree
 from ..wording import listed
 from . import expected as closed
 from . import numerical
 from .arguments import subject_of
-from .blame import misshapen
-from .differences import AGREES, EPS
-from .guards import Unguarded
-from .isolation import name_of
+from .blame import insisting_on_shapes
+from .differences import AGREES
+from .guards import unguarded
 from .report import CannotCheck, GradientError, Report
 from .subject import Subject
-from .trial import Trial
+from .trial import EPS, Trial
 
 
 def gradcheck(
@@ -50,35 +46,31 @@ def gradcheck(
     if rtol is not None and not least <= rtol < 1:
         raise ValueError(f"rtol must be from {AGREES:g} to 1, or less with expected=, not {rtol}.")
     subject, layout = subject_of(f, args, wrt)
-    report = Report()
-    if names := [v.name for v in subject.variables if v.dtype.kind == "c"]:
-        report.notes.append(f"The last axis of {listed(names)} has the real and imaginary parts.")
-    with subject.borrowed():
-        error = _check(subject, layout, expected, order, rtol, report)
-    if error is not None:  # raised here, so that its traceback ends in the caller's code
-        raise error
-    return report
-
-
-def _check(
-    subject: Subject, layout: Tree, expected: object, order: int, rtol: float | None, report: Report
-) -> GradientError | None:
     if not any(variable.x.size for variable in subject.variables):
-        return CannotCheck(
+        raise CannotCheck(
             "gradcheck compared nothing: there are no float values to vary.\nPass float arguments "
             "(np.array([1.0, 2.0]), not [1, 2]), or wrt= with the tensors or Module that f uses."
         )
     forms = None if expected is ... else closed.closed_forms(expected, layout, subject.variables)
     if forms is not None and all(form is ... for form in forms):
-        return CannotCheck(
+        raise CannotCheck(
             "gradcheck compared nothing: expected leaves out every gradient.\n"
             "Give at least one, or omit expected to check backward against finite differences."
         )
-    # The user's own gradients were computed with other dropout masks than any that we could hold.
-    subject.replays_draws = forms is None
-    trial = Trial(subject, rtol=rtol) if forms is None else _as_homework(subject, order)
-    if error := _unfit(trial):
-        return error
+    try:
+        with subject.borrowed():
+            return _check(subject, forms, order, rtol)
+    except GradientError as error:  # raised anew, so that its traceback ends in the caller's code
+        raise error.with_traceback(None) from None
+
+
+def _check(subject: Subject, forms: list[Array] | None, order: int, rtol: float | None) -> Report:
+    subject.is_homework = forms is not None
+    trial = Trial(subject, rtol) if forms is None else _as_homework(subject, order)
+    _require_fit(trial)
+    report = Report()
+    if names := [v.name for v in subject.variables if v.dtype.kind == "c"]:
+        report.notes.append(f"The last axis of {listed(names)} has the real and imaginary parts.")
     if forms is None:
         error = numerical.compare(trial, report)
     else:
@@ -86,80 +78,86 @@ def _check(
     # A few calls of a random function may agree by chance, so any doubt calls for more.
     clean = not error and all(row.agree == np.prod(row.shape) for row in report.rows)
     if not trial.is_repeatable(1 if clean else 20):
-        return CannotCheck(_RANDOM)
-    error = error or _vacuous(trial, report)
-    if order == 2 and not error:
-        error = numerical.compare(Trial(subject.gradient(), rtol=trial.rtol), report, first=trial)
-    if forms is not None and order == 1:
+        raise CannotCheck(_RANDOM)
+    if forms and error and not error.culprits and any(row.wrong for row in report.rows):
+        with suppress(Exception):  # a copy of the function may fail in any way
+            error, report = _without_guards(trial, forms, error, report)
+    if forms and order == 1:
         with suppress(Exception):  # the function may be one for tensors only
-            if error and not error.culprits and not rtol:
-                error = _without_guards(trial, forms, error, report)
             subject.kind = np.ndarray
             subject.outputs({})  # so that `net.W = W` in the function leaves an array there
-    return error
+    if error:
+        raise error
+    _note_gaps(trial, report)
+    if order == 2 and (error := numerical.compare(trial.second_order(rtol), report)):
+        raise error
+    return report
 
 
-def _as_homework(subject: Subject, order: int) -> Trial:
+def _as_homework(subject: Subject, order: int = 1) -> Trial:
     """On tensors if the function takes them, and otherwise on plain arrays."""
     with suppress(Exception) if order == 1 else nullcontext():  # order 2 needs a graph
-        return Trial(subject, summed=True)
+        return Trial(subject)
     subject.kind = np.ndarray
-    return Trial(subject, summed=True)
+    return Trial(subject)
 
 
 def _without_guards(
     trial: Trial, forms: list[Array], error: GradientError, report: Report
-) -> GradientError | None:
+) -> tuple[GradientError | None, Report]:
     """The verdict on `log(p)` in place of `log(p + 1e-10)`, unless that finds more faults."""
-    trial.subject.kind = Unguarded
-    bare, other = Trial(trial.subject, summed=True), Report(notes=[_UNGUARDED])
-    if np.array_equal(bare.recording.flat, trial.recording.flat) or _unfit(bare):
-        return error
-    second = closed.compare(bare, forms, None, other)
-    if sum(row.wrong > 0 for row in other.rows) > sum(row.wrong > 0 for row in report.rows):
-        return error
-    vars(report).update(vars(other))
-    return second
+    subject, doubt = unguarded(trial.subject)
+    if subject is not None:
+        bare, other = _as_homework(subject), Report(notes=[_UNGUARDED])
+        second = closed.compare(bare, forms, trial.rtol, other)
+        if second is None or "is wrong" not in second.message:  # so each mistake has been named
+            return second, other
+        if sum(row.wrong > 0 for row in other.rows) < sum(row.wrong > 0 for row in report.rows):
+            error, report = second, other
+    return GradientError(error.message + _DOUBT * doubt, report), report
 
 
-_UNGUARDED = "The tiny constant in log(p + constant) was taken to be zero."
+_UNGUARDED = "The tiny constant that guards the logarithm was taken to be zero."
+_DOUBT = (
+    "\nA tiny constant may matter at these values, like the guard in log(p + 1e-10). If your "
+    "gradient leaves one out, that is the likely cause: check at smaller weights, or without it."
+)
 _RANDOM = (
     "The function is random, or keeps state: two calls with the same values gave different "
     "results.\nSwitch dropout off with net.eval(), or seed the generator inside the function."
 )
 
 
-def _unfit(trial: Trial) -> GradientError | None:
-    """Why the comparison cannot start."""
+def _require_fit(trial: Trial) -> None:
+    """Say why the comparison cannot start."""
     flat = trial.recording.flat
     if not flat.size:
-        return CannotCheck("gradcheck compared nothing: the function returned no float values.")
+        raise CannotCheck("gradcheck compared nothing: the function returned no float values.")
     if not trial.is_repeatable(2):
-        return CannotCheck(_RANDOM)
+        raise CannotCheck(_RANDOM)
     if np.isnan(flat).any() or not trial.seeds:
-        return CannotCheck(
+        raise CannotCheck(
             "gradcheck compared nothing: the function's result is not finite at these values.\n"
             "To see why, run it and its backward() inside `with ag.find_nan():`."
         )
     try:
         trial.claimed  # noqa: B018
     except ValueError:
-        if (culprit := misshapen(trial)) is None:
-            raise
-        return GradientError(str(culprit), culprits=[name_of(culprit.node)])
-    return None
+        trial.recording.backward(trial.channels.weights, insisting_on_shapes)
+        raise
 
 
-def _vacuous(trial: Trial, report: Report) -> GradientError | None:
+def _note_gaps(trial: Trial, report: Report) -> None:
     """Note what was left out, and object if that was everything."""
+    if trial.subject.calls_solver:
+        report.notes.append("The check allows for the error of the solver.")
     if infinite := np.count_nonzero(np.isinf(trial.recording.flat)):
         report.notes.append(f"Left out: {infinite:,} infinite results.")
     if report.unreached:
         report.notes.append(f"The result never reaches {listed(report.unreached, 50)}.")
     if any(row.reached and row.agree + row.kinks + row.blurred for row in report.rows):
-        return None
-    report.passed = False
+        return
     why = "no entry has a finite slope here. Check at another point"
     if not any(row.reached for row in report.rows):
         why = "the result depends on none of the checked values. Compute it inside the function"
-    return CannotCheck(f"gradcheck compared nothing: {why}.", report)
+    raise CannotCheck(f"gradcheck compared nothing: {why}.", report)

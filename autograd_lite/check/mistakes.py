@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.graph import Array
 from ..wording import number
-from .patterns import factor
+from .report import factor
 from .subject import Variable
 
 

@@ -1,9 +1,8 @@
 """`find_nan`: the operation that first made a NaN or infinity that matters."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,7 +16,7 @@ from ..layouts import is_steps_first, layouts
 from ..source import held_arrays, place_of, variable_names
 from ..transforms.derivatives import ARGUMENT
 from ..wording import entry_name, number
-from .isolation import input_name, name_of, share, sources, with_inputs
+from .isolation import input_name, name_of, share, sources
 
 
 @contextmanager
@@ -83,7 +82,7 @@ def _bad_sources(node: Node, elements: Array) -> list[Array]:
 def _feeds(node: Node, position: int, elements: Array) -> Array:
     """`sources`, but a factor of zero counts too, since it does not stop a NaN."""
     if node.op and node.op.product:
-        node = with_inputs(node, [np.ones(np.shape(x)) for x in node.inputs])
+        node = replace(node, inputs=[np.ones(np.shape(x)) for x in node.inputs]).run()
     return sources(node, position, elements)
 
 

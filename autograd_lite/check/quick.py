@@ -5,7 +5,8 @@ import numpy as np
 from ..core.graph import Array
 from .channels import uneven
 from .differences import Estimate, Verdict, central
-from .survey import Finding, Target
+from .lines import Line, Target
+from .survey import Finding
 
 # The largest is for slopes that rounding would hide. The small ones pass between the kinks that
 # lie about a network with a million ReLUs.
@@ -15,12 +16,12 @@ COARSEST = 1e-4  # and the most rounding that agreement may hide in
 NOTHING = 1e-10  # a slope that is zero but for rounding, relative to the largest of any array
 
 
-def confirm(target: Target, scatter: Array, largest: Array) -> list[Finding]:
+def confirm(target: Target, scatter: Array) -> list[Finding]:
     """One finding for all the entries, or none if they need a closer look.
 
-    For each channel, `scatter` is its noise and `largest` its largest slope by any array.
+    `scatter` is the noise of each channel.
     """
-    entries = np.flatnonzero(target.free)
+    entries, largest = np.flatnonzero(target.free), target.trial.largest
     sizes = abs(target.claimed[:, entries]).max(axis=0)
     if not entries.size or not np.isfinite(sizes).all():
         return []
@@ -31,7 +32,7 @@ def confirm(target: Target, scatter: Array, largest: Array) -> list[Finding]:
         # Along a direction in which the slopes cancel, a wrong factor would not show.
         choices = damping * uneven(3 * entries.size, seed + 10).reshape(3, -1)
         direction = choices[abs(target.claimed[:, entries] @ choices.T).min(axis=0).argmax()]
-        line = target.line(entries, direction)
+        line = Line(target, entries, direction)
         noise = 8 * (line.floor + scatter) / line.unit  # in a slope, at a step of 1
         if seed == 0 and (noise > CLOSE * STEPS[1] * line.norm).all():
             rung = 0
@@ -43,7 +44,7 @@ def confirm(target: Target, scatter: Array, largest: Array) -> list[Finding]:
         if ((abs(slope - line.claimed) <= allowed) & (abs(bend) <= 100 * allowed)).all():
             verdict = np.full(slope.shape, Verdict.AGREES)
             estimate = Estimate(verdict, slope, allowed, np.full(slope.shape, step), verdict < 0)
-            return [Finding(entries, direction, line.claimed, estimate)]
+            return [Finding(line, estimate)]
         if (rung and (abs(bend) <= allowed).all()) or (rung := rung + 1) == len(STEPS):
             break  # with no bend to explain the miss, smaller steps would only blur it
     return []

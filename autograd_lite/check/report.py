@@ -72,7 +72,9 @@ class GradientError(AssertionError):
         self, message: str = "", report: Report | None = None, culprits: Sequence[str] = ()
     ) -> None:
         super().__init__(f"{message}\n\n{report}" if report is not None else message)
-        self.report, self.culprits = report, list(culprits)
+        self.message, self.report, self.culprits = message, report, list(culprits)
+        if report is not None:
+            report.passed = False
 
 
 class CannotCheck(GradientError, ValueError):
@@ -89,3 +91,11 @@ def apart(a: float, b: float) -> tuple[str, str]:
 
 def against(a: float, b: float) -> str:
     return " against ".join(apart(a, b))
+
+
+def factor(given: float, true: float) -> str:
+    """Their ratio, such as 2.00 or 1.001."""
+    ratio = float(given / true)
+    if 0.1 <= abs(ratio) < 1000 and abs(abs(ratio) - 1) > 0.02:
+        return f"{ratio:.2f}".replace("-", "−")
+    return apart(ratio, np.sign(ratio))[0]

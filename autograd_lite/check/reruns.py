@@ -1,7 +1,5 @@
 """What a second call, at slightly moved values, shows about the nodes of the first."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 
@@ -11,7 +9,7 @@ from ..core.complexes import side_by_side
 from ..core.graph import Array, Node
 from ..core.trees import leaves
 from .channels import uneven
-from .isolation import name_of
+from .isolation import is_solution, name_of
 from .survey import Finding
 from .trial import Trial
 
@@ -44,14 +42,13 @@ def tangent_of(trial: Trial, node: Node, position: int, seed: int) -> Array | No
     return ends[0] - ends[1]
 
 
-def leak(trial: Trial, number: int, worst: Finding) -> Node | None:
+def leak(worst: Finding) -> Node | None:
     """The first operation with a constant input that moves when this entry of a variable does."""
-    step = float(worst.estimate.step[worst.channel])
-    for shift in (step, -step):
-        moved = {number: trial.target(number).moved(worst.entries, shift)}
-        for node, twin in twins(trial, moved):
+    for step in (worst.step, -worst.step):
+        for node, twin in twins(worst.line.trial, worst.line.at(step)):
             pairs = zip(_constants(node), _constants(twin), strict=False)
-            if any(not np.array_equal(a, b, equal_nan=True) for a, b in pairs):
+            moves = any(not np.array_equal(a, b, equal_nan=True) for a, b in pairs)
+            if moves and not is_solution(node):  # which holds the values that it was solved at
                 return node
     return None
 

@@ -1,5 +1,7 @@
 """`expected=`, on code as students write it: with the usual mistakes, and with none."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import autograd_lite as ag
 
 rng = np.random.default_rng(0)
 X, W, V = rng.normal(size=(6, 4)), rng.normal(size=(4, 3)), rng.normal(size=(4, 4))
+COFACTORS = np.linalg.det(W[:3]) * np.linalg.inv(W[:3]).T
 STYLES = ["followed", "item", "dot", "rows"]
 
 
@@ -104,7 +107,8 @@ def test_a_guard_in_the_log_does_not_fail_p_minus_t(style):
     loss, arrays, gradients = network(style, scale=2.0)  # so that some p is far below 1e-6
     assert "taken to be zero" in str(ag.gradcheck(loss, *arrays, expected=gradients()))
     assert "lacks 0.05·W1" in failure(loss, *arrays, expected=gradients("no penalty"))
-    assert failure(loss, *arrays, expected=gradients(), rtol=1e-7)
+    assert ag.gradcheck(loss, *arrays, expected=gradients(), rtol=1e-8)
+    assert failure(loss, *arrays, expected=[g * (1 + 1e-7) for g in gradients()], rtol=1e-8)
 
 
 @pytest.mark.parametrize(
@@ -200,16 +204,34 @@ class TestWithAndWithoutTheEngine:
         assert type(held["W"]) is np.ndarray and (held["W"] == W).all()
 
 
-def test_rtol_may_ask_for_twelve_digits_only_of_a_function_that_the_engine_follows():
-    def f(x):
-        return np.sin(x).sum()
+@pytest.mark.parametrize(
+    ("f", "gradient"),
+    [
+        (lambda W: np.sin(W).sum(), np.cos(W)),
+        (lambda W: float(np.sin(W).sum()), np.cos(W)),
+        (lambda W: np.tanh(X.dot(W)).sum(), X.T @ np.cosh(X @ W) ** -2),
+        (lambda W: np.sum(np.maximum(X.dot(W), 0) ** 2), 2 * X.T @ np.maximum(X @ W, 0)),
+        (lambda W: np.linalg.det(np.asarray(W)[:3]), np.pad(COFACTORS, [(0, 1), (0, 0)])),
+    ],
+)
+def test_rtol_may_ask_for_twelve_digits(f, gradient):
+    assert ag.gradcheck(f, W, expected=[gradient], rtol=1e-12)
+    assert failure(f, W, expected=[gradient * (1 + 1e-11)], rtol=1e-12)
 
-    assert ag.gradcheck(f, W, expected=[np.cos(W)], rtol=1e-12)
-    assert failure(f, W, expected=[np.cos(W) * (1 + 1e-11)], rtol=1e-12)
-    assert "cannot confirm" in failure(lambda x: float(f(x)), W, expected=[np.cos(W)], rtol=1e-12)
+
+def test_digits_that_the_function_rounds_away_are_not_called_wrong():
+    def f(x):
+        return float(1e4 + np.sin(x).sum())
+
+    message = failure(f, W, expected=[np.cos(W)], rtol=1e-12)
+    reached = float(re.match(r"No mistake was found.* only to (\S+),", message)[1])
+    assert reached < 1e-9 and ag.gradcheck(f, W, expected=[np.cos(W)], rtol=1.1 * reached)
+
+
+def test_rtol_has_a_range():
     for rtol in (1e-12, 0, -1, 2, np.nan):
         with pytest.raises(ValueError, match="rtol must be"):
-            ag.gradcheck(f, W, rtol=rtol)
+            ag.gradcheck(np.sin, W, rtol=rtol)
 
 
 def test_a_loss_that_is_returned_with_its_gradient():
@@ -254,3 +276,47 @@ def test_a_pole_is_not_taken_for_a_mistake():
 def test_an_empty_array():
     message = failure(lambda a, b: float(a), 1.0, W[0, :0], expected=[1, [0, 0]])
     assert message == "b: your gradient has shape (2,), but b has shape (0,)."
+
+
+def relu_network(product, X, arrays, slope_at_zero):
+    """A loss of alternating weights and biases, and its gradients by one convention."""
+
+    def forward(*arrays):
+        inputs, scores = [X], []
+        for W, b in zip(arrays[::2], arrays[1::2], strict=True):
+            scores.append(product(inputs[-1], W) + b)
+            inputs.append(np.maximum(scores[-1], 0))
+        return inputs, scores
+
+    def loss(*arrays):
+        return np.sum((forward(*arrays)[1][-1] - X[:, :2]) ** 2) / 2
+
+    (inputs, scores), gradients = forward(*arrays), []
+    d = scores[-1] - X[:, :2]
+    for k in reversed(range(len(scores))):
+        gradients[:0] = inputs[k].T @ d, d.sum(0)
+        d = d @ arrays[2 * k].T * np.heaviside(scores[k - 1], slope_at_zero) if k else None
+    return loss, gradients
+
+
+@pytest.mark.parametrize("slope_at_zero", [0, 0.5, 1])
+@pytest.mark.parametrize("product", [np.matmul, lambda x, W: x.dot(W)])
+@pytest.mark.parametrize("middle", [[], [-abs(V[:3, :3]) + np.eye(3), np.zeros(3)]])
+def test_no_convention_is_wrong_at_zero_weights(middle, product, slope_at_zero):
+    arrays = [0 * W, np.zeros(3), *middle, V[:3, :2], np.zeros(2)]
+    loss, gradients = relu_network(product, X, arrays, slope_at_zero)
+    assert ag.gradcheck(loss, *arrays, expected=gradients)
+    gradients[-1] = gradients[-1] / 6
+    (line,) = failure(loss, *arrays, expected=gradients).splitlines()
+    assert "your gradient is 1/6 of the true one" in line
+
+
+def test_what_kinks_hide_is_said():
+    def f(W, b):
+        return np.sum(np.maximum(X.dot(W), 0) * X[:, :3]) + b
+
+    gradient = X.T @ X[:, :3]
+    assert "at a kink, it cannot be judged" in str(
+        ag.gradcheck(f, 0 * W, 1.0, expected=[gradient, 1])
+    )
+    assert "compared nothing" in failure(lambda x: float(abs(x)), 0.0, expected=[5.0])
