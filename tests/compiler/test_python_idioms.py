@@ -529,6 +529,12 @@ def idioms_that_newer_pythons_compile_another_way(wrap):
     yield [f(X * k, k / 2) for k in range(4)]
 
 
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="new syntax")
+def test_a_lazy_import_compiles_at_the_first_call():
+    f = ag.compile(module_of("lazy import numpy as np\nf = lambda x: np.sum(x)").f)
+    assert (f(X), f(2 * X), f.fallback) == (6, 12, None)
+
+
 def test_only_the_users_own_is_counts():
     assert not uses_is((lambda xs: all(x for x in xs) or tuple(x for x in xs)).__code__)
     assert uses_is((lambda x: x is True).__code__) and uses_is((lambda x: x is all).__code__)

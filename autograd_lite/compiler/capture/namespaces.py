@@ -31,6 +31,8 @@ class Namespace(dict[str, object]):
         guards, scope = self.mirror.guards, self.real if key in self.real else vars(builtins)
         if self.is_users and scope is not self.real:
             guards.require(f"{key!r} not in {guards.name(self.real)}")
+        if type(scope[key]) is getattr(types, "LazyImportType", None):  # `lazy import`, from 3.15
+            scope[key] = scope[key].resolve()  # type: ignore[union-attr]
         code = f"{guards.name(scope)}[{key!r}]" if self.is_users else None
         self[key] = self.found[key] = self.mirror(scope[key], Place(code, f"{self.title}:{key}"))
         return self[key]
