@@ -3,11 +3,17 @@
 from ..saving.classes import add_package as _add_package
 from . import equations, plots
 from .autoencoder import Autoencoder
-from .base.estimator import Estimator
-from .base.kinds import Classifier, Regressor, Transformer
-from .base.network_kinds import NetworkClassifier, NetworkRegressor, NetworkTransformer
-from .base.network_model import NetworkModel
-from .base.standardizer import Standardizer
+from .base import (
+    Classifier,
+    Estimator,
+    NetworkClassifier,
+    NetworkModel,
+    NetworkRegressor,
+    NetworkTransformer,
+    Regressor,
+    Standardizer,
+    Transformer,
+)
 from .cnn import CNNClassifier
 from .conformance import ConformanceError, check_model
 from .dbn import DBN

@@ -1,19 +1,18 @@
 """Weights on the rows of a batch, for a loss that was written as a plain mean."""
 
-import inspect
-
 import numpy as np
 
 from ..core.graph import Array, Function
 from ..core.tensor import values_of
 from ..core.trees import mapped
+from ..signatures import signature_of
 from ..transforms.vmap import vmap
 
 
 def weighted(loss: Function) -> Function:
     """`loss`, which may also get weights, and is then the mean of weight x each row's loss."""
     try:
-        has_terms = "reduction" in inspect.signature(loss).parameters
+        has_terms = "reduction" in signature_of(loss).parameters
     except ValueError:  # written in C
         has_terms = False
 
