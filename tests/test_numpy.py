@@ -330,7 +330,8 @@ def test_classes_are_numpys_own_unless_called():
 
     kinds = []
     ag.grad(f)(X)
-    assert ag.grad(g)(X)[0] == ag.compile(ag.grad(g))(X)[0] == 3
+    for _ in range(20):  # Python rewrites the instructions that it runs often
+        assert ag.grad(g)(X)[0] == ag.compile(ag.grad(g))(X)[0] == 3
     assert kinds[0] is numpy.float32 and kinds[1] is numpy.ndarray
     assert not isinstance(ag.Tensor(X), np.ndarray)
 

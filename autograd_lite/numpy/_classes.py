@@ -62,7 +62,9 @@ def _use_of(code: CodeType, offset: int) -> str:
     """Whether the value made at `offset` is "called", stands beside an "is", or neither.
 
     The instructions that take it are the next whose piece of source lies around its own."""
-    later = [(i.opname, i.positions) for i in dis.get_instructions(code) if i.offset >= offset]
+    steps = list(dis.get_instructions(code))
+    offset = max(i.offset for i in steps if i.offset <= offset)  # Python 3.12 may point past it
+    later = [(i.opname, i.positions) for i in steps if i.offset >= offset]
     spans = [(name, (p[0], p[2]), (p[1], p[3])) for name, p in later if p and None not in p]
     for _, start, end in spans:
         if start <= spans[0][1] and end >= spans[0][2] and (start, end) != spans[0][1:]:
