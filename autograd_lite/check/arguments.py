@@ -10,6 +10,7 @@ from ..core.tensor import Tensor, values_of
 from ..core.trees import Tree, leaves, rebuild
 from ..nn import Embedding, Module
 from ..nn.state import Snapshot, modules_used_by
+from ..signatures import signature_of
 from ..source import named_leaves, variable_names
 from .subject import Subject, Variable, variable_for
 
@@ -81,7 +82,7 @@ def _tracked(leaf: object, name: str) -> Module | Tensor:
 def _argument_names(f: Function, args: Sequence[object], known: dict[int, str]) -> list[str]:
     """By the function's signature, else by the caller's variable, else by position."""
     try:
-        parameters = inspect.signature(f.forward if isinstance(f, Module) else f).parameters
+        parameters = signature_of(f.forward if isinstance(f, Module) else f).parameters
     except (TypeError, ValueError):
         parameters = inspect.Signature().parameters
     names = [p.name for p in parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]

@@ -98,7 +98,10 @@ def compare(
         if form is ...:
             continue
         target = Target(trial, k)
-        row = Row(variable.name, variable.shape, 1, "against backward", trial.reaches(k))
+        how = (
+            "against backward" if form is not None and form.shape == variable.shape else "no entry"
+        )
+        row = Row(variable.name, variable.shape, 1, how, trial.reaches(k))
         if form is None:
             row.notes.append("missing")
             fault = "is missing (None). Does its function end with a return? `...` leaves one out."

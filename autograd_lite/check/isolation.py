@@ -34,8 +34,7 @@ def name_of(node: Node) -> str:
 
 
 def is_solution(node: Node) -> bool:
-    """Whether it comes from `odeint`, `fsolve` or the like, and so has only their accuracy."""
-    return node.op is not None and node.op.built_in and node.op.name == "solution"
+    return node.op is not None and node.op.approximate
 
 
 def input_name(node: Node, position: int) -> str:

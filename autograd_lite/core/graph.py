@@ -64,6 +64,7 @@ class Operation:
     indexes: bool = False  # reads or writes at an index, so its rules only move entries of `g`
     chooses: bool = False  # picks among entries by comparing them, as max and relu do
     selects: bool = False  # only picks entries or adds them up, as `where` and `sum` do
+    approximate: bool = False  # comes from a solver such as odeint, and has only its accuracy
     broadcasts: bool = False  # is np.broadcast_to, which a formula need not mention
 
     # What a textbook would say, so that a derivation can say it too; see show/log_loss.py.

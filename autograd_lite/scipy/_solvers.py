@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core.arrays import NUMBERS
 from ..core.complexes import is_complex, side_by_side
-from ..core.graph import Array, Function, Operation, Settings, recording
+from ..core.graph import Array, Function, Operation, Settings, observer, recording, setting
 from ..core.record import recorded
 from ..core.tensor import Tensor, is_tracked, values_of, wrap
 from ..core.trees import Tree, leaves
@@ -119,7 +119,9 @@ def _solve(*given: Array, name: str, recipe: Tree, tracked: Sequence[int]) -> tu
 
     sides = [side_by_side(arrays[k]) for k in tracked]
     point = np.concatenate(sides, None, dtype=float)
-    return solution, jacobian_of(problem_at, point, solution).reshape(solution.size, point.size)
+    with setting(observer, None):  # a checker has no use for these graphs, and would slow them
+        slopes = jacobian_of(problem_at, point, solution)
+    return solution, slopes.reshape(solution.size, point.size)
 
 
 def _refuse(*args: object) -> None:
@@ -136,7 +138,7 @@ def _rule(g: Array, out: Array, x: Array, point: Array, solution: Array, slopes:
 
 
 _slopes = recorded(Operation("solver's slopes", lambda x, slopes: slopes, [_refuse], built_in=True))
-_tied = recorded(Operation("solution", _nearby, [_rule], built_in=True))
+_tied = recorded(Operation("solution", _nearby, [_rule], built_in=True, approximate=True))
 
 
 def solver(theirs: Function, jacobian_of: Function) -> Function:
