@@ -1,10 +1,8 @@
 """A module's state, which is its own tensors, arrays and generators, and going back to it."""
 
 import functools
-import operator
 import types
 from collections import deque
-from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from ..core.graph import Array
 from ..core.mutation.snapshots import same_bits, snapshot
 from ..core.packages import ROOT
 from ..core.tensor import Tensor, is_parameter, values_of
+from ..transforms.effects import are_same, names_in, refill
 from .module import Module, contents, is_own_tensor, members
 
 Generator = np.random.Generator | np.random.RandomState
@@ -51,7 +50,6 @@ class Snapshot:
 
     def __init__(self, *roots: object) -> None:
         self.holders: list[tuple[object, dict[object, object] | list[object]]] = []
-        self.bags: list[tuple[set[object] | deque[object], list[object]]] = []
         self.arrays: list[tuple[Array, Array]] = []
         self.generators: list[tuple[Generator, dict[str, Any]]] = []
         self.tensors: dict[Tensor, tuple[Array, bool]] = {}  # its value, and if it is a parameter
@@ -61,7 +59,7 @@ class Snapshot:
             elif isinstance(x, _MUTABLE):
                 self.holders.append((x, contents(x).copy()))
             elif isinstance(x, set | deque):
-                self.bags.append((x, list(x)))
+                self.holders.append((x, list(x)))
             elif isinstance(x, np.ndarray) and is_weight(x) and x.flags.writeable:
                 self.arrays.append((x, snapshot(np.asarray(x))))
             elif isinstance(x, Generator):
@@ -87,23 +85,12 @@ class Snapshot:
         """Put back all but the values of tensors and the positions of generators."""
         for holder, before in self.holders:
             now = contents(holder)
-            if isinstance(before, list):
-                if not _identical(now, before):
-                    now[:] = before
-            elif not (_identical(now, before) and _identical(now.values(), before.values())):
-                now.clear()
-                now.update(before)
-        for bag, items in self.bags:
-            if not _identical(bag, items):
-                bag.clear()
-                (bag.update if isinstance(bag, set) else bag.extend)(items)
+            is_changed = isinstance(before, dict) and not are_same(now.values(), before.values())
+            if is_changed or not are_same(now, before):
+                refill(now, before)
         for array, before in self.arrays:
             if not same_bits(np.asarray(array), before):
                 np.asarray(array)[...] = before
-
-
-def _identical(these: Collection[object], those: Collection[object]) -> bool:
-    return len(these) == len(those) and all(map(operator.is_, these, those))
 
 
 def modules_used_by(*things: object) -> list[Module]:
@@ -120,7 +107,7 @@ def modules_used_by(*things: object) -> list[Module]:
             seen.add((id(thing), words))
             function = thing.__func__ if type(thing) is types.MethodType else thing
             if type(function) is types.FunctionType:
-                words = frozenset(() if _is_library(function) else _words(function.__code__))
+                words = frozenset() if _is_library(function) else names_in(function.__code__)
             queue += [(part, words, hops + 1) for part in _named_by(thing, words)]
     return list(found.values())
 
@@ -128,14 +115,6 @@ def modules_used_by(*things: object) -> list[Module]:
 def _is_library(function: types.FunctionType) -> bool:
     """Such a function may wrap the user's, but its globals hold none of the user's modules."""
     return str(function.__globals__.get("__name__")).partition(".")[0] in (ROOT, np.__name__)
-
-
-def _words(code: types.CodeType) -> Iterator[str]:
-    """The globals and attributes that `code` mentions."""
-    yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, types.CodeType):
-            yield from _words(inner)
 
 
 def _named_by(thing: object, words: frozenset[str]) -> list[object]:
