@@ -27,7 +27,6 @@ from ..program import (
     Program,
     Value,
     cast,
-    is_write,
     item,
     uniform,
     values_in,
@@ -188,7 +187,7 @@ class Writer:
             lines = [f"if not ({quick} or np.isfinite({x}).all()): raise OtherPath"]
         else:
             name = self.names.setdefault(call, f"v{self._turn[call]}")
-            lines = self._update(call, name) if is_write(call) else [self._assignment(call, name)]
+            lines = self._update(call, name) if call.is_write else [self._assignment(call, name)]
             if call.varies:
                 lines.append(f"if {self._differs(call, name)}: raise OtherPath")
         return lines + self.release(call)

@@ -54,6 +54,11 @@ class Value:
         """`function`, or for a kernel the function of NumPy's that it says it equals."""
         return meaning_of(self.function).get("equals", self.function)
 
+    @property
+    def is_write(self) -> bool:
+        """Whether it is `args[1]` with `args[0]` put or added at `settings["index"]`."""
+        return self.function is assigned or self.function is added_at
+
     def operands(self) -> list[Value]:
         found = []
         for x in (*self.args, *self.settings.values()) if self.settings else self.args:
@@ -110,11 +115,6 @@ class Loop:
 def is_part(call: Value) -> bool:
     """Whether the call takes one result out of a tuple."""
     return call.function is operator.getitem and type(call.args[1]) is int
-
-
-def is_write(call: Value) -> bool:
-    """Whether the call gives `args[1]` with `args[0]` put or added at `settings["index"]`."""
-    return call.function is assigned or call.function is added_at
 
 
 def values_in(tree: Tree) -> Iterator[Value]:

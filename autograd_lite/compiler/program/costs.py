@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import Loop, Program, Value, is_literal, is_part, is_write
+from . import Loop, Program, Value, is_literal, is_part
 
 SAMPLED = 500  # so many calls speak for a longer program
 _PRODUCTS = (np.matmul, np.dot, np.tensordot, np.einsum)
@@ -79,7 +79,7 @@ def _size_of_call(call: Value) -> _Size:
         return _Size(1, 1, call.size * (max(call.shape[-2:]) * 5e-11 + 5e-10))
     if function is operator.getitem:
         return _Size(1, 1, 0 if is_part(call) or is_literal(call.args[1]) else call.size * 2e-9)
-    if is_write(call):  # which touches only what it writes
+    if call.is_write:  # which touches only what it writes
         count = getattr(call.args[0], "size", 1)
         return _Size(1, 1, count * (5e-10 if is_literal(call.settings["index"]) else 1.4e-8))
     is_reduction = isinstance(getattr(function, "__self__", None), np.ufunc)

@@ -6,13 +6,13 @@ from collections import defaultdict
 import numpy as np
 
 from ...core.mutation.indexing import added_at, assigned
-from . import Program, Value, is_literal, is_write, substitute
+from . import Program, Value, is_literal, substitute
 
 NEARBY = 8  # calls
 
 
 def tidy_writes(program: Program) -> None:
-    if any(map(is_write, program.calls)):
+    if any(call.is_write for call in program.calls):
         _Tidying(program)
 
 
@@ -31,7 +31,7 @@ class _Tidying:
                 self._replace(call, call.args[0])
             elif call.function is operator.getitem and not call.shape:
                 self._recall(call)
-            elif is_write(call):
+            elif call.is_write:
                 value = call.args[0]
                 if type(value) is float and value == 0 and call.function is assigned:
                     self._refill(call)
@@ -85,7 +85,7 @@ class _Tidying:
         recent = self.calls[max(place - NEARBY, 0) : place - 1]
         if value not in recent or not _only_computes(value) or len(self.uses[value]) > 1:
             return False
-        written = [x.args[1] for x in recent if is_write(x)]
+        written = [x.args[1] for x in recent if x.is_write]
         return not any((x.args[0] if _is_read(x) else x) in written for x in value.operands())
 
     def _refill(self, erase: Value) -> None:
@@ -122,7 +122,7 @@ def _is_read(x: Value) -> bool:
 
 def _is_simple(call: Value) -> bool:
     """Whether any float that it uses stands by itself among its arguments."""
-    if call.function is operator.getitem or is_write(call):
+    if call.function is operator.getitem or call.is_write:
         return type(call.args[0]) is not list and type(call.args[0]) is not tuple
     return not call.settings and {*map(type, call.args)} <= {Value, int, float}
 

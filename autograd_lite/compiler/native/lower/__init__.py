@@ -8,7 +8,7 @@ import numpy as np
 
 from ....core.mutation.indexing import added_at, assigned
 from ....core.standin import meaning_of
-from ...program import EXPECT, EXPECT_FINITE, Value, cast, is_write, values_in
+from ...program import EXPECT, EXPECT_FINITE, Value, cast, values_in
 from ..ir import BOOL, CHECK, INDEX
 from . import arithmetic, indexing, linalg, moves, numbers, products
 from .formulas import spelled_out
@@ -69,7 +69,7 @@ def lower(lowering: Lowering, call: Value, within: tuple[object, ...] = ()) -> R
 def _with_nothing(lowering: Lowering, call: Value) -> Result:
     """A call with an empty operand or result, as at the ends of a loop over a triangle."""
     function, graph = call.numpy_function, lowering.graph
-    if is_write(call):
+    if call.is_write:
         if any(x.size for x in values_in(call.settings["index"])):  # its next values may pick more
             require(call.size)
             return indexing.update(lowering, call, *call.args, **call.settings)

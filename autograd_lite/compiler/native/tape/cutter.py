@@ -9,17 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....core.mutation.indexing import Index, added_at
-from ...program import (
-    CONSTANT,
-    INPUT,
-    NO_SETTINGS,
-    Program,
-    Value,
-    constant,
-    is_literal,
-    is_part,
-    is_write,
-)
+from ...program import CONSTANT, INPUT, NO_SETTINGS, Program, Value, constant, is_literal, is_part
 from ..lower import is_supported, is_view
 from ..lower.indexing import MASKED_SLICES_FROM
 from ..routine import NeedsNumPy
@@ -133,7 +123,7 @@ class Cutter:
             if length and in_numpy != now.in_numpy:
                 return self._end(turn)
             now.in_numpy = in_numpy
-            if is_write(call):
+            if call.is_write:
                 args = self._as_input(args[0], call), args[1]
                 if not in_numpy and self._writes_in_place(call, turn):
                     return self._write(call, args[0], turn)
