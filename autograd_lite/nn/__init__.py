@@ -13,13 +13,13 @@ from .activations import (
     softmax,
     softplus,
 )
-from .convolution import conv1d, conv2d, conv_transpose2d
-from .convolution_layers import Conv1d, Conv2d, ConvTranspose2d
+from .convolution import AvgPool2d, Conv1d, Conv2d, ConvTranspose2d, MaxPool2d
+from .filtering import conv1d, conv2d, conv_transpose2d
 from .layers import Dropout, Embedding, Flatten, Linear, Sequential, linear
 from .losses import binary_cross_entropy, cross_entropy, huber, mse
 from .module import Module
 from .normalization import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm
-from .pooling import AvgPool2d, MaxPool2d, avg_pool2d, max_pool2d
+from .pooling import avg_pool2d, max_pool2d
 from .recurrent import GRU, LSTM, RNN
 from .transformer import MultiheadAttention, TransformerEncoderLayer, attention
 

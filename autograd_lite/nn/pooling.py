@@ -5,8 +5,6 @@ from numpy.typing import ArrayLike
 
 from ..core.graph import Array, Shape
 from ..core.table import with_examples
-from ..core.tensor import Tensor
-from .module import Module
 from .windows import Pair, Slide, as_images, pair, windows, with_margins
 
 _POOLINGS = (
@@ -54,27 +52,3 @@ def avg_pool2d(
     if (x := as_images(x, "avg_pool2d")).ndim == 3:
         return avg_pool2d(x[None], kernel_size, stride, padding)[0]
     return np.mean(*_pools(x, kernel_size, stride, padding, 0))
-
-
-class Pooling(Module):
-    def __init__(
-        self, kernel_size: int | Pair, stride: int | Pair | None = None, padding: int | Pair = 0
-    ) -> None:
-        self.kernel_size, self.stride, self.padding = kernel_size, stride, padding
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.kernel_size})"
-
-
-class MaxPool2d(Pooling):
-    """`max_pool2d` as a layer."""
-
-    def forward(self, x: Array) -> Tensor:
-        return max_pool2d(x, self.kernel_size, self.stride, self.padding)
-
-
-class AvgPool2d(Pooling):
-    """`avg_pool2d` as a layer."""
-
-    def forward(self, x: Array) -> Tensor:
-        return avg_pool2d(x, self.kernel_size, self.stride, self.padding)

@@ -1,6 +1,7 @@
 import copy
 import dataclasses
 import inspect
+import pickle
 import subprocess
 import sys
 
@@ -60,9 +61,22 @@ def test_a_loaded_model_answers_and_trains_on_as_the_original(name, path):
     assert not again(type(model)(**CASES[name][0]), path).is_fitted()
 
 
+def unpickled(name):
+    """A pickle finds classes and functions by their files, so it stops these from being moved."""
+    return pickle.loads(FOLDER.with_name("first-release.pickle").read_bytes())[name]
+
+
+def test_the_first_release_pickled_each_of_its_layers_functions_and_optimizers():
+    for module in (nn, ag.optim):
+        found = unpickled(module.__name__)
+        assert found and all(thing is getattr(module, name) for name, thing in found.items())
+
+
+@pytest.mark.parametrize("is_pickle", [False, True])
 @pytest.mark.parametrize("name", CASES)
-def test_files_of_the_first_release_still_open(name):
-    saved, (_, X, y) = ag.load(FOLDER / f"{name}.safetensors"), CASES[name]
+def test_files_of_the_first_release_still_open(name, is_pickle):
+    saved = unpickled(name) if is_pickle else ag.load(FOLDER / f"{name}.safetensors")
+    _, X, y = CASES[name]
     found = answers(saved["model"], X)
     for method, answer in saved["answers"].items():
         if answer.dtype.kind == "f":
