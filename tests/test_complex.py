@@ -178,7 +178,7 @@ def test_pictures_and_derivations(size, tmp_path):
     assert "conj(" in (tmp_path / "steps.html").read_text()
     derivation = ag.explain(total, z, 0)
     assert derivation.value == pytest.approx(1.2 + 1.6j)
-    assert "∂L/∂z = conj(conj(∂L/∂w) * (2j))" in str(derivation)
+    assert "∂L/∂z = ∂L/∂w * (0−2j)" in str(derivation)
 
 
 @pytest.mark.parametrize("compiled", [False, True])

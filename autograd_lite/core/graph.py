@@ -106,10 +106,10 @@ class Node:
     name: str | None = None
     code: CodeType | None = None  # with `offset`, the instruction of the user's code that made it
     offset: int = 0
-    # If a Module returned it: that module, the serials at which the call began and ended, the
-    # untracked arrays that it was given, who took its tuple of results (see unpacking.py),
-    # and the like for a module inside that returned it too.
-    block: tuple[Any, int, int, list[Array], Any, Any] | None = None
+    # If a Module returned it: that module, the spans of serials that the call made, its arrays by
+    # position or keyword (of a tracked one, the serial), who took its tuple of results (see
+    # unpacking.py), and the like for a module inside that returned it too.
+    block: tuple[Any, list[tuple[int, int]], dict[int | str, Array], Any, Any] | None = None
 
     def run(self) -> Node:
         """Compute `out` from `inputs`, in a node that is being made or varied."""

@@ -18,7 +18,7 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 
-from .graph import Array, Function
+from .graph import Array, Function, Node, Settings
 from .methods import ArrayMethods
 from .table import F
 
@@ -78,6 +78,7 @@ class Meaning(TypedDict, total=False):
     equals: Function  # NumPy's function that gives the same for these arguments, but for rounding
     formula: Function  # the same in simpler calls, which native code takes in its place
     computes: str  # its name in a textbook, where NumPy has no such function
+    written: Function  # from its arguments, the name and keywords of the call that users write
     is_view: bool  # of its first argument. Otherwise a kernel with `equals` gives new memory
     # For a kernel that adds pieces into an array of zeros, as a convolution's rule adds patches:
     # `adds_through(zeros, *args, **settings)` is the view of the zeros that the first argument is
@@ -118,3 +119,10 @@ def kernel(function: Function | None = None, /, **meaning: Unpack[Meaning]) -> F
 
 def meaning_of(function: object) -> Meaning:
     return getattr(function, "meaning", _NO_MEANING)
+
+
+def as_written(node: Node) -> tuple[str, Settings]:
+    """The name and the settings to show for `node`. One operation may serve several functions."""
+    assert node.op is not None
+    written = meaning_of(node.op.forward).get("written")
+    return written(*node.inputs, **node.settings) if written else (node.op.name, node.settings)

@@ -19,6 +19,7 @@ Result = TypeVar("Result", covariant=True)
 # A tensor gives a tensor, and an array an array.
 Values = TypeVar("Values", bound=ArrayLike)
 Seed: TypeAlias = "int | np.random.Generator | None"  # quoted, as np.random is slow to import
+_ARRAYS = Tensor, np.ndarray, np.generic
 
 
 class Forward(Protocol[P, Result]):
@@ -45,15 +46,16 @@ class Module:
         result = call_with_buffers(True, self.forward, *args, **settings)
         # What a picture needs to make one box of this call. The graph alone would not tell that
         # an untracked array went in, if NumPy has worked on it before any parameter did.
-        given, end, taker = [], next(serials), None
-        for x in (*args, *settings.values()) if settings else args:
-            if not x.requires_grad if isinstance(x, Tensor) else isinstance(x, np.ndarray):
-                given.append(x)
+        given: dict[Any, Array] = {}
+        end, taker = next(serials), None
+        for key, x in (*enumerate(args), *settings.items()) if settings else enumerate(args):
+            if isinstance(x, _ARRAYS):  # to hold a tracked one would keep its history alive
+                given[key] = node.serial if (node := node_of(x)) else x
         for x in (result,) if isinstance(result, Tensor) else leaves(fields_of(result)):
             if (node := node_of(x)) is not None and node.serial > start:
                 if x is not result and taker is None:
                     taker = taker_of(result)
-                node.block = (self, start, end, given, taker, node.block)
+                node.block = (self, [(start, end)], given, taker, node.block)
         return result
 
     def named_tensors(self) -> dict[str, Tensor]:

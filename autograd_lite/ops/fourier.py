@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ..core.careful.sums import DType, axes_of
 from ..core.complexes import conj
-from ..core.graph import Array, Axis, Function, Shape
+from ..core.graph import Array, Axis, Function, Settings, Shape
 from ..core.record import operation
 from ..core.standin import kernel
 from ..core.table import implements
@@ -37,19 +37,28 @@ def _fourier_rule(
     g: Array, out: Array, x: Array, kind: str, s: Shape, axes: Shape, norm: str
 ) -> Array:
     """The matrix of a transform is symmetric. Those for real signals use half of it."""
-    if kind != "irfftn":
+    if not kind.startswith("irfft"):
         kind = kind.removeprefix("r")
         return _fourier(_resized(g, s[-1], axes[-1]), kind=kind, s=s, axes=axes, norm=norm)
     twins = np.arange(x.shape[axes[-1]]) * 2 % s[-1] > 0  # frequencies that stand for two
     counts = (1 + twins).astype(g.dtype).reshape(-1, *[1] * (-1 - axes[-1]))
-    return counts * conj(_fourier(g, kind="rfftn", s=s, axes=axes, norm=_OPPOSITE[norm]))
+    return counts * conj(_fourier(g, kind=kind[1:], s=s, axes=axes, norm=_OPPOSITE[norm]))
+
+
+def _written(x: Array, kind: str, s: Shape, axes: Shape, norm: str) -> tuple[str, Settings]:
+    """Only `irfft` has to be told a length: the others' input has been cut or padded to it."""
+    is_usual = axes == tuple(range(-{"t": 1, "2": 2}.get(kind[-1], x.ndim), 0))
+    is_told = kind.startswith("irfft") and s[-1] != 2 * (x.shape[axes[-1]] - 1)
+    is_line = kind.endswith("fft")
+    lengths, places = (("n", s[0]), ("axis", axes[0])) if is_line else (("s", s), ("axes", axes))
+    return kind, dict([lengths] * is_told + [places] * (not is_usual), norm=norm)
 
 
 @operation(_fourier_rule, linear=True)
-@kernel(batches_as="elementwise")  # its axes count from the end, so examples may go in front
+@kernel(batches_as="elementwise", written=_written)  # axes count from the end, after the examples
 def _fourier(x: Array, kind: str, s: Shape, axes: Shape, norm: str) -> Array:
-    transform = getattr(np.fft, kind)
-    if kind in ("fftn", "ifftn") and len(axes) > 1 and 2**12 <= x.size <= 2**20:
+    transform = getattr(np.fft, kind.rstrip("2n") + "n")
+    if "r" not in kind and len(axes) > 1 and 2**12 <= x.size <= 2**20:
         room = _room(x.shape, np.result_type(x, 1j), threading.get_ident())
         return transform(x, s, axes, norm, room).copy()
     return transform(x, s, axes, norm)
@@ -74,7 +83,7 @@ def _transform(
         raise ValueError("With tensors, an FFT takes each axis once. Call it again to repeat one.")
     lengths = []
     for n, axis in zip(s, axes, strict=True):
-        is_half = kind == "irfftn" and axis == axes[-1]
+        is_half = kind.startswith("irfft") and axis == axes[-1]
         if n is None or n == -1:
             n = 2 * (a.shape[axis] - 1) if is_half and n is None else a.shape[axis]
         if n < 1:
@@ -100,34 +109,42 @@ def _of_one_axis(function: Function, transform: Function) -> None:
         return transform(a, [n], [axis], norm)
 
 
-def _of_several_axes(function: Function, transform: Function, usual: Shape | None) -> None:
-    @composite(function, examples=_GRIDS, out_at=4)
+def _of_several_axes(kind: str, usual: Shape | None) -> None:
+    @composite(getattr(np.fft, kind), examples=_GRIDS, out_at=4)
     def grid(
         a: Array, s: Shape | None = None, axes: Shape | None = usual, norm: str | None = None
     ) -> Array:
-        return transform(a, s, axes, norm)
+        return _transform(kind, a, s, axes, norm)
 
 
 for _name in ("fft", "ifft", "rfft", "irfft"):
-    _kind = functools.partial(_transform, _name + "n")
-    _of_one_axis(getattr(np.fft, _name), _kind)
-    _of_several_axes(getattr(np.fft, _name + "2"), _kind, (-2, -1))
-    _of_several_axes(getattr(np.fft, _name + "n"), _kind, None)
+    _of_one_axis(getattr(np.fft, _name), functools.partial(_transform, _name))
+    _of_several_axes(_name + "2", (-2, -1))
+    _of_several_axes(_name + "n", None)
 _of_one_axis(
     np.fft.hfft,
-    lambda a, s, axes, norm: _transform("irfftn", conj(a), s, axes, _OPPOSITE.get(norm, norm)),
+    lambda a, s, axes, norm: _transform("irfft", conj(a), s, axes, _OPPOSITE.get(norm, norm)),
 )
 _of_one_axis(
     np.fft.ihfft,
-    lambda a, s, axes, norm: conj(_transform("rfftn", a, s, axes, _OPPOSITE.get(norm, norm))),
+    lambda a, s, axes, norm: conj(_transform("rfft", a, s, axes, _OPPOSITE.get(norm, norm))),
 )
+
+
+def _written_shift(x: Array, axes: Shape, sign: int) -> tuple[str, Settings]:
+    return "fftshift" if sign > 0 else "ifftshift", {"axes": axes} if len(axes) != x.ndim else {}
+
+
+@operation(lambda g, out, x, axes, sign: _fftshift(g, axes=axes, sign=-sign), rearranges=True)
+@kernel(batches_as="elementwise", written=_written_shift)
+def _fftshift(x: Array, axes: Shape, sign: int) -> Array:
+    return np.roll(x, [sign * (x.shape[axis] // 2) for axis in axes], axes)
 
 
 def _shift(function: Function, sign: int) -> None:
     @implements(function, examples=[lambda f, r: f(r(2, 3)), lambda f, r: f(r(5, 2), 0)])
     def shift(x: Array, axes: Axis = None) -> Array:
-        axes = axes_of(x, axes)
-        return np.roll(x, [sign * (x.shape[axis] // 2) for axis in axes], axes)
+        return _fftshift(x, axes=tuple(axis - x.ndim for axis in axes_of(x, axes)), sign=sign)
 
 
 _shift(np.fft.fftshift, 1)

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.signal as _scipy
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.graph import Array
+from ..core.graph import Array, Settings
 from ..core.record import operation
 from ..core.standin import kernel
 from ._dropin import drop_in, names_of, reals
@@ -15,20 +15,31 @@ __getattr__ = names_of(_scipy)
 _PADDING = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
 
 
+def _uncut(g: Array, b: Array, mode: str) -> Array:
+    """The gradient of the full result, of which the mode "same" keeps the middle."""
+    return np.pad(g, [((n - 1) // 2, n // 2) for n in b.shape]) if mode == "same" else g
+
+
 def _by_first(g: Array, out: Array, a: Array, b: Array, mode: str, **how: Array) -> Array:
-    mode = "valid" if mode == "full" else "full"
+    g, mode = _uncut(g, b, mode), "full" if mode == "valid" else "valid"
     return _convolution(g, np.flip(b, how["axes"]), mode=mode, **how)
 
 
 def _by_second(g: Array, out: Array, a: Array, b: Array, mode: str, **how: Array) -> Array:
-    flipped = np.flip(a, how["axes"])
-    return _convolution(*((g, flipped) if mode == "full" else (flipped, g)), mode="valid", **how)
+    g, flipped = _uncut(g, b, mode), np.flip(a, how["axes"])
+    return _convolution(*((flipped, g) if mode == "valid" else (g, flipped)), mode="valid", **how)
+
+
+def _written(a: Array, b: Array, mode: str, method: str, axes: Array) -> tuple[str, Settings]:
+    if method == "fft":
+        return "fftconvolve", {"mode": mode, "axes": axes if len(axes) < a.ndim else None}
+    return "convolve2d" if method == "direct" and a.ndim == 2 else "convolve", {"mode": mode}
 
 
 @operation(_by_first, _by_second)
-@kernel
+@kernel(written=_written)
 def _convolution(a: Array, b: Array, mode: str, method: str, axes: tuple[int, ...]) -> Array:
-    """The mode is "full", or "valid" with `a` as the larger."""
+    """In the mode "valid", `a` is the larger. The mode "same" takes all axes."""
     if method == "fft":
         return _scipy.fftconvolve(a, b, mode, axes)
     if method == "direct" and a.ndim == 2:
@@ -45,9 +56,9 @@ def _convolved(a: Array, b: Array, mode: str, method: str, axes: Array = None) -
         axes = tuple(k for k in axes if 1 not in (a.shape[k], b.shape[k]))
     if mode == "valid" and any(a.shape[k] < b.shape[k] for k in axes):
         a, b = b, a
-    kind = "valid" if mode == "valid" else "full"
+    kind = "full" if mode == "same" and len(axes) < a.ndim else mode
     result = _convolution(a, b, mode=kind, method=method, axes=axes) if axes else a * b
-    if mode != "same":
+    if mode == kind:
         return result
     sizes = zip(result.shape, a.shape, strict=True)
     return result[tuple(slice((full - n) // 2, (full - n) // 2 + n) for full, n in sizes)]
@@ -72,7 +83,8 @@ def convolve2d(
     a, b = reals(in1), reals(in2)
     if a.ndim != 2 or b.ndim != 2 or boundary not in _PADDING:
         raise ValueError("convolve2d needs two matrices, and boundary 'fill', 'wrap' or 'symm'.")
-    if mode not in ("full", "same"):
+    is_zero = boundary == "fill" and type(fillvalue) in (int, float) and not fillvalue
+    if is_zero or mode not in ("full", "same"):
         return _convolved(a, b, mode, "direct")
     margins = [(n - 1, n - 1) if mode == "full" else (n // 2, (n - 1) // 2) for n in b.shape]
     padded = np.pad(a, margins, _PADDING[boundary])  # type: ignore[call-overload]

@@ -12,10 +12,11 @@ import numpy as np
 
 from .. import source
 from ..core.graph import Array, Node
+from ..core.standin import as_written
 from ..core.table import OPERATIONS
 from ..core.trees import leaves
 from ..nn import Module, Sequential
-from .calls import parameters_of, site
+from .calls import parameter_count, parameters_of, site
 from .folding import Box, Layout
 from .formulas import equation, index_text
 from .markup import ALARM, FAINT, GRADIENT, HIGHLIGHT, INK, LOOKS, card, cell, table, text
@@ -72,7 +73,7 @@ def _functions(reading: Reading, box: Box) -> str:
     names: list[str] = []
     for place, group in itertools.groupby(box.nodes, site):
         first, *others = nodes = list(group)
-        steps = [index_text(x) if op_of(x).symbol == "[]" else op_of(x).name for x in nodes]
+        steps = [index_text(x) if op_of(x).symbol == "[]" else as_written(x)[0] for x in nodes]
         called = {source.function_name(first) or ""}
         if place in reading.calls.sites:  # a built-in module has no lines, but may hold a function
             held = leaves(vars(reading.calls.owner[first].module))
@@ -100,7 +101,8 @@ def _kinds(reading: Reading, box: Box) -> str:
 
 def code_lines(box: Box) -> list[Node]:
     """A node from each of the user's lines that a box stands for."""
-    sites = {site(node): node for node in box.nodes}
+    inner = {x for y in box.calls if box.kind == "loop" and not y.is_built_in for x in y.nodes}
+    sites = {site(node): node for node in box.nodes if node not in inner}
     return list({source.location(node): node for node in sites.values()}.values())
 
 
@@ -131,7 +133,8 @@ class BoxWriter:
             shapes = {shape_text(x.out) for x in box.nodes}
             remark = f"each {remark}" if len(shapes) == 1 else ""
         elif box.kind == "loop" or (box.kind == "stretch" and not box.calls):
-            remark, rows = source.place_of(box.nodes[0], ""), self._contents(box)
+            remark = source.place_of((code_lines(box) or box.nodes)[0], "")
+            rows = self._contents(box)
             rows.append(text(f"{reading.names[node]}  {shape_text(node.out)}", bold=True))
         elif box.calls:
             rows = self._module(box) * bool(parameters_of(box.calls))
@@ -139,7 +142,7 @@ class BoxWriter:
         elif box.kind == "function" and (node in reading.names.variables or self._is_cited(box)):
             remark = f"{reading.names[node]}  {remark}"
         elif node.parents and not (is_plan or node in reading.names.given):
-            remark = f"{op_of(node).name}  " * (op_of(node).name not in heading) + remark
+            remark = f"{(name := as_written(node)[0])}  " * (name not in heading) + remark
         if node is reading.root and reading.is_scalar if is_plan else box.kind != "sources":
             rows += [self._arrays(node, key)] * self.values
         elif not node.parents and node in self.gradients:
@@ -204,7 +207,7 @@ class BoxWriter:
         if box.kind == "loop":
             lines = list(filter(None, map(source.source_line, code_lines(box))))
             lines[MAX_LINES:] = ["…"] * bool(lines[MAX_LINES:])
-        common = _listed(x for x, _ in Counter(op_of(x).name for x in box.nodes).most_common())
+        common = _listed(x for x, _ in Counter(as_written(x)[0] for x in box.nodes).most_common())
         rows = [[cell(text(shortened(line), size=13), align="left")] for line in lines]
         size = f"{len(box.nodes):,} operation{'s' * (len(box.nodes) > 1)}"
         rows.append([cell(text(f"{size}: {common}", FAINT, 11), align="left")])
@@ -213,8 +216,10 @@ class BoxWriter:
     def _module(self, box: Box) -> list[str]:
         reading, names, call = self.reading, self.reading.names, box.calls[-1]
         uses = (x for (_, head), uses in self.layout.arrows.items() if head is box for x in uses)
-        given = (*box.calls[0].given[:1], *(reading.operands[x][at] for x, at in uses))
-        before = _listed(shape_text(x.out) for x in given if x and x not in box.parameters)
+        given = (*box.calls[0].given, *(reading.operands[x][at] for x, at in uses))
+        arrays = {x.serial: x.out for x in given if x and x not in box.parameters}
+        passed = [arrays.get(x) if type(x) is int else x for x in box.calls[0].arguments.values()]
+        before = _listed(shape_text(x) for x in (*passed, *arrays.values()) if x is not None)
         results = call.results if box.nodes[-1] in call.results else box.nodes[-1:]
         named = (f"{names[x]} " * (x in names.variables) + shape_text(x.out) for x in results)
         spread = "".join(summary(results[0].out, False)).partition(", ")[0] * self.values
@@ -224,10 +229,11 @@ class BoxWriter:
     def _parameters(self, box: Box) -> list[str]:
         """Their number and gradient, and the gradient that passes each turn or block."""
         inside, names, rows = set(box.nodes), self.reading.names, []
-        if count := sum(x.size for x in parameters_of(box.calls)):
+        if parameters := parameters_of(box.calls):
             users = {user for node in box.parameters for user, _ in self.reading.uses[node]}
             is_shared = len({x.path for x in box.calls}) < len(box.calls) or not users <= inside
-            lead = f"{count:,} parameters" + ", shared" * is_shared
+            owners = f"{_listed(x.path for x in box.calls)}: " * (box.kind == "loop")
+            lead = owners + parameter_count(parameters) + ", shared" * is_shared
             rows.append(self._row(lead, self._norm(box.parameters, box.key)))
         if box.states[2:] and any(node in self.gradients for node in box.states):
             norms = [norm(self.gradients.get(node, 0)) for node in box.states]

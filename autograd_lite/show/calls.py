@@ -25,11 +25,9 @@ class Call:
 
     module: nn.Module
     nodes: list[Node]  # oldest first, with those of the calls inside
-    arrays: list[Array]  # its untracked arguments
-    taker: (
-        tuple[CodeType, int, object] | None
-    )  # the code that took its results, if there are several
-    given: list[Node] = field(default_factory=list)  # their nodes, once a Reading has made them
+    arguments: dict[int | str, Array]  # by position or keyword; of a tracked one, only the serial
+    taker: tuple[CodeType, int, object] | None  # the code that took its tuple of results
+    given: dict[Node, Array] = field(default_factory=dict)  # a Reading's nodes for untracked ones
     results: list[Node] = field(default_factory=list)
     lineage: list[Call] = field(default_factory=list)  # the calls that it is in, and then itself
     children: list[Call] = field(default_factory=list)
@@ -49,12 +47,14 @@ class Calls:
         for node in made:
             block = node.block
             while block:
-                module, start, end, arrays, taker, block = block
-                nodes = made[bisect.bisect(serials, start) : bisect.bisect(serials, end)]
-                found.setdefault(start, Call(module, nodes, arrays, taker)).results.append(node)
+                module, spans, arguments, taker, block = block
+                places = ([bisect.bisect(serials, x) for x in span] for span in spans)
+                call = Call(module, [x for a, b in places for x in made[a:b]], arguments, taker)
+                found.setdefault(spans[0][0], call).results.append(node)
         # A Cell only keeps a recurrent layer's weights. Its call is not a step of the sequence.
         self.all = [x for _, x in sorted(found.items()) if not isinstance(x.module, Cell)]
         self.roots: list[Call] = []
+        self.inputs: dict[Node, str] = {}  # what `forward` calls the roots' untracked arguments
         self.owner: dict[Node, Call] = {}  # the innermost call that made each node
         for call in self.all:
             parent = self.owner.get(call.nodes[0])
@@ -88,6 +88,11 @@ class Calls:
         depth -= sum(bool(x.children) for x in self.roots) > 2
         worth = (x for x in self.all if x.children or not (x.lineage[1:] or x.is_built_in))
         return {x.path for x in worth if len(x.lineage) <= depth}
+
+
+def parameter_count(tensors: list[Tensor] | set[Tensor]) -> str:
+    count = sum(x.size for x in tensors)
+    return f"{count:,} parameter{'s' * (count != 1)}"
 
 
 def parameters_of(calls: list[Call]) -> set[Tensor]:

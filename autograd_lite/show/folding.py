@@ -51,6 +51,7 @@ class Box:
     parameters: list[Node] = field(default_factory=list)  # those that its modules hold
     turn: list[Box] = field(default_factory=list)  # the first of the repeats that it stands for
     frame: Call | None = None  # the opened module that it lies in
+    guesses: set[Node] = field(default_factory=set)  # inputs that seem to reach it, unrecorded
     key: str = ""  # its id in the picture, once it is in a Layout
 
 
@@ -254,12 +255,20 @@ def _with_loops(reading: Reading, closed: list[Call], repeats: int) -> list[Box]
             last, own = max(end, last), earlier + own
         runs.append((first, last, own))
     boxes, counts = [], Counter(call.path for call in calls.all)
-    for loop in (_loop(made, *run) for run in runs):
-        nodes = set(loop.nodes)
+    # `scan` copies the state and picks a row before the first turn, as it does between turns.
+    moves = {x for x in made if op_of(x).rearranges and x not in inner and x not in starts}
+    for first, last, own in runs:
+        sites = {site(x) for x in made[first : last + 2]} - calls.sites
+        while first and made[first - 1] in moves and site(made[first - 1]) in sites:
+            first -= 1
+        loop = _loop(made, first, last, own)
+        moves -= (nodes := set(loop.nodes))
         # `for layer in self.layers` is a way to write a network down, and no loop in it.
         if not any(counts[x.path] == 1 and set(x.nodes) < nodes for x in calls.all):
             loop.calls = [call for call in closed if call.nodes[-1] in nodes]
             closed = [call for call in closed if call.nodes[-1] not in nodes]
+            # Under vmap, a module's work on its parameters alone comes ahead of all the turns.
+            loop.nodes = sorted(nodes.union(*(x.nodes for x in loop.calls)), key=by_serial)
             boxes.append(loop)
     return boxes + [Box("module", call.nodes, [call]) for call in closed]
 
@@ -294,7 +303,7 @@ def _feeds(reading: Reading, box_of: dict[Node, Box]) -> dict[Node, list[Box]]:
     its argument: the padded image, say. The arrow then comes from the argument itself.
     """
     calls, feeds = reading.calls, {x: list[Box]() for x in reading.order if not x.parents}
-    arguments = {x: y for call in calls.roots for x, y in zip(call.given, call.arrays, strict=True)}
+    arguments = {x: y for call in calls.roots for x, y in call.given.items()}
     for x in (*feeds, *reading.constants.values()):
         for user, _ in () if x not in arguments and reading.is_filler(x) else reading.uses[x]:
             is_outside = x.op is not CONSTANT or x in arguments or user not in calls.owner
@@ -302,18 +311,29 @@ def _feeds(reading: Reading, box_of: dict[Node, Box]) -> dict[Node, list[Box]]:
                 feeds.setdefault(x, []).append(box_of[user])
     for call in reversed(calls.all):
         inside, first = {box_of[node] for node in call.nodes}, call.nodes[0]
-        for own, array in zip(call.given, call.arrays, strict=True):
+        for own, array in call.given.items():
             views = (x for x in call.lineage[0].given if np.may_share_memory(array, arguments[x]))
             given = own if own in arguments else next(views, None)
             if given is None or not inside.isdisjoint(feeds.setdefault(given, [])):
                 continue
-            users = [y for y in call.nodes if any(_holds(z, own.out) for z in leaves(y.settings))]
-            starts = own is call.given[0] and reading.starts_plain(call)
-            feeds[given] += [box_of[y] for y in users or [first] * (starts or len(inside) == 1)]
+            free = (y for y in call.nodes if calls.owner[y] is call or not calls.owner[y].given)
+            users = [y for y in free if any(_holds(z, own.out) for z in leaves(y.settings))]
+            starts = len(call.arguments) <= 1 and reading.starts_plain(call)
+            sure = users or [first] * (starts or len(inside) == 1)
+            for head in (box_of[y] for y in sure or _suspects(reading, call, arguments)):
+                feeds[given].append(head)
+                head.guesses |= set() if sure else {given}
             made = reading.operands[first][0]
             if starts and not users and made and made.op is CONSTANT and made not in arguments:
                 feeds.pop(made, None)
     return feeds
+
+
+def _suspects(reading: Reading, call: Call, known: Collection[Node]) -> list[Node]:
+    """Where `call` uses a plain array that it has made, perhaps of an argument. Else its end."""
+    made = (x for x in reading.constants.values() if not (x in known or reading.is_filler(x)))
+    own = [y for x in made for y, _ in reading.uses[x] if reading.calls.owner.get(y) is call]
+    return [x.nodes[0] for x in call.children if x.given.keys() - known] or own or call.nodes[-1:]
 
 
 def _holds(setting: object, x: Array) -> bool:

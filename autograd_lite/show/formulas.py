@@ -4,8 +4,10 @@ from collections.abc import Callable, Container
 
 import numpy as np
 
-from ..core.complexes import is_complex
+from ..core.complexes import conj, is_complex
 from ..core.graph import Array, Node
+from ..core.standin import as_written
+from ..source import source_line
 from .naming import ONE_HOT, op_of
 from .notation import coefficient, digits, printable
 from .reading import Reading
@@ -30,8 +32,10 @@ def _within(operand: Written, binding: int) -> str:
 
 def _written(node: Node, operand: Callable[[int], Written]) -> Written:
     """`node`'s operation applied to `operand(0)`, `operand(1)` and so on."""
-    op, settings = op_of(node), node.settings
+    op, (name, settings) = op_of(node), as_written(node)
     parts = [operand(position) for position in range(min(len(node.inputs), MAX_OPERANDS))]
+    if op.rearranges and name == "copy" and name not in source_line(node):  # as vmap's own
+        return parts[0]
     if op.symbol == "−" and len(parts) == 1:
         return "−" + _within(parts[0], SIGN + 1), SIGN
     if (binding := _BINDING.get(op.symbol)) is not None:
@@ -57,7 +61,7 @@ def _written(node: Node, operand: Callable[[int], Written]) -> Written:
         is_idle = is_flat and key in ("axis", "keepdims")
         if value is not None and value is not False and not is_idle:
             arguments.append(f"{key}={index_text(node) if key == 'index' else _setting(value)}")
-    return printable(f"{op.name}({', '.join(arguments)})"), ATOM
+    return printable(f"{name}({', '.join(arguments)})"), ATOM
 
 
 def _setting(value: object) -> str:
@@ -162,20 +166,28 @@ def chain_rule(reading: Reading, of: Node, by: Node, g: str) -> str:
 def rule_formula(rule: TracedRule, g: str = "g") -> str:
     """What a rule passes back, in terms of the gradient `g` that arrives."""
     node, source = rule.node, rule.source
-    arriving = f"conj({g})" if is_complex(node.out) else g  # see core/complexes.py
-    text = as_swept(rule, arriving) or chain_rule(rule.reading, node, source, arriving)
-    if is_complex(source.out):
-        return f"conj({text})"
-    return f"real({text})" if is_complex(node.out) and not text.startswith("real(") else text
+    text = chain_rule(rule.reading, node, source, f"conj({g})" if is_complex(node.out) else g)
+    outer = "conj" if is_complex(source.out) else "real" * is_complex(node.out)
+    return as_swept(rule, g) or (f"{outer}({text})" if outer else text)
 
 
 def as_swept(rule: TracedRule, g: str = "g") -> str | None:
-    """The rule's own formula, if it has a short one."""
+    """The rule's own formula, if it has a short one.
+
+    The sweep works on conjugates (see core/complexes.py). So the formula is that of the result's
+    conjugate, with `conj` moved inwards until it cancels at `g`.
+    """
     reading = rule.reading
 
-    def write(part: Node, depth: int) -> Written:
+    def write(part: Node, depth: int, flips: bool = False) -> Written:
+        op, flips = op_of(part), flips and is_complex(part.out)
         if part is rule.g:
-            return g, ATOM
+            return f"conj({g})" if is_complex(part.out) and not flips else g, ATOM
+        if part in rule.after_g and op.name == "conjugate" and part.parents[0]:
+            return write(part.parents[0], depth + 1, not flips)
+        passes = op.symbol in _BINDING or op.product or op.selects or op.name == "astype"
+        if flips and not (part in rule.after_g and passes):
+            return f"conj({write(part, depth)[0]})", ATOM
         if part in rule.meaning:
             return _mention(reading, rule.meaning[part])
         if depth > 8 or not part.parents or part.serial < rule.g.serial:
@@ -184,25 +196,25 @@ def as_swept(rule: TracedRule, g: str = "g") -> str | None:
         def operand(position: int) -> Written:
             parent, x = part.parents[position], part.inputs[position]
             if parent is not None:
-                return write(parent, depth + 1)
+                return write(parent, depth + 1, flips or op.name == "real")
             if id(x) in rule.meaning:
                 return _mention(reading, rule.meaning[id(x)])
             if np.asarray(x).dtype.kind == "b":
                 return "mask", ATOM
             if np.ndim(x) and np.any(x):
                 raise _TooLong
-            return ("0", ATOM) if np.ndim(x) else _number(x)
+            return ("0", ATOM) if np.ndim(x) else _number(conj(x) if flips else x)
 
-        if op_of(part).broadcasts:
+        if op.broadcasts:
             return operand(0)
         if vectors := _outer_factors(part):
-            return f"outer({', '.join(write(x, depth + 1)[0] for x in vectors)})", ATOM
+            return f"outer({', '.join(write(x, depth + 1, flips)[0] for x in vectors)})", ATOM
         written = _written(part, operand)
         if len(written[0].replace(g, "g")) > LONGEST_RULE:
             raise _TooLong
         return written
 
     try:
-        return write(rule.result, 0)[0] if rule.is_readable else None
+        return write(rule.result, 0, True)[0] if rule.is_readable else None
     except _TooLong:
         return None

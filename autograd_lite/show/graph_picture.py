@@ -7,7 +7,7 @@ from ..core.graph import Node
 from ..nn import Sequential
 from . import markup
 from .boxes import BoxWriter, role, shortened
-from .calls import parameters_of
+from .calls import parameter_count, parameters_of
 from .folding import Box
 from .formulas import rule_formula
 from .markup import ARROW, GRADIENT, HIGHLIGHT, LOOKS, cell, digraph, legend, table, text
@@ -49,6 +49,8 @@ def graph_source(writer: BoxWriter, marked: set[Node], derivatives: bool) -> str
             style |= {"label": f"<{table(rows, cellpadding=4)}>", "dir": "both", "color": both}
         elif layers := _unrecorded(reading, tail, head):
             style["label"] = f"<{text('  ' + shortened(', '.join(layers)), markup.FAINT)}>"
+        elif tail.nodes[0] in head.guesses:
+            style |= {"style": "dashed", "label": f"<{text('  not recorded', markup.FAINT)}>"}
         dot.edge(tail.key, head.key, **style)
 
     roles = {role(reading, box) for box in layout.boxes}
@@ -56,8 +58,7 @@ def graph_source(writer: BoxWriter, marked: set[Node], derivatives: bool) -> str
     entries: list[tuple[str, str]] = [(LOOKS[kind].fill, kind) for kind in kinds]
     entries += [(markup.ALARM, "not finite")] * writer.has_faults
     if layout.opened is not None and reading.calls.all:
-        count = sum(x.size for x in parameters_of(reading.calls.roots))
-        entries.append(("", f"{count:,} parameters"))
+        entries.append(("", parameter_count(parameters_of(reading.calls.roots))))
     result = reading.names[reading.root]
     if gradients:
         meaning = f"grad is the derivative of {result}" if reading.is_scalar else "grad is .grad"

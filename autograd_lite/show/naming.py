@@ -55,7 +55,7 @@ class Names(dict[Node, str]):
         for node in (x for x in constants if x not in self.given and self.stems[x] in held):
             is_theirs = node.op is ONE_HOT and np.array_equal(held[self.stems[node]], node.out)
             self.stems[node] += "′" * (not is_theirs)
-        arguments = {self.stems[x]: x for call in calls.roots[::-1] for x in call.given}
+        arguments = {self.stems[x]: x for x in reversed(calls.inputs | inputs)}
         repeats, turns = Counter(self.stems.values()), Counter[str]()
         for node, stem in self.stems.items():
             turns[stem] += 1
@@ -126,6 +126,12 @@ def is_uniform(x: Array) -> bool:
     return not x.size or bool(np.all(x == x.flat[0]))
 
 
+def is_spread(node: Node, uses: Uses) -> bool:
+    """Whether a constant is one number many times over, where a formula can write that number."""
+    users = (op_of(x) for x, _ in uses[node])
+    return all(op.rearranges or op.elementwise for op in users) and is_uniform(node.out)
+
+
 def _first_states(order: Sequence[Node], uses: Uses, given: dict[Node, str]) -> dict[Node, str]:
     """`h₀`, for the plain array in the place where the later turns of a loop have `h`."""
     later = {(site(x), x.op, at): y for x in order for at, y in enumerate(x.parents) if y in given}
@@ -137,7 +143,7 @@ def _first_states(order: Sequence[Node], uses: Uses, given: dict[Node, str]) -> 
 def _constant_names(constants: Sequence[Node], uses: Uses, calls: Calls) -> dict[Node, str]:
     """The graph holds copies of constants, so they are recognised by their values."""
     held = {id(values_of(x)): name for name, x in source.held_arrays()[::-1]}
-    pairs = (pair for call in calls.all for pair in zip(call.given, call.arrays, strict=True))
+    pairs = (pair for call in calls.all for pair in call.given.items())
     names = {node: held[id(x)] for node, x in pairs if id(x) in held}
     constants = [x for x in constants if uses[x]]
     newest = constants[: -MAX_NAMED_CONSTANTS - 1 : -1]
@@ -199,8 +205,8 @@ def _default_name(node: Node, uses: Uses, calls: Calls) -> str | None:
         return "parameter" if node.code is None else "earlier"
     if node.op is not CONSTANT:
         return "t" if node.op is ONE_HOT else None
-    if not uses[node]:
-        return "input"
+    if node in calls.inputs or not uses[node]:
+        return calls.inputs.get(node, "input")
     user, position = uses[node][0]
     if is_steps_first(user, position):
         return "steps_first"
@@ -214,4 +220,4 @@ def _default_name(node: Node, uses: Uses, calls: Calls) -> str | None:
         name = forward.__code__.co_varnames[position]
         if name in ("x", "t"):  # a layer's input, a loss's target
             return name
-    return "constant" if call and node not in call.lineage[0].given else "input"
+    return "constant" if call or is_spread(node, uses) else "input"

@@ -7,6 +7,7 @@ from ..nn import Module, Sequential
 from ..nn.module import is_own_tensor, joined
 from ..source import named_leaves
 from .boxes import shape_text, shortened
+from .calls import parameter_count
 from .folding import MAX_BOXES
 from .markup import FAINT, LOOKS, card, cell, digraph, legend, table, text
 from .panels import panel
@@ -50,5 +51,5 @@ def outline_source(module: Module, values: bool) -> str:
     is_chain = all(isinstance(x, Sequential) or not x.modules()[1:] for x in module.modules())
     for tail, head in itertools.pairwise(range(len(layers))):
         dot.edge(f"box{tail}", f"box{head}", style="solid" if is_chain else "invis")
-    dot.attr(label=legend([("", f"{sum(x.size for x in module.parameters()):,} parameters")]))
+    dot.attr(label=legend([("", parameter_count(module.parameters()))]))
     return dot.source

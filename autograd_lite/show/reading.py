@@ -2,8 +2,9 @@
 
 import functools
 import hashlib
+import inspect
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,7 @@ from ..core.mutation.release import require_arrays
 from ..core.sweep import apply_rules, dense, fit
 from ..core.tensor import Tensor, node_of, values_of
 from .calls import Call, Calls
-from .naming import CONSTANT, ONE_HOT, Names, is_uniform, op_of
+from .naming import CONSTANT, ONE_HOT, Names, is_spread, is_uniform, op_of
 
 MAX_OPERATIONS = 500_000
 _TRACK = "Make it with ag.Tensor(data, requires_grad=True), before the forward pass."
@@ -28,10 +29,10 @@ class Reading:
     """The graph as it is now. A later backward or update changes nothing here, nor the reverse.
 
     Unlike in the engine's graph, every node has its `out`, and a constant array is a node too.
-    `inputs` are named tensors that hold a module's arguments, which are no parameters.
+    `inputs` are a module's arguments by name, which are no parameters.
     """
 
-    def __init__(self, tensor: object, verb: str, inputs: Sequence[Tensor] = ()) -> None:
+    def __init__(self, tensor: object, verb: str, inputs: Mapping[str, Array] = {}) -> None:
         if not isinstance(tensor, Tensor):
             raise TypeError(
                 f"{verb} needs a Tensor, but got {type(tensor).__name__}.\n"
@@ -51,7 +52,7 @@ class Reading:
             )
         self.copies: dict[Node, Node] = {}
         for node in reversed(originals):
-            require_arrays(node)
+            require_arrays(node, to_show=True)
             parents = [parent and self.copies[parent] for parent in node.parents]
             self.copies[node] = replace(node, inputs=list(node.inputs), parents=parents)
         self.order: list[Node] = [self.copies[node] for node in originals]  # newest first
@@ -62,7 +63,8 @@ class Reading:
         restore_values(self.order)
 
         self.has_complex = any(is_complex(x) for n in self.order for x in (n.out, *n.inputs))
-        self.inputs = {self.copies[x] for x in map(node_of, inputs) if x and x in self.copies}
+        tracked = {node_of(x): name for name, x in inputs.items()}
+        self.inputs = {self.copies[x]: name for x, name in tracked.items() if x in self.copies}
         self.constants: dict[object, Node] = {}
         self._known: dict[int, Node] = {}
         self.operands: dict[Node, list[Node | None]] = {}  # None for a plain number
@@ -72,12 +74,9 @@ class Reading:
         self.made = [node for node in reversed(self.order) if node.parents]  # by an operation
         self.calls = Calls(self.made)
         for call in self.calls.all:
-            call.arrays = [values_of(x) for x in call.arrays if x.dtype.kind in "fiubc"]
-            if not (call.arrays or call.lineage[1:]) and self.starts_plain(call):  # as from a list
-                call.arrays = [x for x in call.nodes[0].inputs[:1] if id(x) in self._known]
-            call.given = [self._constant(x) for x in call.arrays]
-        plain = {self._constant(values_of(x)): x.name for x in inputs if not node_of(x) and x.name}
-        self.names = Names(self.order, list(self.constants.values()), self.uses, self.calls, plain)
+            self._take_arguments(call, inputs)
+        known = self.inputs | (self.calls.inputs if inputs else {})
+        self.names = Names(self.order, list(self.constants.values()), self.uses, self.calls, known)
         if not self.is_scalar or is_complex(value):  # copied now, before a backward adds to them
             self.gradients = {x: np.copy(g) for x in self.order if (g := _delivered(x)) is not None}
 
@@ -96,10 +95,26 @@ class Reading:
             if parent is not None:
                 self.uses[parent].append((node, position))
 
-    def _constant(self, x: Array) -> Node:
-        """The engine copies a constant at each use, so equal values make one node."""
+    def _take_arguments(self, call: Call, inputs: Mapping[str, Array]) -> None:
+        """Give a node to each of a call's arguments that the graph does not have as a tensor."""
+        names = list(inspect.signature(call.module.forward).parameters)
+        plain = {key: x for key, x in call.arguments.items() if type(x) is not int}
+        if (is_root := not call.lineage[1:]) and inputs:
+            plain = {name: x for name, x in inputs.items() if node_of(x) not in self.copies}
+        if is_root and not plain and self.starts_plain(call):  # as from a list
+            first = call.nodes[0].inputs[0]
+            plain = {0: first} if id(first) in self._known and not is_uniform(first) else {}
+        for key, x in ((key, values_of(x)) for key, x in plain.items() if x.dtype.kind in "fiubc"):
+            call.given[node := self._constant(x, call.given)] = x
+            if is_root and names:
+                self.calls.inputs[node] = key if isinstance(key, str) else names[: key + 1][-1]
+
+    def _constant(self, x: Array, others: Container[Node] = ()) -> Node:
+        """The engine copies a constant at each use, so equal values make one node. But an argument
+        is none of a call's `others`, even if it is equal to one."""
         if id(x) not in self._known:
             key = x.shape, x.dtype, hashlib.sha256(x.tobytes()).digest()
+            key = (*key[:2], b"%d" % id(x)) if self.constants.get(key) in others else key
             if key not in self.constants:  # a module's argument is the user's own, and may change
                 self.constants[key] = Node(CONSTANT, np.array(x))
             self._known[id(x)] = self.constants[key]
@@ -116,11 +131,7 @@ class Reading:
 
     def is_filler(self, node: Node) -> bool:
         """Whether `node` is one number many times over, such as padding, and has no name."""
-        is_nameless = node.op is CONSTANT and node not in self.names.given
-        is_spread = is_nameless and all(
-            op_of(x).rearranges or op_of(x).elementwise for x, _ in self.uses[node]
-        )
-        return is_spread and is_uniform(node.out)
+        return node.op is CONSTANT and node not in self.names.given and is_spread(node, self.uses)
 
     def derived(self, op: Operation, operands: list[Node], out: Array, name: str) -> Node:
         """A value that a formula needs and forward did not keep, under a name of its own.

@@ -48,14 +48,18 @@ def _run(
     module: Module, inputs: Sequence[object], settings: Mapping[str, object], tracks: bool
 ) -> Reading:
     call = inspect.signature(module.forward).bind(*inputs, **settings)
-    named: list[Tensor] = []
+    named: dict[str, Array] = {}
 
     def own_copy(name: str, x: Array) -> object:
-        if not isinstance(x, Tensor | np.ndarray) or x.dtype.kind not in "fiubc":
+        is_number = isinstance(x, float | complex | np.number) or type(x) is int
+        array = np.asarray(x) if is_number and name in call.arguments.keys() - settings else x
+        if not isinstance(array, Tensor | np.ndarray) or array.dtype.kind not in "fiubc":
             return x
-        is_tracked = tracks and x.dtype.kind in "fc"
-        named.append(Tensor(values_of(x), is_tracked, getattr(x, "name", None) or name))
-        return named[-1] if is_tracked or isinstance(x, Tensor) else x
+        is_tracked, name = tracks and array.dtype.kind in "fc", getattr(x, "name", None) or name
+        if is_tracked or isinstance(x, Tensor):
+            x = array = Tensor(values_of(x), is_tracked, name)
+        named[name + "′" * (name in named)] = array
+        return x
 
     for name, tree in call.arguments.items():
         call.arguments[name] = rebuild(tree, (own_copy(*x) for x in named_leaves(name, tree)))

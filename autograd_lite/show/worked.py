@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.complexes import is_complex
 from ..core.graph import Array, Node, recording, setting
+from ..core.standin import as_written
 from ..core.tensor import node_of, wrap
 from . import expressions as ex
 from .chain import Chain
@@ -112,7 +113,7 @@ class WorkedEntry(EntryReader):
                 places = self.few(node, share_of(node, position, one_hot(node.out, index)))
             parts += [self.operand(node, position, at) for at in places]
             parts += [REST] * (not op_of(node).elementwise and len(places) < np.size(x))
-        return ex.Expression("call", node.out[index].item(), tuple(parts), op_of(node).name)
+        return ex.Expression("call", node.out[index].item(), tuple(parts), as_written(node)[0])
 
 
 def with_rest(terms: ex.Expression, total: Array) -> ex.Expression:

@@ -262,8 +262,10 @@ def test_name_stays_text_in_dot_and_svg(awkward_name, boxes):
 def test_graph_that_is_gone(reader):
     w = tracked(np.ones(300_000))
     loss = np.sum(np.sin(w))
+    assert "norm 296" in ag.draw(loss, gradients=True).source and w.grad is None
+    assert ag.explain(loss, w, 0).value == pytest.approx(np.cos(1))
     loss.backward()
-    with pytest.raises(RuntimeError, match="keep_graph=True"):
+    with pytest.raises(RuntimeError, match=r"(?s)Draw or explain it first.*keep_graph=True"):
         reader(loss)
 
 

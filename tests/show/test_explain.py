@@ -409,3 +409,31 @@ def test_what_the_terms_left_out_come_to():
     terms = 2 * errors.data * X[:, 1]
     step = ag.explain(np.sum(errors**2), w, 1).steps[0]
     assert step.rest == pytest.approx(np.sum(terms[np.argsort(-abs(terms))[3:]]))
+
+
+@pytest.mark.parametrize(
+    ("program", "wanted"),
+    [
+        ("z * u", "g * conj(u)"),
+        ("z * r", "g * r"),
+        ("z * 2j", "g * (0−2j)"),
+        ("z @ u", "g @ conj(u.T)"),
+        ("exp(z)", "g * conj(y)"),
+        ("conj(z)", "conj(g)"),
+        ("z + u", "g"),
+        *((x, None) for x in ["u / z", "z**3", "imag(z)", "log(z)", "z.T", "fft2(z)", "sin(z)"]),
+    ],
+)
+def test_complex_rule_is_written_as_by_hand_and_gives_the_gradient(program, wanted):
+    parts = np.random.default_rng(0).normal(size=(7, 2, 2))
+    z, u, g = parts[:3] + 1j * parts[3:6]
+    arrays = {"z": z, "u": u, "r": parts[6]}
+    tensors = {name: ag.Tensor(x, requires_grad=True, name=name) for name, x in arrays.items()}
+    functions = vars(np) | vars(np.fft) | {"astype": lambda x, dtype: x.astype(dtype)}
+    y = eval(program, functions | tensors).named("y")
+    g = g if y.dtype == complex else g.real
+    derivation = ag.explain(np.sum(np.real(y * np.conj(g))).named("L"), tensors["z"])
+    rule = re.search("∂L/∂z = (.*)", str(derivation))[1].replace("∂L/∂y", "g")
+    assert wanted in (rule, None) and "conj(conj" not in rule
+    value = eval(rule.replace("−", "-"), functions | arrays | {"g": g, "y": y.data})
+    assert_allclose(value, derivation.value)

@@ -516,3 +516,121 @@ def test_derivation_goes_into_a_module_whose_rule_needs_plain_arrays():
     loss = np.sum(nn.Sequential(*blocks)(normal(2, 3)) ** 2)
     loss.backward()
     assert ag.explain(loss, blocks[0][0].weight).value == pytest.approx(blocks[0][0].weight.grad)
+
+
+class Timed(nn.Module):
+    """NumPy works on `t` before any parameter does, and nothing works on `spare`."""
+
+    def __init__(self):
+        self.time, self.label = nn.Linear(2, 3, 0), nn.Embedding(4, 3, rng=0)
+        self.mix = Mix()
+
+    def forward(self, x, t, c, spare=None):
+        e = self.time(np.sin(t[:, None] * [1, 2])) + self.label(c)
+        return self.mix(np.tanh(x), e)
+
+
+class Mix(nn.Module):
+    def __init__(self):
+        self.scale = tracked()
+
+    def forward(self, x, e):
+        return np.sum(e, axis=1, keepdims=True) * x * self.scale
+
+
+@pytest.mark.parametrize("is_loss", [False, True])
+def test_every_argument_has_its_name_and_an_arrow_even_if_two_are_equal(is_loss, boxes):
+    net, given = Timed(), [normal(4, 5), np.arange(4), np.arange(4)]
+    picture = ag.draw(np.sum(net(*given)), depth=1) if is_loss else ag.draw(net, *given)
+    assert inputs_of(picture) == ["c", "t", "x"]
+    assert [x for x in arrows(picture) if x[0] == "c"] == [("c", "label")]
+    assert ("t", "time") in arrows(picture) and ("t", "label") not in arrows(picture)
+    assert "not recorded" in picture.source and "x" in dict(arrows(picture))
+    assert {"(4, 5), (4, 3) → (4, 5)", "1 parameter"} <= set(boxes(picture)["mix"])
+
+
+@pytest.mark.parametrize("spare", [0.5, 3, np.float32(2), normal(7), {"ids": np.arange(9)}])
+def test_argument_that_leaves_no_trace_stays_in_the_picture(spare):
+    picture = ag.draw(Timed(), normal(4, 5), np.arange(4), np.zeros(4, int), spare)
+    assert any(tail.startswith("spare") for tail, _ in arrows(picture))
+
+
+def test_padding_is_not_taken_for_a_modules_input():
+    class Padded(Mix):
+        def forward(self, gain):
+            return np.pad(w, 1) * gain
+
+    w = tracked(2, 2)
+    assert inputs_of(ag.draw(Padded(), 0.5)) == ["gain"]
+    assert inputs_of(ag.draw(np.sum(Padded()(0.5)), depth=0)) == []
+    assert inputs_of(ag.draw(np.sum(np.pad(w, 1) @ normal(4)))) == ["input"]
+
+
+@pytest.mark.parametrize("levels", [1, 2])
+def test_modules_fold_under_vmap(levels, boxes):
+    class Net(nn.Module):
+        def __init__(self):
+            self.first, self.second, self.mix = nn.Linear(2, 3, 0), nn.Linear(2, 5, 0), Mix()
+
+        def forward(self, rows):
+            e = self.first(rows)
+            return self.mix(self.second(rows), e) * np.exp(self.mix.scale)
+
+    f = Net()
+    for _ in range(levels):
+        f = ag.vmap(f)
+    shape = (7, 6)[:levels]
+    picture = ag.draw(np.sum(f(normal(*shape, 4, 2))), depth=1)
+    assert {("rows", "first"), ("first", "mix"), ("second", "mix")} <= set(arrows(picture))
+    wide, narrow = (*shape, 4, 5), (*shape, 4, 3)
+    assert f"{wide}, {narrow} → {wide}" in boxes(picture)["mix"]
+    assert "copy" not in picture.source
+
+
+def test_box_of_a_scan_names_its_module_and_has_only_its_own_lines(boxes):
+    class Solver(nn.Module):
+        def __init__(self):
+            self.field = Mix()
+
+        def forward(self, start, steps):
+            def turn(y, h):
+                y = y + h * self.field(y, y)
+                return y, None
+
+            return ag.scan(turn, start, steps)[0]
+
+    found = boxes(ag.draw(Solver(), normal(2, 3) / 9, normal(6)))
+    assert set(found) == {"start", "steps", "loop ×6", "output"}
+    assert "field: 1 parameter, shared" in found["loop ×6"]
+    assert "self.field(y, y)" in str(found) and "keepdims" not in str(found)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *(f"{kind}fft{axes}(w)" for kind in ("", "i", "r", "ir") for axes in ("", "2", "n")),
+        *("fftshift(w)", "ifftshift(w, axes=(-2,))", "fft(w, axis=-2, norm='ortho')"),
+        *("irfft(w, n=7)", "fftconvolve(w, w, mode='same')", "convolve(w, w, mode='full')"),
+        *(f"convolve2d(w, w, mode='{mode}')" for mode in ("full", "same", "valid")),
+    ],
+)
+def test_transform_or_convolution_is_one_box_as_it_was_written(call):
+    signal = pytest.importorskip("autograd_lite.scipy.signal")
+    name, w = call.partition("(")[0], tracked(3, 4).named("w")
+    result = eval(call, {name: getattr(signal if "convolve" in name else np.fft, name), "w": w})
+    assert set(headings(ag.draw(result.named("y"))).values()) == {"w", f"y = {call}"}
+
+
+def test_loop_under_vmap_has_the_gradient_of_all_its_modules_parameters(boxes):
+    def run(h):
+        for _ in range(8):
+            h = norm(np.sin(h))
+        return h
+
+    norm = nn.LayerNorm(3)
+    loss = np.sum(ag.vmap(run)(normal(4, 3)) ** 3)
+    loss.backward()
+    found = boxes(ag.draw(loss))["loop ×8"]
+    shown = found[found.index("norm: 6 parameters, shared") + 1].removeprefix("grad norm ")
+    size = np.linalg.norm([x.grad for x in norm.parameters()])
+    assert float(shown) == pytest.approx(size, rel=5e-3)

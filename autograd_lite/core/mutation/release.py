@@ -16,16 +16,22 @@ _recent = threading.local()
 COMPILED = Operation("compiled step", lambda: None)
 
 
-def require_arrays(node: Node) -> None:
+def require_arrays(node: Node, to_show: bool = False) -> None:
     """Raise if `node` has let go of its history."""
     if node.inputs is None and node.op is COMPILED:
         raise RuntimeError(
             "This loss came from a compiled step, so it is a value with no graph behind it.\n"
             "To differentiate or draw it, call the plain function: step.__wrapped__(...)"
         )
+    if node.inputs is None and to_show:
+        raise RuntimeError(
+            "An earlier backward() freed this graph's arrays. Draw or explain it first:\n"
+            "ag.draw(loss, gradients=True) and ag.explain work out the gradients themselves.\n"
+            "Or call loss.backward(keep_graph=True)."
+        )
     if node.inputs is None:
         raise RuntimeError(
-            "An earlier backward() freed this graph's arrays. To draw it or use it again, call\n"
+            "An earlier backward() freed this graph's arrays. To use it again, call\n"
             "    loss.backward(keep_graph=True)\n"
             "or, to use the old loss as a constant, write loss.item()."
         )

@@ -7,6 +7,7 @@ graph on whole batches, such as batching by hand would have left. No Batched out
 
 from __future__ import annotations
 
+import bisect
 import operator
 from collections.abc import Iterable, Sequence
 
@@ -16,7 +17,7 @@ from ...core.careful.sums import add_along
 from ...core.graph import Array, Function, Node, Operation, by_serial, history, serials, setting
 from ...core.mutation.drafts import has_values, restore_values
 from ...core.mutation.snapshots import read_only
-from ...core.standin import meaning_of
+from ...core.standin import as_written, meaning_of
 from ...core.sweep import apply_rules, dense, fit
 from ...core.tensor import Tensor, is_tracked, node_of, values_of, wrap
 from ...core.trees import Tree, leaves, mapped, rebuild
@@ -77,8 +78,34 @@ class _Unfolding:
             values_of(x)  # brings views up to date, and ends drafts
         roots = [node for x in leaves(result) if is_tracked(x) and (node := node_of(x))]
         nodes = {node for root in roots for node in history(root, self.start)}
-        self.unfold(sorted(nodes, key=by_serial))
+        began = {}  # by each node's serial, the serial at which its unfolding began
+        for node in sorted(nodes, key=by_serial):
+            began[node.serial] = next(serials)
+            self.unfold([node])
+        if any(node.block for node in nodes):
+            self._mark_modules(began)
         return mapped(self._all_of, result)
+
+    def _mark_modules(self, began: dict[int, int]) -> None:
+        """Give the unfolded nodes what a picture needs to fold a module; see `Node.block`."""
+        pairs = [(x, y) for x, whole in self.outer.items() if x and (y := node_of(whole))]
+        renumbered = {x.serial: y.serial for x, y in pairs}
+        old, new = list(began), [*began.values(), next(serials)]
+
+        def argument(x: Array) -> Array:
+            x = renumbered.get(x, x) if type(x) is int else values_of(x)
+            return x._rows if self.level.has(x) else x
+
+        def marks(block: Tree) -> Tree:
+            module, spans, given, _, inner = block
+            unfolded = mapped(lambda serial: new[bisect.bisect(old, serial)], spans)
+            return module, spans + unfolded, mapped(argument, given), None, inner and marks(inner)
+
+        for node, whole in pairs:
+            if whole.serial > began.get(node.serial, new[-1]):  # and so it was made for `node`
+                for made in history(whole, began[node.serial]):
+                    made.code, made.offset = node.code, node.offset
+                whole.block = node.block and marks(node.block)
 
     def _all_of(self, x: Array) -> Array:
         if is_tracked(x):
@@ -203,4 +230,4 @@ def _for_each_example(
     names = "built_in", "linear", "product", "chooses", "selects", "takes_used", "sealed"
     traits = {name: getattr(op, name) for name in names}
     hidden_size = level.size * (op.hidden_size + getattr(node.memo, "size", 0))
-    return Operation(op.name, forward, joint=rule, hidden_size=hidden_size, **traits)
+    return Operation(as_written(node)[0], forward, joint=rule, hidden_size=hidden_size, **traits)
