@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import inspect
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -17,6 +16,7 @@ from ..core.mutation.ledger import held_gradient
 from ..core.mutation.release import require_arrays
 from ..core.sweep import apply_rules, dense, fit
 from ..core.tensor import Tensor, node_of, values_of
+from ..signatures import signature_of
 from .calls import Call, Calls
 from .naming import CONSTANT, ONE_HOT, Names, is_spread, is_uniform, op_of
 
@@ -97,7 +97,7 @@ class Reading:
 
     def _take_arguments(self, call: Call, inputs: Mapping[str, Array]) -> None:
         """Give a node to each of a call's arguments that the graph does not have as a tensor."""
-        names = list(inspect.signature(call.module.forward).parameters)
+        names = list(signature_of(call.module.forward).parameters)
         plain = {key: x for key, x in call.arguments.items() if type(x) is not int}
         if (is_root := not call.lineage[1:]) and inputs:
             plain = {name: x for name, x in inputs.items() if node_of(x) not in self.copies}

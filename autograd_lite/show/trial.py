@@ -1,7 +1,6 @@
 """Running a module once to see its graph, and leaving no trace of that."""
 
 import contextlib
-import inspect
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -12,6 +11,7 @@ from ..core.trees import rebuild
 from ..nn import Module
 from ..nn.module import fields_of
 from ..nn.state import Generator, Snapshot
+from ..signatures import signature_of
 from ..source import named_leaves
 from ..transforms.effects import Reach
 from .reading import Reading
@@ -47,7 +47,7 @@ def trial(module: Module, inputs: Sequence[object], settings: Mapping[str, objec
 def _run(
     module: Module, inputs: Sequence[object], settings: Mapping[str, object], tracks: bool
 ) -> Reading:
-    call = inspect.signature(module.forward).bind(*inputs, **settings)
+    call = signature_of(module.forward).bind(*inputs, **settings)
     named: dict[str, Array] = {}
 
     def own_copy(name: str, x: Array) -> object:

@@ -1,5 +1,6 @@
 import copy
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -93,3 +94,22 @@ def test_sequential_takes_modules_and_functions():
 def test_mistakes_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy from Python 3.14")
+def test_a_module_whose_annotations_are_not_defined_yet_is_trained_checked_and_drawn():
+    class Net(ag.nn.Module):
+        def __init__(self):
+            self.layer = ag.nn.Linear(2, 1, 0)
+
+        def forward(self, features: Later) -> Later:  # noqa: F821
+            return self.layer(features)
+
+    def loss(prediction: Later, target: Later) -> Later:  # noqa: F821
+        return np.mean((prediction - target) ** 2)
+
+    net, X = Net(), np.eye(2)
+    assert ag.train(net, loss, X, X[:, :1], sample_weight=[1, 2], epochs=1).compiled
+    assert ag.gradcheck(net, X).rows[0].name == "features"
+    assert "features" in ag.draw(net, X).source
+    assert "features" in ag.draw(net(X + 1).sum(), depth=1).source
