@@ -37,7 +37,13 @@ class Names(dict[Node, str]):
     ) -> None:
         self.given = _tensor_names(order, uses, calls)
         self.variables = {x for x, name in self.given.items() if name != calls.outputs.get(x)}
-        self.given |= _first_states(order, uses, self.given)
+        firsts = _first_states(order, uses, self.given).items()
+        # An argument of the model has a name, which is better than a layer's with a subscript.
+        self.given |= {
+            x: f"{self.given[y]}₀"
+            for x, y in firsts
+            if y in self.variables or x not in calls.inputs
+        }
         self.given |= _constant_names(constants, uses, calls) | inputs
         self.sources = _rearranged([x for x in constants if x not in self.given and uses[x]], uses)
         for node, (variable, layout) in self.sources.items():
@@ -132,12 +138,12 @@ def is_spread(node: Node, uses: Uses) -> bool:
     return all(op.rearranges or op.elementwise for op in users) and is_uniform(node.out)
 
 
-def _first_states(order: Sequence[Node], uses: Uses, given: dict[Node, str]) -> dict[Node, str]:
-    """`h₀`, for the plain array in the place where the later turns of a loop have `h`."""
+def _first_states(order: Sequence[Node], uses: Uses, given: Given) -> dict[Node, Node]:
+    """Each plain array in a place where a later turn of a loop has some `h`. It is to be `h₀`."""
     later = {(site(x), x.op, at): y for x in order for at, y in enumerate(x.parents) if y in given}
     firsts = ((x, *uses[x][0]) for x in uses if x.op is CONSTANT and uses[x])
     found = ((x, _words(user), later.get((site(user), user.op, at))) for x, user, at in firsts)
-    return {x: f"{given[y]}₀" for x, words, y in found if y and y.parents and given[y] in words}
+    return {x: y for x, words, y in found if y and y.parents and given[y] in words}
 
 
 def _constant_names(constants: Sequence[Node], uses: Uses, calls: Calls) -> dict[Node, str]:

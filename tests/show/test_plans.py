@@ -634,3 +634,18 @@ def test_loop_under_vmap_has_the_gradient_of_all_its_modules_parameters(boxes):
     shown = found[found.index("norm: 6 parameters, shared") + 1].removeprefix("grad norm ")
     size = np.linalg.norm([x.grad for x in norm.parameters()])
     assert float(shown) == pytest.approx(size, rel=5e-3)
+
+
+def test_a_models_input_is_not_named_after_the_layer_that_feeds_later_turns():
+    class Encoder(nn.Module):
+        def __init__(self):
+            self.stages = [nn.Conv2d(1, 1, 3, padding=1, rng=k) for k in range(3)]
+            self.pool = nn.MaxPool2d(2)
+
+        def forward(self, image):
+            for stage in self.stages:
+                image = self.pool(stage(image))
+            return image
+
+    source = ag.draw(Encoder()(np.cos(np.arange(64.0)).reshape(1, 1, 8, 8)).sum(), depth=1).source
+    assert "image" in source and "pool₀" not in source
