@@ -481,3 +481,18 @@ def test_a_scipy_function_with_no_drop_in_is_named_too():
     distance = pytest.importorskip("scipy.spatial.distance")
     with pytest.raises(TypeError, match=r"scipy\.spatial\.distance\.cdist .* ag\.primitive"):
         distance.cdist(ag.Tensor([X], requires_grad=True), [X])
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, ag.compile])
+def test_match_takes_a_tensor_for_an_array_inside_a_derivative(wrap):
+    def f(x):
+        match x:
+            case float() | np.ndarray(ndim=0):
+                return 3 * x
+            case np.ndarray(ndim=1):
+                return np.sum(x**2)
+        return np.sum(x)
+
+    slope = wrap(ag.grad(f))
+    for _ in range(2):
+        assert numpy.allclose(slope(X), 2 * X) and (slope(X[None]) == 1).all()

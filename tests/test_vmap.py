@@ -14,6 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from peak_memory import peak_bytes
 
 import autograd_lite as ag
+from autograd_lite.core.graph import history
+from autograd_lite.core.tensor import node_of
 from autograd_lite.transforms.batching import batched
 
 _rng = np.random.default_rng(0)
@@ -406,3 +408,13 @@ def test_the_checker_and_the_picture_see_through_it():
 def test_misuse_names_the_argument(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_a_frozen_dataclass_within_reach_does_not_force_a_loop():
+    @dataclasses.dataclass(frozen=True)
+    class Settings:
+        gain: float = 2.0
+
+    settings, x = Settings(), ag.Tensor(np.ones((50, 3)), requires_grad=True)
+    y = ag.vmap(lambda row: np.tanh(settings.gain * row))(x)
+    assert np.allclose(y.data, np.tanh(2)) and len(history(node_of(y))) < 10

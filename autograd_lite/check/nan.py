@@ -160,6 +160,8 @@ def _given(node: Node, position: int, elements: Array) -> str:
         entry = f"counting steps before examples, {entry}"
     entry = (not parent and _users_entry(np.asarray(x), flat)) or entry
     origin = _name(parent) if parent else "a constant, such as the data"
+    if not parent and node.op and node.op.elementwise and node.op.selects and not node.op.chooses:
+        origin += ", or what stands for an argument out of range, such as a negative scale"
     return f"forward of `{name_of(node)}`, {place_of(node)}: {entry} already, in {origin}"
 
 

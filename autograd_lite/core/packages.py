@@ -6,7 +6,7 @@ from collections.abc import Callable
 ROOT = __name__.partition(".")[0]
 
 # A node points at the line of source that made it: the first one outside these and the ENGINE.
-HIDDEN: set[str] = set()
+HIDDEN = {"numpy", "contextlib"}  # whose decorators, such as np.errstate, stand between our calls
 # Pure functions of their arguments, which a compiled function can call as they are.
 ENGINE: set[str] = set()
 # These study whole graphs or functions, so a function that calls them is not compiled.

@@ -59,7 +59,7 @@ class ndarray(np.ndarray, metaclass=_CountsTensors):
 
 @functools.lru_cache(4096)
 def _use_of(code: CodeType, offset: int) -> str:
-    """Whether the value made at `offset` is "called", stands beside an "is", or neither.
+    """Whether the value made at `offset` is "called", is beside an "is", is a "case", or none.
 
     The instructions that take it are the next whose piece of source lies around its own."""
     steps = list(dis.get_instructions(code))
@@ -70,6 +70,8 @@ def _use_of(code: CodeType, offset: int) -> str:
         if start <= spans[0][1] and end >= spans[0][2] and (start, end) != spans[0][1:]:
             names = {name for name, *span in spans if span == [start, end]}
             is_called = names & {"CALL", "CALL_KW", "CALL_FUNCTION_EX"} and start == spans[0][1]
+            if "MATCH_CLASS" in names:
+                return "case"
             return "called" if is_called else "is" if "IS_OP" in names else ""
     return ""
 
@@ -79,5 +81,5 @@ def class_for(asker: FrameType, kind: type) -> object:
     use = _use_of(asker.f_code, asker.f_lasti)
     if use == "called":
         return _called(kind)
-    may_test = kind is np.ndarray and use != "is" and "isinstance" in asker.f_code.co_names
-    return ndarray if may_test and buffers_wanted.get() else kind
+    may_test = use == "case" or (use != "is" and "isinstance" in asker.f_code.co_names)
+    return ndarray if may_test and kind is np.ndarray and buffers_wanted.get() else kind

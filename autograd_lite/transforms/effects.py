@@ -212,7 +212,10 @@ class Reach:
                 self._watch(lambda members=members: list(members.values()), base)
             elif not base.__module__.startswith(ROOT):
                 continue
-            used = {name: x for name, x in members.items() if name not in _UNUSED}
+            unused = _UNUSED
+            if getattr(members.get("__dataclass_params__"), "frozen", False):
+                unused = unused | {"__setattr__", "__delattr__"}  # they only refuse
+            used = {name: x for name, x in members.items() if name not in unused}
             self._follow(used)
             self._queue += [x for name, x in used.items() if name.startswith("__")]  # operators
 

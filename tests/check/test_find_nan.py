@@ -177,3 +177,18 @@ def test_an_array_that_was_not_moved_keeps_its_own_indices():
     flat = np.array([0, 1, 2, np.nan])
     data = flat.reshape(2, 2)
     assert "input[1,1] = nan" in complaint(np.sum(ag.nn.Linear(2, 1, 0)(data)))
+
+
+def test_a_distributions_bad_parameter_is_traced_to_the_users_line():
+    stats = pytest.importorskip("autograd_lite.scipy.stats")
+    scale = ag.Tensor([-1.0, 1.0], requires_grad=True)
+    message = r"test_find_nan.py:\d+: .* out of range"
+    with pytest.raises(FloatingPointError, match=message), ag.find_nan():
+        stats.norm.logpdf(1.0, 0, scale).sum().backward()
+
+
+def test_an_inner_derivative_is_traced_to_the_users_line():
+    w = ag.Tensor([0.0, 1.0], requires_grad=True)
+    slopes = ag.grad(lambda x: np.sum((w * x) ** 1.5))(np.ones(2))
+    with pytest.raises(FloatingPointError, match=r"`power`, test_find_nan.py:"), ag.find_nan():
+        np.sum(slopes).backward()
