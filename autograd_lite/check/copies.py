@@ -69,7 +69,8 @@ class Copier:
             self.made[id(x)] = twin = kind(f"copy of {x.__name__}", self(x.__bases__), {})
             for name in vars(x).keys() - {"__dict__", "__weakref__", "__del__", "_abc_impl"}:
                 setattr(twin, name, self(vars(x)[name], (id(x), name)))
-        elif _is_plain(kind):
+        # A copy's `__del__` would close or delete what the original still uses.
+        elif _is_plain(kind) and not hasattr(self(kind), "__del__"):
             self.made[id(x)] = twin = object.__new__(self(kind))
             object.__setattr__(twin, "__dict__", self(vars(x)))
         elif kind in (ModuleType, SimpleNamespace, np.finfo):

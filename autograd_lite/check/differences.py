@@ -99,10 +99,11 @@ def examine(line: Line, estimate: Estimate) -> Estimate:
     return estimate
 
 
-def is_kinked(line: Line) -> bool:
-    """Whether the slopes on the two sides clearly differ."""
+def kink_size(line: Line) -> float:
+    """How far apart the slopes on the two sides are, if they clearly differ, and otherwise 0."""
     slopes, errors, _ = _Ladder(line, line.unit / 8).limits(line.trial.noise + line.floor)
-    return bool((abs(slopes[0] - slopes[1]) > (errors + DIFFERS * abs(slopes)).sum(axis=0)).any())
+    gaps = abs(slopes[0] - slopes[1])
+    return float(gaps.max(initial=0, where=gaps > (errors + DIFFERS * abs(slopes)).sum(axis=0)))
 
 
 class _Ladder:

@@ -18,13 +18,16 @@ from .lines import SOLVER_RTOL, Line, Target
 from .mistakes import Truth, shape_mistake, value_mistake
 from .report import GradientError, Report, Row, apart
 from .subject import Variable
-from .survey import Finding, each_entry, wrong
+from .survey import Finding, each_entry, largest_kink, wrong
 from .trial import ByDifferences, Trial, precision
 
 MOST_DISPUTES = 16  # entries of one array that the differences look into
 SAMPLE = 12  # entries from which differences tell what the mistake is
 _UNSEEN = "cannot be confirmed: it is lost in the result's rounding. Check at other values."
 _AT_KINKS = "Where your gradient is at a kink, it cannot be judged. Check at other values too."
+_BESIDE_KINKS = (
+    " There is a kink here. To rule out your choice of slope at it, check at other values."
+)
 _TOO_FINE = (
     "No mistake was found, but differences confirm your gradient only to {miss:.1e}, and not to "
     "rtol={rtol:g}.\nRaise rtol, or let the engine follow the function, which gives all digits: "
@@ -206,6 +209,8 @@ def _fault(target: Target, form: Array, eps: float, entry: int, row: Row) -> str
         mistake = "is wrong" + f" in {off:,} of {known:,} entries" * (1 < known == form.size)
         if misses.max() < 1e-3 * abs(truth.values).max() and off > known / 4:
             advice = " That is close. If yours ignores a clip on purpose, set rtol."
+    if largest_kink(Line(target, np.array([entry]))):
+        advice += _BESIDE_KINKS
     place, pair = entry_name(name, form.shape, entry), apart(float(form.flat[entry]), true)
     other = pair[1] if at.any() else "is not finite"
     return f"{mistake}. At {place} yours is {pair[0]}, and the true one {other}.{advice}"

@@ -4,13 +4,14 @@ import numpy as np
 
 from ..core.graph import Array
 from .channels import bands, groups, norms, uneven
-from .differences import RATIO, Estimate, Verdict, central, examine, glance, is_drowned, is_kinked
+from .differences import RATIO, Estimate, Verdict, central, examine, glance, is_drowned, kink_size
 from .lines import Line, Target
 from .trial import ByDifferences
 
 ENOUGH_WRONG = 4  # entries; more would take time and tell nothing new
 SMALL_GROUP = 16  # a doubtful group of this size is taken apart without bisection
 MOST_BISECTIONS = 4  # in one group
+KINKS_REACH = 2  # the miss that kinks excuse, as a multiple of their jump in the slope
 
 
 class Finding:
@@ -80,13 +81,24 @@ def _second_opinion(target: Target, finding: Finding) -> Verdict:
     """For an entry that the differences refute."""
     if not isinstance(target.trial, ByDifferences):
         return Verdict.BLURRED if _stepped_over(finding) else Verdict.WRONG
-    # The slopes that a user chose at several kinks may add up to anything. Among zeros, as in a
-    # layer of zero weights, the kinks may even cancel or hide each other along any one entry.
-    lines, zeros = [finding.line], np.flatnonzero((target.x == 0) & target.free)
-    if finding.entries[0] in zeros:
+    # The slopes that a user chose at several kinks may add up to more than either side's slope.
+    # Where one kink hides another, the function is flat, and nothing says how much more.
+    kink = largest_kink(finding.line)
+    is_hidden = finding.numerical == 0 and kink > 0 and not kink_size(finding.line)
+    is_excused = finding.miss < (np.inf if is_hidden else KINKS_REACH * kink)
+    return Verdict.KINK if is_excused else Verdict.WRONG
+
+
+def largest_kink(line: Line) -> float:
+    """The jump in the slope along one entry or, if that entry is zero, along all that are.
+
+    Among zeros, as in a layer of zero weights, kinks may cancel or hide each other along any one.
+    """
+    target = line.target
+    lines, zeros = [line], np.flatnonzero((target.x == 0) & target.free)
+    if line.entries[0] in zeros:
         lines += [Line(target, zeros, way(uneven(zeros.size))) for way in (np.positive, np.abs)]
-    at_kink = np.isfinite(finding.backward) and any(map(is_kinked, lines))
-    return Verdict.KINK if at_kink else Verdict.WRONG
+    return max(map(kink_size, lines))
 
 
 def _stepped_over(finding: Finding) -> bool:

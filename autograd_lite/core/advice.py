@@ -1,6 +1,7 @@
 """What to tell someone whose code would lose a gradient, according to who asked for the values."""
 
 import importlib
+import re
 import sys
 from collections.abc import Iterator
 from opcode import opname
@@ -9,6 +10,7 @@ from types import FrameType, FunctionType
 from .packages import ROOT
 
 IMPORT_LINE = f"import {ROOT}.numpy as np"
+_COMPARISON = re.compile("[Aa]pprox|assert_(allclose|almost|approx|array|equal)")
 
 
 def _callers(*libraries: str) -> Iterator[tuple[str, FrameType]]:
@@ -84,7 +86,7 @@ def for_operand(x: object) -> str:
 def is_for_comparison() -> bool:
     """Whether the values go to `pytest.approx` or `np.testing`, which only say yes or no."""
     names = (frame.f_code.co_qualname for _, frame in _callers(ROOT, "numpy", "_pytest"))
-    return any(name.startswith(("approx", "Approx", "assert_")) for name in names)
+    return any(map(_COMPARISON.match, names))
 
 
 def for_conversion(use: str) -> str:

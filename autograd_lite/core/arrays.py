@@ -28,9 +28,9 @@ def to_array(data: Array) -> Array:
     is_array = isinstance(data, (np.ndarray, *NUMBERS, StandIn))
     array = np.copy(data) if is_array else np.array(data)  # only np.copy lets a stand-in answer
     if array.dtype.kind not in "fiubc":
+        fix = "x.toarray()" if hasattr(data, "toarray") else "np.asarray(x, float)"
         raise TypeError(
-            f"Tensors hold numbers, but got {array.dtype} data. Convert it first: "
-            "np.asarray(x, float)."
+            f"Tensors hold numbers, but got {array.dtype} data. Convert it first: {fix}."
         )
     return array
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Number
 from operator import eq, ge, gt, le, lt, ne
 from typing import ClassVar, Protocol, Self, cast
 
@@ -12,7 +13,6 @@ from numpy.typing import ArrayLike
 from .graph import Array, Function, T
 
 _COLUMNS = ("polars.", "dask.")
-_BUILT_IN = (int, float, complex, str, list, tuple, range)
 
 
 class Method(Protocol):
@@ -36,8 +36,8 @@ def has_own_arithmetic(x: object) -> bool:
 
 def _answer_of(other: Array, ufunc: np.ufunc, operands: Array, error: Exception) -> Array:
     """After an operator has failed, give `other` the turn that it would get beside an ndarray."""
-    is_array_like = hasattr(other, "__array__") or isinstance(other, _BUILT_IN)
-    if is_array_like and not has_own_arithmetic(other):
+    is_array = hasattr(other, "__array__") or hasattr(other, "toarray")  # dense, or sparse
+    if (is_array or isinstance(other, Number | Sequence)) and not has_own_arithmetic(other):
         raise error
     return ufunc(*operands) if getattr(type(other), "__array_ufunc__", None) else NotImplemented
 

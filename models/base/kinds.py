@@ -131,7 +131,13 @@ class Transformer(Estimator):
     def get_feature_names_out(self: Any, input_features: object = None) -> np.ndarray:
         """The names of `transform`'s columns, such as kmeans0, kmeans1 and so on."""
         self.require_fitted()
-        Z = inspect.unwrap(type(self).transform)(self, np.zeros((1, *self.input_shape_)))
+        if not hasattr(self, "input_shape_"):
+            raise AttributeError(
+                f"{type(self).__name__} cannot tell how many columns it gives. Call "
+                "self.check_X(X, learn=True) in its fit, or give it a get_feature_names_out."
+            )
+        with np.errstate(all="ignore"):  # only the shape of this made-up row's result is read
+            Z = inspect.unwrap(type(self).transform)(self, np.zeros((1, *self.input_shape_)))
         return _numbered(self, Z)
 
     def check_Z(self, Z: Table, shape: Shape) -> Any:
@@ -156,8 +162,8 @@ def _in_container(transform: Callable[..., Any]) -> Callable[..., Any]:
     """`transform`, whose array becomes the DataFrame that `set_output` or scikit-learn asks for."""
 
     @functools.wraps(transform)
-    def wrapped(model: Any, X: Any, *args: object, **settings: object) -> object:
-        Z, library = transform(model, X, *args, **settings), output_container(model)
+    def wrapped(model: Any, /, *args: Any, **settings: Any) -> object:
+        Z, library = transform(model, *args, **settings), output_container(model)
         is_outermost = type(model).transform is wrapped  # `super().transform` gives the array
         if library == "default" or not (is_outermost and isinstance(Z, np.ndarray) and Z.ndim == 2):
             return Z
@@ -166,6 +172,7 @@ def _in_container(transform: Callable[..., Any]) -> Callable[..., Any]:
         frame = importlib.import_module(library).DataFrame
         if library == "polars":
             return frame(Z, names, orient="row")
+        X = args[0] if args else next(iter(settings.values()))
         return frame(Z, X.index if hasattr(X, "iloc") else None, names)
 
     return wrapped

@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import functools
+import gc
 import math
 import types
 import weakref
@@ -183,3 +184,23 @@ def test_a_tolerance_is_never_made_zero():
         return in_place(softmax(X @ W))
 
     assert ag.gradcheck(f, W, expected=[GRADIENT])
+
+
+def test_no_copy_cleans_up_after_the_original():
+    cleaned = []
+
+    class Registered:
+        def __init_subclass__(cls):
+            pass
+
+    class Scratch(Registered):
+        scale = 2.0
+
+        def __del__(self):
+            cleaned.append(True)
+
+    scratch = Scratch()
+    with pytest.raises(ag.GradientError):
+        ag.gradcheck(lambda x: scratch.scale * np.log(x + 1e-10), 1.0, expected=[7.0])
+    gc.collect()
+    assert not cleaned

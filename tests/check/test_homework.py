@@ -319,4 +319,27 @@ def test_what_kinks_hide_is_said():
     assert "at a kink, it cannot be judged" in str(
         ag.gradcheck(f, 0 * W, 1.0, expected=[gradient, 1])
     )
-    assert "compared nothing" in failure(lambda x: float(abs(x)), 0.0, expected=[5.0])
+    assert "compared nothing" in failure(lambda x: float(abs(x)), 0.0, expected=[2.0])
+    assert "your gradient is wrong" in failure(lambda x: float(abs(x)), 0.0, expected=[50.0])
+
+
+@pytest.mark.parametrize("product", [np.matmul, lambda x, W: x.dot(W)])
+@pytest.mark.parametrize("factor", [6, 1 / 6, -1])
+def test_a_small_kink_excuses_no_large_mistake(product, factor):
+    def lasso(W, b):
+        return np.sum((product(X, W) + b - X[:, :3]) ** 2) / 2 + np.sum(abs(W)) / 100
+
+    gradients = [-X.T @ X[:, :3], -X[:, :3].sum(0)]
+    assert ag.gradcheck(lasso, 0 * W, np.zeros(3), expected=gradients)
+    gradients[0] = factor * gradients[0]
+    (line,) = failure(lasso, 0 * W, np.zeros(3), expected=gradients).splitlines()
+    assert line.startswith("W: your gradient") and "There is a kink here" in line
+
+
+@pytest.mark.parametrize("convert", [float, np.sum])
+def test_a_kink_excuses_no_large_mistake_at_another_zero(convert):
+    def f(w):
+        return convert(abs(w[0]) + 3 * w[1] + w[2] ** 2)
+
+    w = np.array([0.0, 0.0, 1.0])
+    assert "At w[1] yours is −77" in failure(f, w, expected=[np.array([0, -77, 2.0])])

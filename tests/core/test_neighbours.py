@@ -1,7 +1,10 @@
 """Tensors beside other libraries' objects: matchers in tests, and arrays with units or labels."""
 
+import array
 import operator
 import unittest
+from collections import deque
+from fractions import Fraction
 from unittest.mock import ANY
 
 import numpy as np
@@ -147,3 +150,28 @@ def test_pint():
 def test_xarray():
     rows = pytest.importorskip("xarray").DataArray([3.0, 4.0], dims="row")
     assert_array_equal(ag.grad(lambda t: (t * rows).mean("row").data)(np.ones(2)), [1.5, 2])
+
+
+def test_a_test_helper_that_returns_a_result_gets_no_values(t):
+    with pytest.raises(TypeError, match="lose its gradient"):
+        np.testing.assert_no_warnings(np.asarray, t)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    "other, message",
+    [
+        (deque([1.0, 2.0, 3.0]), "could not be broadcast"),
+        (array.array("d", [1, 2, 3]), "could not be broadcast"),
+        (Fraction(1, 2), "Convert it first"),
+    ],
+)
+def test_an_operation_keeps_its_own_error(t, other, message, order):
+    with pytest.raises((ValueError, TypeError), match=message):
+        operator.mul(*[t, other][::order])
+
+
+@pytest.mark.parametrize("use", [operator.add, operator.mul])
+def test_a_sparse_operand_outside_a_product_is_told_to_be_dense(t, use):
+    with pytest.raises(TypeError, match=r"x\.toarray\(\)"):
+        use(t, pytest.importorskip("scipy.sparse").csr_array(np.eye(2)))

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 import sklearn
 from autograd_lite.models import PCA, KMeans, LinearRegression
+from autograd_lite.models.base import Transformer
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
@@ -60,6 +61,37 @@ def test_names_pass_through_a_pipeline_of_frames():
     names = ["p__PC1", "k__kmeans0", "k__kmeans1", "remainder__d"]
     assert pipeline[-1].feature_names_in_.tolist() == names
     assert pipeline[:-1].get_feature_names_out().tolist() == names
+
+
+class Logs(Transformer):
+    def fit(self, X, y=None):
+        self.check_X(X, learn=True)
+        return self
+
+    def transform(self, data):
+        return np.log(self.check_X(data))
+
+
+class Lengths(Transformer):
+    def fit(self, X, y=None):
+        self.longest_ = max(map(len, X))
+        return self
+
+    def transform(self, texts):
+        return np.array([[len(text) / self.longest_] for text in texts])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_transform_may_name_its_argument():
+    model = Logs().set_output(transform="pandas").fit(FRAME)
+    expected = pd.DataFrame(np.log(FRAME.to_numpy()), FRAME.index, model.get_feature_names_out())
+    pd.testing.assert_frame_equal(model.transform(data=FRAME), expected)
+    assert Lengths().fit(["ab"]).transform(texts=["a"]).tolist() == [[0.5]]
+
+
+def test_a_transformer_of_no_table_is_asked_for_its_names():
+    with pytest.raises(AttributeError, match="give it a get_feature_names_out"):
+        Lengths().fit(["ab"]).get_feature_names_out()
 
 
 class Nearest(KMeans):
