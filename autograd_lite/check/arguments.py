@@ -6,16 +6,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..core.graph import Function
-from ..core.tensor import Tensor, values_of
-from ..core.trees import Tree, leaves, rebuild
+from ..core.tensor import Tensor, is_tracked, values_of
+from ..core.trees import Tree, branches, leaves, rebuild
 from ..nn import Embedding, Module
+from ..nn.module import fields_of
 from ..nn.state import Snapshot, modules_used_by
 from ..signatures import signature_of
 from ..source import named_leaves, variable_names
 from .subject import Subject, Variable, variable_for
 
 
-def subject_of(f: Function, args: Sequence[object], wrt: Tree) -> tuple[Subject, Tree]:
+def subject_of(f: Function, args: Tree, wrt: Tree, has_expected: bool) -> tuple[Subject, Tree]:
     """The subject, and its variables in the structure that the caller gave them."""
     if not callable(f):
         raise TypeError(
@@ -40,9 +41,19 @@ def subject_of(f: Function, args: Sequence[object], wrt: Tree) -> tuple[Subject,
         return variables.setdefault(variable.tensor, variable)
 
     given = tensors = leaves(args)
+    around = leaves([f, args, wrt])
     if wrt is None:
-        named = zip(_argument_names(f, args, known), args, strict=True)
+        named, seen = list(zip(_argument_names(f, args, known), args, strict=True)), set()
         made = [vary(leaf, path) for name, arg in named for path, leaf in named_leaves(name, arg)]
+        # A dataclass reaches `f` as it is, so only what can vary in place does, and `expected` has
+        # no entry for that.
+        for path, x in () if has_expected else named:
+            if isinstance(x, Module) or is_tracked(x):
+                vary(x, path)
+                around.append(x)
+            elif id(x) not in seen and isinstance(parts := fields_of(x), dict | list | tuple):
+                seen.add(id(x))
+                named += [(f"{path}.{key}", part) for key, part in branches(parts)]
         layout = [part for part in rebuild(list(args), iter(made)) if any(leaves(part))]
         pairs = zip(made, given, strict=True)
         tensors = [v.tensor if isinstance(v, Variable) else leaf for v, leaf in pairs]
@@ -60,7 +71,6 @@ def subject_of(f: Function, args: Sequence[object], wrt: Tree) -> tuple[Subject,
         fresh = (x.copy() if isinstance(x, np.ndarray) else x for x in now)  # f may write to them
         return f(*rebuild(args, fresh))
 
-    around = leaves([f, args, wrt])
     modules = modules_used_by(*around)
     for layer in (x for module in modules for x in module.modules() if isinstance(x, Embedding)):
         if layer.padding_idx is not None and (table := variables.get(layer.weight)):

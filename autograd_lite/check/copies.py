@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..core.packages import ROOT
+from ..nn import Module
 
 LONGEST = 100  # a longer container holds data, and is shared with the copy
 _LIBRARIES = (os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(np.__file__)))
@@ -65,7 +66,7 @@ class Copier:
         elif kind is functools.partial:
             twin = kind(self(x.func), *self(x.args, id(x)), **self(x.keywords))
         # Classes may be listed by a hook for new subclasses, or looked up by name, as in `ag.load`.
-        elif kind in (type, ABCMeta) and _is_plain(x) and inspect.isbuiltin(x.__init_subclass__):
+        elif kind in (type, ABCMeta) and _is_plain(x) and not _has_hook(x):
             self.made[id(x)] = twin = kind(f"copy of {x.__name__}", self(x.__bases__), {})
             for name in vars(x).keys() - {"__dict__", "__weakref__", "__del__", "_abc_impl"}:
                 setattr(twin, name, self(vars(x)[name], (id(x), name)))
@@ -93,6 +94,11 @@ class Copier:
             with suppress(ValueError):  # the cell is empty
                 new.cell_contents = self(old.cell_contents, id(old))
         return twin
+
+
+def _has_hook(kind: type) -> bool:
+    """Module's own hook only checks a new class, and keeps no note of it."""
+    return any("__init_subclass__" in vars(x) for x in kind.__mro__[:-1] if x is not Module)
 
 
 def _is_plain(kind: Any) -> bool:

@@ -45,7 +45,7 @@ def gradcheck(
     least = AGREES if expected is ... else EPS  # differences have fewer digits than formulas
     if rtol is not None and not least <= rtol < 1:
         raise ValueError(f"rtol must be from {AGREES:g} to 1, or less with expected=, not {rtol}.")
-    subject, layout = subject_of(f, args, wrt)
+    subject, layout = subject_of(f, args, wrt, has_expected=expected is not ...)
     if not any(variable.x.size for variable in subject.variables):
         raise CannotCheck(
             "gradcheck compared nothing: there are no float values to vary.\nPass float arguments "

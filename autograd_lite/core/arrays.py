@@ -9,6 +9,7 @@ from .graph import Array
 from .lists import stacked
 from .methods import has_own_arithmetic
 from .standin import StandIn, all_examples, is_concrete
+from .trees import refuse_dataclass
 
 NUMBERS = (float, int, np.floating, np.integer, np.bool_, complex, np.complexfloating)
 
@@ -29,6 +30,7 @@ def to_array(data: Array) -> Array:
     array = np.copy(data) if is_array else np.array(data)  # only np.copy lets a stand-in answer
     if array.dtype.kind not in "fiubc":
         fix = "x.toarray()" if hasattr(data, "toarray") else "np.asarray(x, float)"
+        refuse_dataclass(data)
         raise TypeError(
             f"Tensors hold numbers, but got {array.dtype} data. Convert it first: {fix}."
         )

@@ -1,6 +1,7 @@
 """Nested lists, tuples and dicts of arrays."""
 
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import is_dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,6 +38,16 @@ def mapped(change: Callable[[Array], object], tree: Tree) -> Tree:
 def rebuild(tree: Tree, new: Iterator[object]) -> Tree:
     """A tree shaped like `tree`, with its leaves taken from `new`."""
     return mapped(lambda _: next(new), tree)
+
+
+def refuse_dataclass(x: object) -> None:
+    """For a leaf that has to be an array or a number."""
+    if is_dataclass(type(x)):
+        name = type(x).__name__
+        raise TypeError(
+            f"{name} is a dataclass, but arrays may be nested only in lists, tuples and dicts.\n"
+            f"Use a dict, or a named tuple: class {name}(typing.NamedTuple), with no @dataclass."
+        )
 
 
 def key_of(tree: Tree) -> Hashable:

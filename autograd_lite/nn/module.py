@@ -1,5 +1,6 @@
 """Module: the base of layers and networks, and the walk over what one holds."""
 
+import inspect
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from types import MethodType
@@ -20,6 +21,10 @@ Result = TypeVar("Result", covariant=True)
 Values = TypeVar("Values", bound=ArrayLike)
 Seed: TypeAlias = "int | np.random.Generator | None"  # quoted, as np.random is slow to import
 _ARRAYS = Tensor, np.ndarray, np.generic
+NEEDS_DICT = (
+    "its class has slots, or a built-in base such as list, tuple or dict.\n"
+    "Remove __slots__, slots=True or that base, and keep the values in ordinary attributes."
+)
 
 
 class Forward(Protocol[P, Result]):
@@ -36,6 +41,11 @@ class Module:
     """
 
     training: bool = True
+
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        if has_state_outside_dict(cls):
+            raise TypeError(f"The parameters of {cls.__name__} would not be found: {NEEDS_DICT}")
 
     def forward(self, *args: Any, **settings: Any) -> Any:
         """What calling the module computes."""
@@ -123,7 +133,7 @@ class Module:
     def train(self, mode: bool = True) -> Self:
         """Switch on what acts only in training, such as dropout."""
         for module in self.modules():
-            module.training = mode
+            object.__setattr__(module, "training", mode)  # it may be a frozen dataclass
         return self
 
     def eval(self) -> Self:
@@ -154,6 +164,12 @@ _GIVEN = "_given_paths"
 def contents(holder: Any) -> Any:
     """A module's attributes, as the dict that holds them. A dict, list or tuple as it is."""
     return vars(holder) if isinstance(holder, Module) else holder
+
+
+def has_state_outside_dict(kind: type) -> bool:
+    """Whether instances have slots, or the items of a built-in base such as list or tuple."""
+    bases = map(vars, kind.__mro__[:-1])
+    return any(own.get("__slots__") or inspect.isbuiltin(own.get("__new__")) for own in bases)
 
 
 def fields_of(result: Array) -> Array:

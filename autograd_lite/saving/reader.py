@@ -94,7 +94,7 @@ class Reader:
             raise _wrong_target(saved, kind, target)
         self._objects[saved["id"]] = target
         if kind == "model":
-            self.undo.callback(setattr, target, "__dict__", dict(vars(target)))
+            self.undo.callback(object.__setattr__, target, "__dict__", dict(vars(target)))
             return self._fill_model(target, saved)
         if kind == "weights":
             self._parts[saved["id"]] = by_path(target)

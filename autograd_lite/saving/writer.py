@@ -10,7 +10,7 @@ from ..core.complexes import side_by_side
 from ..core.graph import Array
 from ..core.tensor import Tensor, is_frozen, values_of
 from ..nn import Module
-from ..nn.module import is_own_tensor, joined, members
+from ..nn.module import NEEDS_DICT, has_state_outside_dict, is_own_tensor, joined, members
 from ..nn.state import Generator, generator_state, is_weight
 from ..optim import Optimizer
 from .classes import FUNCTIONS, Savable, attributes_of, is_record, name_of
@@ -135,6 +135,8 @@ class Writer:
             return saved | self._tensor(value, path)
         if isinstance(value, Generator):
             return saved | self._generator(value, path)
+        if has_state_outside_dict(type(value)):
+            raise TypeError(f"Cannot save {path or 'this'}, a {type(value).__name__}: {NEEDS_DICT}")
         saved["class"] = name_of(type(value))
         self.classes[saved["class"]] = type(value)
         if isinstance(value, Savable):
@@ -250,8 +252,10 @@ def _unsavable(value: object, path: str) -> TypeError:
             "For a setting, use a name such as 'relu', a NumPy ufunc, a function of ag.nn or a "
             "decay of ag.optim. Other functions belong in the build method of a subclass."
         )
+    can_derive = type(value).__new__ is object.__new__ and not has_state_outside_dict(type(value))
+    derive = ", or if you wrote its class, derive that from autograd_lite.saving.Savable"
     return TypeError(
         f"Cannot save {path or 'this'}, a {type(value).__name__}. A file holds models, modules, "
         "optimizers, tensors, arrays, numbers, strings, and lists and dicts of them.\n"
-        "Convert it, or derive its class from autograd_lite.saving.Savable."
+        f"Convert it{derive if can_derive else ''}."
     )

@@ -214,11 +214,11 @@ class Steps:
         resting = {id(part) for module in fixed for part in module.modules() if not part.training}
         try:
             for module in own if training else self._modules():
-                module.training = training and id(module) not in resting
+                object.__setattr__(module, "training", training and id(module) not in resting)
             yield
         finally:
             for module, mode in modes:
-                module.training = mode
+                object.__setattr__(module, "training", mode)  # it may be a frozen dataclass
 
 
 def is_all_frozen(module: object) -> bool:

@@ -29,7 +29,7 @@ from ..core.graph import (
 from ..core.record import recorded
 from ..core.sweep import apply_rules, sweep
 from ..core.tensor import Tensor, as_tensors, is_parameter, is_tracked, node_of, values_of, wrap
-from ..core.trees import Tree, leaves, mapped, rebuild
+from ..core.trees import Tree, leaves, mapped, rebuild, refuse_dataclass
 
 ARGUMENT = Operation(
     "argument", lambda x: x, [lambda g, out, x: g], elementwise=True, rearranges=True, built_in=True
@@ -260,6 +260,7 @@ def value_and_grad(
             pair = f(*args, **settings)
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 raise TypeError("With has_aux=True, end the function with: return loss, aux")
+            mapped(refuse_dataclass, pair[1])  # the tensors in one would come back still tracked
             extras.append(mapped(_as_it_is_now, pair[1]))
             return pair[0]
 

@@ -11,7 +11,7 @@ from ..core.arrays import NUMBERS
 from ..core.graph import Array, Shape
 from ..core.standin import is_plain
 from ..core.tensor import Tensor, is_parameter, is_tracked, node_of, values_of, wrap
-from ..core.trees import Tree, branches, leaves, mapped, rebuild
+from ..core.trees import Tree, branches, leaves, mapped, rebuild, refuse_dataclass
 from .scanning.rolled import roll
 from .scanning.turns import Kind, Unroll, tracer
 
@@ -30,6 +30,7 @@ def scan(step: Step, state: Tree, xs: Tree = None, length: int | None = None) ->
     """
     if not callable(step):
         raise TypeError(f"scan's `step` must be a function of (state, x), but got {step!r}.")
+    mapped(refuse_dataclass, (state, xs))  # the arrays in one would not be copied
     xs = mapped(lambda x: x if x is None or _is_array(x) else np.asarray(x), xs)
     turns, columns = _length(xs, length), leaves(xs)
     state, loops = _apart(state, []), tracer.get()
@@ -47,6 +48,7 @@ def scan(step: Step, state: Tree, xs: Tree = None, length: int | None = None) ->
             raise ValueError(_difference("y", y_shapes, _shapes(y)))
         state, y_shapes = _apart(state, given), y_shapes if turn else _shapes(y)
         ys.append(mapped(_snapshot, y))
+    mapped(refuse_dataclass, (state, ys[:1]))
     if not ys:
         return state, rest[0] if rest else np.zeros(0)
     stacked = zip(*(_in_order_of(ys[0], y) for y in ys), strict=True)
