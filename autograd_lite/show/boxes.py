@@ -56,9 +56,9 @@ def title(reading: Reading, box: Box) -> str:
         return reading.names[node] if node.op is OUTPUT else equation(reading, node, box.nodes)
     if box.kind == "function":
         return _functions(reading, box)
-    if box.kind == "loop":
-        return f"loop ×{len(box.states)}"
-    if box.kind == "stretch" and not box.calls:
+    if box.times:
+        return f"loop ×{box.times}"
+    if box.kind == "loop" or (box.kind == "stretch" and not box.calls):
         return f"{len(box.nodes):,} operations"
     if box.kind == "sources":
         stem, *others = {reading.names.stems[x] for x in box.nodes}
@@ -108,7 +108,7 @@ def code_lines(box: Box) -> list[Node]:
 
 def shown_node(reading: Reading, box: Box) -> Node:
     """The node whose value stands for the box: a loop's last state, unless it ends the graph."""
-    is_loop = box.kind == "loop" and box.nodes[-1] is not reading.root
+    is_loop = box.kind == "loop" and box.states and box.nodes[-1] is not reading.root
     return box.states[-1] if is_loop else box.nodes[-1]
 
 

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..core.complexes import NEEDS_REAL_LOSS, is_complex
 from ..core.graph import Array, Node, by_serial
 from ..core.tensor import Tensor
 from ..nn.recurrent import Recurrent
+from ..source import place_of
 from . import expressions as ex
 from .calls import parameters_of
 from .chain import Chain, Link
@@ -20,7 +22,7 @@ from .folding import FEW_OPERATIONS, Box, arrange
 from .formulas import definition, gradient_name, mention, rule_formula
 from .naming import op_of
 from .notation import digits, latex_name, latex_text, printable
-from .reading import Index, Reading, checked_depth, downstream, largest_entry
+from .reading import Index, Reading, checked_depth, downstream, largest_entry, share_of
 from .rules import TracedRule, plain_symbol, remainder
 
 MAX_ENTRIES = 5  # of one tensor, that are derived
@@ -30,6 +32,7 @@ IN_A_MODEL = 1, 24  # those two limits, where modules are crossed in one step
 IN_A_LOOP = 5  # equations inside the loops of such a model, after which it skips ahead too
 LAST_OPERATIONS = 12
 GLOSSARY_DEPTH = 3
+_NAME = re.compile(r"\w+′*")
 _CROSSED = "Other entries follow likewise. To go inside the modules, pass depth=2 or more."
 
 
@@ -96,7 +99,8 @@ def explain(
     value = whole if is_whole else whole[entry].item()
     if reading.has_complex:
         first = f"{gradient_name(reading, node)}{list(entry) or ''} = {digits(whole[entry])}"
-        return Derivation(value, [first, *_by_whole_arrays(reading, node)], [])
+        steps = [first, *_by_whole_arrays(reading, node, entry)]
+        return Derivation(value, steps, _names_in(reading, steps[2:]))
     writer = EquationWriter(reading, _plan(reading, node, checked_depth(depth)))
     remark = f"The largest of the gradient's {whole.size:,} entries; pass an index for another."
     parts = [remark] * is_whole + writer.derive(node, entry)
@@ -123,15 +127,32 @@ def _can_cross(reading: Reading, box: Box) -> bool:
     return all(op_of(x).built_in or TracedRule(reading, x, at).is_readable for x, at in uses)
 
 
-def _by_whole_arrays(reading: Reading, node: Node) -> list[str]:
+def _by_whole_arrays(reading: Reading, node: Node, entry: Index) -> list[str]:
     """Complex gradients are no products of slopes, so each is given as the sum of its rules."""
     parts = ["The gradient by z = x + iy is the slope by x, plus i times the slope by y."]
-    later = sorted(downstream(reading.order, [node]) - {reading.root}, key=by_serial)
+    uses = (use for use in reading.uses[node] if use[0] in reading.gradients)
+    felt = [x for x, at in uses if share_of(x, at, reading.gradients[x])[entry]]  # by this entry
+    later = sorted({node, *downstream(reading.order, felt)} - {reading.root}, key=by_serial)
     for one in later[:MAX_EQUATIONS]:
         rules = (TracedRule(reading, *use) for use in reading.uses[one])
         shares = (rule_formula(rule, gradient_name(reading, rule.node)) for rule in rules)
         parts.append(f"{gradient_name(reading, one)} = {' + '.join(shares)}")
-    return parts
+    return parts + ["… and so on, up to the result …"] * (len(later) > MAX_EQUATIONS)
+
+
+def _names_in(reading: Reading, steps: list[str]) -> list[tuple[str, str]]:
+    """The meaning of each name in `steps`, or in these meanings, that the user cannot look up."""
+    names, cited, found = reading.names, set(_NAME.findall(" ".join(steps))), []
+    in_steps = set(cited)  # the others get no formula, or the list would take in the whole graph
+    # Each node comes before its operands, so those are cited by the time that they are reached.
+    for node in (*reading.order, *filter(reading.uses.get, reading.constants.values())):
+        if node.op and names[node] in cited and names[node] != names.given.get(node):
+            place = place_of(node if node.parents else reading.uses[node][0][0])
+            meaning = f"an array of shape {node.out.shape} at {place}"
+            if node.parents and names[node] in in_steps:
+                cited.update(_NAME.findall(meaning := definition(reading, node)))
+            found.append((names[node], printable(meaning)))
+    return found[::-1]
 
 
 def _checked_index(index: Array, shape: Index, name: str) -> Index:

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .. import source
-from ..core.graph import Array, Node, by_serial
+from ..core.graph import Array, Node, by_serial, history
 from ..core.trees import leaves
 from ..nn import Module, Sequential
 from ..nn.recurrent import Recurrent
@@ -48,6 +48,7 @@ class Box:
     nodes: list[Node]
     calls: list[Call] = field(default_factory=list)  # the closed modules that it stands for
     states: list[Node] = field(default_factory=list)  # what each turn or equal block hands on
+    times: int = 0  # a loop's turns; 0 if its operations repeat without turns, as in `ag.hessian`
     parameters: list[Node] = field(default_factory=list)  # those that its modules hold
     turn: list[Box] = field(default_factory=list)  # the first of the repeats that it stands for
     frame: Call | None = None  # the opened module that it lies in
@@ -261,7 +262,9 @@ def _with_loops(reading: Reading, closed: list[Call], repeats: int) -> list[Box]
         sites = {site(x) for x in made[first : last + 2]} - calls.sites
         while first and made[first - 1] in moves and site(made[first - 1]) in sites:
             first -= 1
-        loop = _loop(made, first, last, own)
+        loop = _loop(made, first, last, own, any(kinds_at[site(made[at[0]])] == 1 for at in own))
+        if not loop.times and moves.issuperset(loop.nodes):
+            continue  # as vmap's transposes of weights, which the next run takes in
         moves -= (nodes := set(loop.nodes))
         # `for layer in self.layers` is a way to write a network down, and no loop in it.
         if not any(counts[x.path] == 1 and set(x.nodes) < nodes for x in calls.all):
@@ -273,14 +276,19 @@ def _with_loops(reading: Reading, closed: list[Call], repeats: int) -> list[Box]
     return boxes + [Box("module", call.nodes, [call]) for call in closed]
 
 
-def _loop(made: list[Node], first: int, last: int, repeated: list[list[int]]) -> Box:
+def _loop(made: list[Node], first: int, last: int, repeated: list[list[int]], is_own: bool) -> Box:
+    """The box for a run of repeats. `is_own` if it is surely the user's code that ran again."""
     nodes = made[first : last + 1]
-    counts = Counter(map(len, repeated))
+    # Code that joins in late, as after a warm-up, does not tell how many turns there were.
+    counts = Counter(len(at) for at in repeated if 4 * (at[0] - repeated[0][0]) <= at[-1] - at[0])
     # An operation may come several times a turn, or miss a turn: the commonest count is the loop's.
     times = max(counts, key=lambda n: (counts[n], n - 1 in counts, -n))
     while divisors := [n for n in counts if n < times and times % n == 0 and n >= LOOP_FROM]:
         times = max(divisors)
-    turns = [[made[place] for place in at] for at in repeated if len(at) == times]
+    period = _period(beats := next(at for at in repeated if len(at) == times))
+    times //= period or 1
+    lasts = (at[len(at) // times - 1 :: len(at) // times] for at in repeated if not len(at) % times)
+    turns = [[made[place] for place in at] for at in lasts]
     users = defaultdict(list)
     for node in nodes:
         for parent in node.parents:
@@ -289,11 +297,28 @@ def _loop(made: list[Node], first: int, last: int, repeated: list[list[int]]) ->
 
     def merit(turn: list[Node]) -> tuple[int, ...]:
         """Show a value that the next turn uses, such as an RNN's h, before a running total."""
-        is_carried = any(user.serial > last_turn for user in users[turn[-2]])
+        is_handed_on = any(user.serial > last_turn for user in users[turn[-2]])
         only_adds = all(_origin(user) == _origin(turn[0]) for user in users[turn[-2]])
-        return is_carried, not only_adds, turn[-1].out.size, turn[-1].serial
+        return is_handed_on, not only_adds, turn[-1].out.size, turn[-1].serial
 
-    return Box("loop", nodes, states=max(turns, key=merit))
+    states = next(filter(_is_carried, sorted(turns, key=merit, reverse=True)), [])
+    # The rules that `ag.hessian` runs repeat too, but not evenly, or only in a part of the run.
+    is_even = (period or states) and 2 * (beats[-1] - beats[0]) >= last - first
+    is_loop = is_even and times >= LOOP_FROM and (is_own or repeated[1:])
+    return Box("loop", nodes, states=states, times=times) if is_loop else Box("loop", nodes)
+
+
+def _period(places: list[int]) -> int:
+    """How often an operation comes in a turn of the outermost loop, by the gaps between its
+    places; 0 if they follow no pattern. The first turns and the last are often unlike the rest."""
+    gaps = np.diff(places).tolist()[len(places) // 3 : -1]
+    sizes = range(1, max(len(places) // LOOP_FROM, 1) + 1)
+    return next((n for n in sizes if not len(places) % n and gaps[n:] == gaps[:-n]), 0)
+
+
+def _is_carried(values: list[Node]) -> bool:
+    """Whether each is computed from the one before it."""
+    return all(old in history(new, old.serial) for old, new in itertools.pairwise(values))
 
 
 def _feeds(reading: Reading, box_of: dict[Node, Box]) -> dict[Node, list[Box]]:
@@ -320,7 +345,7 @@ def _feeds(reading: Reading, box_of: dict[Node, Box]) -> dict[Node, list[Box]]:
             users = [y for y in free if any(_holds(z, own.out) for z in leaves(y.settings))]
             starts = len(call.arguments) <= 1 and reading.starts_plain(call)
             sure = users or [first] * (starts or len(inside) == 1)
-            for head in (box_of[y] for y in sure or _suspects(reading, call, arguments)):
+            for head in (box_of[y] for y in sure or _suspects(reading, call, array, arguments)):
                 feeds[given].append(head)
                 head.guesses |= set() if sure else {given}
             made = reading.operands[first][0]
@@ -329,11 +354,16 @@ def _feeds(reading: Reading, box_of: dict[Node, Box]) -> dict[Node, list[Box]]:
     return feeds
 
 
-def _suspects(reading: Reading, call: Call, known: Collection[Node]) -> list[Node]:
-    """Where `call` uses a plain array that it has made, perhaps of an argument. Else its end."""
+def _suspects(reading: Reading, call: Call, given: Array, known: Collection[Node]) -> list[Node]:
+    """Where `call` uses a plain array that it has made, perhaps of `given`. Else its end."""
     made = (x for x in reading.constants.values() if not (x in known or reading.is_filler(x)))
-    own = [y for x in made for y, _ in reading.uses[x] if reading.calls.owner.get(y) is call]
-    return [x.nodes[0] for x in call.children if x.given.keys() - known] or own or call.nodes[-1:]
+    own = [(x, y) for x in made for y, _ in reading.uses[x] if reading.calls.owner.get(y) is call]
+    handed = [(x, y.nodes[0]) for y in call.children for x in y.given if x not in known]
+    # An array with the shape of another argument is more likely made of that one.
+    theirs = {x.shape for x in call.given.values()} - {given.shape}
+    rows = {given.shape[:k] + given.shape[k + 1 :] for k in range(given.ndim)}  # as a loop takes
+    heads = [y for x, y in handed if x.out.shape not in theirs]
+    return heads + [y for x, y in own if x.out.shape in rows or not heads] or call.nodes[-1:]
 
 
 def _holds(setting: object, x: Array) -> bool:

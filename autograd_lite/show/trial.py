@@ -14,10 +14,12 @@ from ..nn.state import Generator, Snapshot
 from ..signatures import signature_of
 from ..source import named_leaves
 from ..transforms.effects import Reach
+from ..transforms.regions import region_of
 from .reading import Reading
 
 OUTPUT = Operation("output", lambda x: x, [lambda g, out, x: g], elementwise=True, linear=True)
 OUTPUTS = Operation("outputs", lambda: None)  # gathers several of those, and has no box
+Keywords = Mapping[str, object]
 
 
 class _WholeReach(Reach):
@@ -25,15 +27,22 @@ class _WholeReach(Reach):
         return False  # a `print` in forward is no reason to stop looking for generators
 
 
-def trial(module: Module, inputs: Sequence[object], settings: Mapping[str, object]) -> Reading:
+def trial(module: Module, inputs: Sequence[object], settings: Keywords) -> Reading:
     """The graph of `module(*inputs, **settings)`."""
+    reading = _undone(module, inputs, settings, False)
+    # Inspecting opens checkpoints. It is kept for those, since it also makes a loop of a vmap.
+    has_checkpoint = any(map(region_of, reading.copies))
+    return _undone(module, inputs, settings, True) if has_checkpoint else reading
+
+
+def _undone(module: Module, inputs: Sequence[object], settings: Keywords, opens: bool) -> Reading:
     reached = [x for x in _WholeReach(module).found if issubclass(type(x), Module | Generator)]
     before = Snapshot(module, inputs, dict(settings), reached)
     # Only what is tracked is recorded. So for this run, frozen layers and the inputs are.
     frozen = list(filter(is_frozen, module.named_tensors().values()))
     try:
         module.unfreeze()
-        with setting(recording, True), setting(observer, None), setting(inspecting, True):
+        with setting(recording, True), setting(observer, None), setting(inspecting, opens):
             with contextlib.suppress(TypeError, ValueError):  # it may need plain arrays
                 return _run(module, inputs, settings, True)
             before.restore()
@@ -44,9 +53,7 @@ def trial(module: Module, inputs: Sequence[object], settings: Mapping[str, objec
             tensor.requires_grad = False
 
 
-def _run(
-    module: Module, inputs: Sequence[object], settings: Mapping[str, object], tracks: bool
-) -> Reading:
+def _run(module: Module, inputs: Sequence[object], settings: Keywords, tracks: bool) -> Reading:
     call = signature_of(module.forward).bind(*inputs, **settings)
     named: dict[str, Array] = {}
 

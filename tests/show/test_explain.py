@@ -437,3 +437,19 @@ def test_complex_rule_is_written_as_by_hand_and_gives_the_gradient(program, want
     assert wanted in (rule, None) and "conj(conj" not in rule
     value = eval(rule.replace("−", "-"), functions | arrays | {"g": g, "y": y.data})
     assert_allclose(value, derivation.value)
+
+
+@pytest.mark.parametrize("turns", [3, 80])
+def test_complex_derivation_follows_its_entry_and_defines_its_names(turns):
+    theta, psi = tracked(np.linspace(0.1, 0.3, turns)), np.array([1, 1j])
+    for k in range(turns):
+        psi = np.exp(1j * theta[k] * np.array([1, -2])) * psi
+    E = abs(psi.sum()) ** 2
+    derivation = ag.explain(E, theta, (2,))
+    steps, glossary = str(derivation).split("\n\nwhere ")
+    assert steps.startswith("∂E/∂theta[2] = ")
+    assert "\n∂E/∂(theta[2]) = " in steps and "\n∂E/∂(theta[0]) = " not in steps
+    assert ("and so on" in steps) == (turns == 80)
+    used = set(re.findall(r"[a-z]+[₀-₉]+|input", str(derivation))) - {"psi₀"}
+    assert used == set(re.findall(r"^ *(\S+) = ", glossary, re.MULTILINE)) != set()
+    assert derivation.latex().count("{") == derivation.latex().count("}")

@@ -649,3 +649,90 @@ def test_a_models_input_is_not_named_after_the_layer_that_feeds_later_turns():
 
     source = ag.draw(Encoder()(np.cos(np.arange(64.0)).reshape(1, 1, 8, 8)).sum(), depth=1).source
     assert "image" in source and "pool₀" not in source
+
+
+def test_bars_are_of_the_state_that_the_outer_loop_carries(boxes):
+    def rotate(angle, state):
+        c, s = np.cos(angle), np.sin(angle)
+        return np.stack([np.stack([c, -s]), np.stack([s, c])]) @ state
+
+    def layer(state, angles):
+        for k in range(4):
+            state = rotate(angles[k], state)
+        for _ in range(3):
+            state = state[::-1]
+        return state, None
+
+    end, _ = ag.scan(layer, np.ones(2), tracked(5, 4))
+    found = boxes(ag.draw(end @ np.array([3.0, 4.0]), gradients=True))["loop ×5"]
+    ends = [float(line.split(": ")[1]) for line in found if line.startswith("step ")]
+    assert ends == [5, 5]  # a rotation keeps the norm
+
+
+def test_loop_that_carries_nothing_has_no_bars():
+    w = tracked(3)
+    loss = np.sum(np.stack([np.sin(w * k) for k in range(1, 9)]))
+    source = ag.draw(loss, gradients=True).source
+    assert "loop ×8" in source and "at each step" not in source
+
+
+@pytest.mark.parametrize("depth", [2, 13])
+def test_work_of_an_inner_derivative_is_one_box_and_no_loop(depth, boxes):
+    layers = [nn.Linear(2, 2, rng=k) for k in range(depth)]
+
+    def field(h):
+        for layer in layers:
+            h = np.tanh(layer(h))
+        return h[0] * h[1]
+
+    def residual(z):
+        return ag.grad(field)(z)[1] - ag.hessian(field)(z)[0, 0]
+
+    picture = ag.draw(np.mean(ag.vmap(residual)(normal(8, 2)) ** 2), gradients=True)
+    assert "loop ×" not in picture.source and "at each step" not in picture.source
+    (work,) = [x for name, x in boxes(picture).items() if name.endswith(" operations")]
+    assert "ag.hessian(field)" in str(work)
+
+
+def test_vmap_inside_forward_is_drawn_as_one_pass(boxes):
+    class Net(nn.Module):
+        def __init__(self):
+            self.first, self.second = nn.Linear(3, 3, 0), nn.Linear(3, 1, 0)
+
+        def forward(self, rows):
+            return ag.vmap(lambda x: self.second(np.tanh(self.first(x))))(rows)
+
+    picture = ag.draw(Net(), normal(16, 3))
+    assert "loop" not in picture.source and "(16, 3) → (16, 1)" in boxes(picture)["second"]
+
+
+def test_unrecorded_inputs_point_to_where_their_shapes_turn_up():
+    class Filter(nn.Module):
+        def __init__(self):
+            self.encoder = nn.Linear(3, 2, 0)
+
+        def forward(self, counts, noise):
+            def run(h, noise):
+                return ag.scan(lambda h, e: (np.sin(h) + e, None), h, noise)[0]
+
+            return ag.vmap(run)(self.encoder(np.exp(counts)), noise)
+
+    found = arrows(ag.draw(np.sum(Filter()(normal(4, 3), normal(4, 30, 2)))))
+    guesses = {(tail, head) for tail, head in found if tail in ("counts", "noise")}
+    assert guesses == {("counts", "encoder"), ("noise", "loop ×30")}
+
+
+def test_code_that_joins_a_loop_late_does_not_set_its_count(boxes):
+    w, h, losses = tracked(3, 3), np.ones(3), []
+    for step in range(30):
+        h = np.tanh(h @ w)
+        if step >= 20:
+            losses.append(np.sum(np.exp(h * h) ** 2))
+    assert "loop ×30" in boxes(ag.draw(np.sum(np.stack(losses))))
+
+
+@pytest.mark.parametrize("kind", [nn.RNN, nn.GRU, nn.LSTM])
+def test_bars_of_a_recurrent_layer_are_of_its_output(kind, boxes):
+    outputs, _ = kind(2, 4, rng=0)(normal(1, 30, 2))
+    found = boxes(ag.draw(np.sum(outputs), gradients=True))["loop ×30"]
+    assert float(next(x for x in found if x.startswith("step 30: ")).split(": ")[1]) == 2
