@@ -4,6 +4,7 @@ from pathlib import Path
 
 # Test processes run side by side, so each keeps to one BLAS thread. This must precede NumPy.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ["MPLBACKEND"] = "agg"  # no windows, in the processes that tests start either
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -26,7 +27,7 @@ def reference():
 
 @pytest.fixture(scope="session")
 def r_values(reference):
-    return json.loads((reference / "r_values.json").read_text())
+    return json.loads((reference / "r_values.json").read_text("utf-8"))
 
 
 @pytest.fixture(scope="session")

@@ -33,7 +33,7 @@ def digest(arrays):
 
 
 def reference(name):
-    return json.loads((Path(__file__).parent / "reference/pytorch.json").read_text())[name]
+    return json.loads((Path(__file__).parent / "reference/pytorch.json").read_text("utf-8"))[name]
 
 
 def layer(name, *args, shapes, call=(), **settings):

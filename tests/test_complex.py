@@ -175,7 +175,7 @@ def test_pictures_and_derivations(size, tmp_path):
     total.backward()
     assert ("3+4j" if size < 7 else "size all 5") in ag.draw(total, derivatives=True).source
     ag.draw(total).save(tmp_path / "steps.html")
-    assert "conj(" in (tmp_path / "steps.html").read_text()
+    assert "conj(" in (tmp_path / "steps.html").read_text("utf-8")
     derivation = ag.explain(total, z, 0)
     assert derivation.value == pytest.approx(1.2 + 1.6j)
     assert "∂L/∂z = ∂L/∂w * (0−2j)" in str(derivation)

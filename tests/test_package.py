@@ -22,7 +22,8 @@ def code_of(page):
 def test_every_code_block_of_the_manual_runs(page, tmp_path):
     script = tmp_path / "page.py"
     script.write_text("\n".join(code_of(page)), "utf-8")
-    result = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    command = [sys.executable, "-X", "utf8", script]  # as a terminal is, and Windows' pipes are not
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
     assert result.returncode == 0, result.stderr
 
 

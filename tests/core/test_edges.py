@@ -14,7 +14,7 @@ NAN, INF = np.nan, np.inf
 
 
 def reference_cases(reference):
-    for case in json.loads((reference / "gradients.json").read_text()):
+    for case in json.loads((reference / "gradients.json").read_text("utf-8")):
         names = {"np": np}
         exec(case["code"], names)
         derivative = (ag.grad if case["order"] == 1 else ag.hessian)(names["f"])

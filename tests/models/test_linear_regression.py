@@ -25,7 +25,7 @@ def coefficients(model):
 
 @pytest.fixture(scope="module")
 def nist(nist_file):
-    cases = {case["name"]: case for case in json.loads(nist_file.read_text())}
+    cases = {case["name"]: case for case in json.loads(nist_file.read_text("utf-8"))}
     for case in cases.values():
         case["x"], case["y"] = np.array(case["x"], float), np.array(case["y"], float)
         if case["degree"] > 1:

@@ -46,7 +46,7 @@ def test_every_statistic_equals_r(r_values, solver, rtol):
 
 
 def test_standard_errors_on_the_nist_sets(nist_file):
-    for case in json.loads(nist_file.read_text()):
+    for case in json.loads(nist_file.read_text("utf-8")):
         x = np.array(case["x"], float)
         x = x ** np.arange(1, case["degree"] + 1) if case["degree"] > 1 else x
         summary = LinearRegression(fit_intercept=case["intercept"]).fit(x, case["y"]).summary()

@@ -240,7 +240,7 @@ def test_every_operation_is_reached_by_a_sample():
 
 
 def test_every_listed_numpy_function_is_registered(reference):
-    names = (reference / "numpy_functions.txt").read_text().splitlines()[1:]
+    names = (reference / "numpy_functions.txt").read_text("utf-8").splitlines()[1:]
     functions = [functools.reduce(getattr, name.split("."), np) for name in names]
     assert len(functions) > 100
     assert [f.__name__ for f in functions if f not in EXAMPLES] == []
@@ -274,4 +274,4 @@ def test_arguments_have_numpys_names_and_positions(function):
 
 def test_the_page_of_supported_functions_is_current():
     script = runpy.run_path(Path(__file__).resolve().parents[2] / "docs" / "make_functions.py")
-    assert script["PAGE"].read_text() == script["render"](), "run docs/make_functions.py"
+    assert script["PAGE"].read_text("utf-8") == script["render"](), "run docs/make_functions.py"

@@ -238,6 +238,7 @@ def test_a_save_that_fails_leaves_the_old_file_whole(path, monkeypatch):
     assert list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such permissions")
 def test_saving_again_keeps_a_link_and_the_permissions(path):
     ag.save(X, path)
     path.chmod(0o600)

@@ -325,7 +325,7 @@ def test_without_a_renderer_dot_works_and_nothing_is_overwritten(toy, tmp_path, 
     assert picture.save(tmp_path / "toy.dot").read_text("utf-8") == picture.source
     with pytest.raises(ImportError, match=r"\[viz\]"):
         picture.save(tmp_path / "old.svg")
-    assert (tmp_path / "old.svg").read_text() == "old"
+    assert (tmp_path / "old.svg").read_text("utf-8") == "old"
 
 
 @pytest.mark.parametrize(
