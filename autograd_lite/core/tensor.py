@@ -295,9 +295,8 @@ class Tensor(Ledger, ArrayMethods):
         if dtype is not None and np.dtype(dtype) != self.dtype:
             if not self.requires_grad:
                 return self.data.view(dtype)  # type: ignore[return-value]
-            raise TypeError(
-                "A tensor's bytes cannot be read as another dtype. Use x.astype(dtype)."
-            )
+            fix = "A tensor's bytes cannot be read as another dtype. Use x.astype(dtype)."
+            raise TypeError(advice.for_scipy() or fix)
         return self[...]
 
     def compress(self, condition: Array, *args: Any, **settings: Any) -> Array:

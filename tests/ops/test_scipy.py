@@ -51,6 +51,10 @@ def test_distributions_have_scipys_values_at_edges_and_far_out(family):
     places = [{}, {"loc": -2}] if is_discrete else [{}, {"loc": -2, "scale": 3}, {"scale": -1}]
     for method, place in itertools.product(methods + [f"log{m}" for m in methods], places):
         expected = getattr(getattr(scipy.stats, name), method)(POINTS, *shapes, **place)
+        other = {"logcdf": "sf", "logsf": "cdf"}.get(method)
+        if other and not is_discrete:  # old SciPy loses these logarithms' digits near 0
+            rest = getattr(getattr(scipy.stats, name), other)(POINTS, *shapes, **place)
+            expected[rest < 1e-3] = np.log1p(-rest[rest < 1e-3])
         frozen = getattr(stats, name)(*map(tracked, shapes), **place)
         found = getattr(frozen, method)(tracked(POINTS)).data
         compared = np.ones(POINTS.shape, bool)
