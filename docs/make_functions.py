@@ -47,7 +47,7 @@ In `scipy.special`, where `psi` is also called `digamma`:
 
 ## For real numbers only
 
-These refuse a complex tensor, as do SciPy's functions and the activations of `ag.nn`.
+These refuse a complex tensor, as do most of SciPy's functions and the activations of `ag.nn`.
 [The others take one](conventions.md#complex-numbers).
 
 {real_only}

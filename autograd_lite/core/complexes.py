@@ -32,7 +32,7 @@ _NAMES = """getitem setitem add_at add.at output astype copy real imag real_if_c
     einsum matmul dot tensordot inner vdot outer vecdot matvec vecmat kron cross multi_dot linear
     inv solve solve_upper det cofactors slogdet matrix_power pinv lstsq cholesky eig eigvals eigh
     eigvalsh svd svdvals norm vector_norm matrix_norm cond fourier fft ifft fft2 ifft2 fftn ifftn
-    irfft irfft2 irfftn hfft fftshift ifftshift"""
+    irfft irfft2 irfftn hfft fftshift ifftshift expm"""
 TAKES_COMPLEX = frozenset(_NAMES.split())
 NEEDS_REAL_LOSS = (
     "needs a real number, but this one is complex.\nEnd with np.abs(z)**2, z.real or z.imag."

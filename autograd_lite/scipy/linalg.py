@@ -9,6 +9,7 @@ from ..core.graph import Array, Function
 from ..core.record import operation
 from ..core.standin import kernel
 from ..core.tensor import values_of
+from ..ops.composites import as_floats
 from ..ops.factorizations import from_triangle, solve_lower, solve_upper
 from ._dropin import drop_in, names_of, reals
 
@@ -151,7 +152,7 @@ def _expm(a: Array) -> Array:
 
 @drop_in(_scipy.expm)
 def expm(A: Array) -> Array:
-    return _expm(np.atleast_2d(reals(A)))
+    return _expm(np.atleast_2d(as_floats(A)))
 
 
 @operation(lambda g, out, a: _solve_sylvester(out.mT, out.mT, g))

@@ -15,7 +15,17 @@ import numpy as np
 from ..core.arrays import all_finite
 from ..core.careful.edges import as_recorded
 from ..core.complexes import conj
-from ..core.graph import Array, Node, Operation, Settings, history, observer, serials, setting
+from ..core.graph import (
+    Array,
+    Function,
+    Node,
+    Operation,
+    Settings,
+    history,
+    observer,
+    serials,
+    setting,
+)
 from ..core.mutation.drafts import has_values, run_in_place
 from ..core.mutation.snapshots import SHARE_FROM_BYTES, same_bits
 from ..core.standin import StandIn, is_concrete
@@ -128,13 +138,9 @@ class Region:
         order = self.play(values, sources)[::-1]
         if not self.is_pure and not same_bits(order[0].out, values_of(out)):
             raise RuntimeError(_NOT_REPEATABLE)
-        lift = (
-            as_recorded
-            if not isinstance(out, Tensor)
-            else as_tensors
-            if node_of(out)
-            else as_constants
-        )
+        lift: Function = as_recorded
+        if isinstance(out, Tensor):
+            lift = as_tensors if node_of(out) else as_constants
         given = dict(zip(sources, tangents, strict=True))
         return push(order, given, order[:1], lift).get(order[0])
 

@@ -12,6 +12,7 @@ from ..core.graph import Array, Shape
 from ..core.standin import is_plain
 from ..core.tensor import Tensor, is_parameter, is_tracked, node_of, values_of, wrap
 from ..core.trees import Tree, branches, leaves, mapped, rebuild, refuse_dataclass
+from .derivatives import leaves_like
 from .scanning.rolled import roll
 from .scanning.turns import Kind, Unroll, tracer
 
@@ -51,10 +52,10 @@ def scan(step: Step, state: Tree, xs: Tree = None, length: int | None = None) ->
     mapped(refuse_dataclass, (state, ys[:1]))
     if not ys:
         return state, rest[0] if rest else np.zeros(0)
-    stacked = zip(*(_in_order_of(ys[0], y) for y in ys), strict=True)
+    stacked = zip(*(leaves_like(ys[0], y) for y in ys), strict=True)
     parts = [None if x[0] is None else np.stack(x) for x in stacked]
     if rest:
-        pairs = zip(parts, _in_order_of(ys[0], rest[0]), strict=True)
+        pairs = zip(parts, leaves_like(ys[0], rest[0]), strict=True)
         parts = [None if x is None is y else np.concatenate([x, y]) for x, y in pairs]
     return state, rebuild(ys[0], iter(parts))
 
@@ -96,7 +97,7 @@ def _rolled(step: Step, state: Tree, xs: Tree, turns: int) -> tuple[Tree, Tree]:
         starts = zip(states, _numeric(state), strict=True)
         states = [x[...].copy() if is_plain(values_of(y)) and not y.ndim else x for x, y in starts]
         latest[:] = new, y = _turn(step, _filled(state, states), _filled(xs, rows), shapes)
-        pairs = list(zip(leaves(state), _in_order_of(state, new), strict=True))
+        pairs = list(zip(leaves(state), leaves_like(state, new), strict=True))
         if not all(old is x or _computes_like(old, x) for old, x in pairs):
             raise Unroll
         if not all(x is None or _is_numeric(x) for x in leaves(y)):
@@ -105,7 +106,7 @@ def _rolled(step: Step, state: Tree, xs: Tree, turns: int) -> tuple[Tree, Tree]:
 
     states, ys = roll(flat_step, _numeric(state), _numeric(xs), turns)
     new, y = latest
-    return rebuild(new, iter(_in_order_of(new, _filled(state, states)))), _filled(y, ys)
+    return rebuild(new, iter(leaves_like(new, _filled(state, states)))), _filled(y, ys)
 
 
 def _computes_like(old: Array, new: Array) -> bool:
@@ -183,13 +184,6 @@ def _named(shapes: Tree, name: str) -> Iterator[tuple[str, Shape | None]]:
             yield from _named(branch, f"{name}[{key!r}]")
     else:
         yield name, shapes
-
-
-def _in_order_of(tree: Tree, other: Tree) -> list[Array]:
-    """The leaves of `other`, whose dicts may have their keys in another order."""
-    if not isinstance(tree, tuple | list | dict):
-        return [other]
-    return [leaf for key, x in branches(tree) for leaf in _in_order_of(x, other[key])]
 
 
 def _difference(name: str, before: Tree, after: Tree) -> str:

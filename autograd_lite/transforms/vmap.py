@@ -139,11 +139,8 @@ def _examples_first(given: Sequence[Array], axes: Sequence[tuple[int | None, str
     for x, (axis, name) in zip(given, axes, strict=True):
         if axis is None:
             continue
-        x = (
-            x
-            if isinstance(x, Tensor | np.ndarray) or not hasattr(x, "__array__")
-            else np.asarray(x)
-        )
+        if hasattr(x, "__array__") and not isinstance(x, Tensor | np.ndarray):
+            x = np.asarray(x)
         if not -getattr(x, "ndim", 0) <= axis < getattr(x, "ndim", 0):
             kind = f"has shape {x.shape}" if hasattr(x, "shape") else f"is a {type(x).__name__}"
             raise ValueError(

@@ -419,3 +419,16 @@ def test_compiled_code_sees_a_sparse_matrix_change():
     for k in range(1, 5):
         A.data[:] = k
         assert_allclose(slopes(np.ones(2)), [k, k])
+
+
+def test_expm_takes_a_complex_matrix():
+    H = np.array([[1.0, 2 - 1j], [2 + 1j, -0.5]])
+
+    def population(H, t):
+        return abs(linalg.expm(-1j * t * H)[1, 0]) ** 2
+
+    assert ag.gradcheck(population, H, 0.7, order=2)
+    gap = np.ptp(np.linalg.eigvalsh(H))  # Rabi's formula has 20 / gap² sin²(gap t / 2)
+    slope = ag.compile(ag.vmap(lambda t: ag.grad(population, 1)(H, t)))
+    for t in (np.array([0.3, 0.7]), np.array([1.1, 2.0])):
+        assert_allclose(slope(t), 10 / gap * np.sin(gap * t))

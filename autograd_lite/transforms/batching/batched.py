@@ -82,7 +82,8 @@ class Batched(StandIn):
     nbytes = property(lambda self: self.size * self.itemsize)
     flags = property(lambda self: first_example(self).flags)
     strides = property(lambda self: first_example(self).strides)
-    real, imag = property(np.real), property(np.imag)
+    real = property(lambda self: np.real(self) if self.dtype.kind == "c" else self)
+    imag = property(np.imag)
 
     def _all_examples(self) -> Array:
         return taken_apart(self)[0]
@@ -142,8 +143,7 @@ class Batched(StandIn):
     def conj(self) -> Array:
         return conj(self)
 
-    conjugate, imag = conj, property(np.imag)
-    real = property(lambda self: np.real(self) if self.dtype.kind == "c" else self)
+    conjugate = conj
 
     def __deepcopy__(self, memo: object = None) -> Array:
         return self.copy("K")
