@@ -79,7 +79,9 @@ def _check(subject: Subject, forms: list[Array] | None, order: int, rtol: float 
     clean = not error and all(row.agree == np.prod(row.shape) for row in report.rows)
     if not trial.is_repeatable(1 if clean else 20):
         raise CannotCheck(_RANDOM)
-    if forms and error and not error.culprits and any(row.wrong for row in report.rows):
+    # A guard may also be all that keeps a gradient from agreeing to twelve digits.
+    may_be_guard = (rtol or 1) < AGREES or any(row.wrong for row in report.rows)
+    if forms and error and not error.culprits and may_be_guard:
         with suppress(Exception):  # a copy of the function may fail in any way
             error, report = _without_guards(trial, forms, error, report)
     if forms and order == 1:

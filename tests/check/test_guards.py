@@ -204,3 +204,14 @@ def test_no_copy_cleans_up_after_the_original():
         ag.gradcheck(lambda x: scratch.scale * np.log(x + 1e-10), 1.0, expected=[7.0])
     gc.collect()
     assert not cleaned
+
+
+def test_a_guard_does_not_keep_a_gradient_from_twelve_digits():
+    def loss(W):
+        return float(-np.sum(T * np.log(softmax(X.dot(W)) + 1e-10)))
+
+    small = W / 20
+    gradient = X.T @ (softmax(X @ small) - T)
+    assert "guards" in str(ag.gradcheck(loss, small, expected=[gradient], rtol=1e-12))
+    with pytest.raises(ag.GradientError):
+        ag.gradcheck(loss, small, expected=[gradient * (1 + 1e-10)], rtol=1e-12)
