@@ -18,7 +18,10 @@ from .filling import Change, fill_module, fill_optimizer, fill_tensor
 from .members import Member, by_path
 
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset, "dict": dict}
-_BIT_GENERATORS = {kind.__name__: kind for kind in np.random.BitGenerator.__subclasses__()}
+# NumPy's own, by name: another package may have a subclass that is called PCG64 too.
+_BIT_GENERATORS = {
+    name: getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+}
 _TARGETS = {"model": Savable, "weights": Module, "optimizer": Optimizer, "tensor": Tensor}
 
 
