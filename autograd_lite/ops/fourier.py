@@ -135,10 +135,14 @@ def _written_shift(x: Array, axes: Shape, sign: int) -> tuple[str, Settings]:
     return "fftshift" if sign > 0 else "ifftshift", {"axes": axes} if len(axes) != x.ndim else {}
 
 
-@operation(lambda g, out, x, axes, sign: _fftshift(g, axes=axes, sign=-sign), rearranges=True)
-@kernel(batches_as="elementwise", written=_written_shift)
-def _fftshift(x: Array, axes: Shape, sign: int) -> Array:
+def _rolled_halfway(x: Array, axes: Shape, sign: int) -> Array:
     return np.roll(x, [sign * (x.shape[axis] // 2) for axis in axes], axes)
+
+
+@operation(lambda g, out, x, axes, sign: _fftshift(g, axes=axes, sign=-sign), rearranges=True)
+@kernel(batches_as="elementwise", written=_written_shift, formula=_rolled_halfway)
+def _fftshift(x: Array, axes: Shape, sign: int) -> Array:
+    return _rolled_halfway(x, axes, sign)
 
 
 def _shift(function: Function, sign: int) -> None:
